@@ -11,7 +11,7 @@ enum Kind {
   kDivisor,  // Not negative, and never rounded to zero, since the step is divided by it.
 };
 
-template <int N, int kDraw, Kind kKind>
+template <int N, Kind kKind>
 struct Compact {
   static constexpr int kBlock = 32;
   static constexpr int kLimit = kKind == kSigned ? 127 : 255;
@@ -50,21 +50,19 @@ struct Compact {
     const float inverse = peak >= FLT_MIN ? 1 / peak : 0;
 #pragma unroll
     for (int j = 0; j < N; j++) {
-      codes.set(j, encode(values[j], inverse, Noise(noiseCounter, w.first + j)));
+      codes.set(j, encode(values[j], inverse, Noise(noiseCounter, w.first + j).dither()));
     }
     codes.store(array, w);
   }
 
   // Picks one of the two codes around a value, with odds that make the decoded value right on
-  // average. Rounding the root itself would bias slow decay.
-  __device__ static int encode(float value, float inverseScale, Noise noise) {
-    constexpr float kRounder = 0x1.8p23f;  // Adding it leaves a whole number in the low bits.
+  // average. CompactKernel.java derives the formula.
+  __device__ static int encode(float value, float inverseScale, float dither) {
+    constexpr float kRounder = 0x1.8p23f;       // Adding it leaves a whole number in the low bits.
+    constexpr float kLeastRadicand = 0x1p-60f;  // The root of zero would take the slow path.
     const float target = fabsf(value) * inverseScale * float(kLimit * kLimit);
-    const float rounded = sqrtf(target) - 0.5f + kRounder;
-    const float below = rounded - kRounder;
-    const float chance = __uint_as_float(noise.draw(kDraw, 23) | __float_as_uint(1)) - 1;
-    const bool up = below * below + chance * (below + below + 1) < target;
-    const int code = min(int(__float_as_uint(rounded) & 0xffff) + up, kLimit);
+    const float root = sqrtf(fmaxf(target + (dither * dither - 0.25f), kLeastRadicand));
+    const int code = min(int(__float_as_uint(root + dither + kRounder) & 0xffff), kLimit);
     if (kKind == kDivisor) return max(code, int(value > 0));
     return kKind == kSigned && value < 0 ? -code : code;
   }

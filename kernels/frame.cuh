@@ -8,10 +8,9 @@
 enum Storage { kFull, kBf16, kCompact };
 
 template <Storage kStorage, int N, int kIndex, Kind kKind>
-using StateFormat =
-    std::conditional_t<kStorage == kFull, Fp32<N>,
-                       std::conditional_t<kStorage == kBf16, StochasticBf16<N, 1 + kIndex>,
-                                          Compact<N, 1 + kIndex, kKind>>>;
+using StateFormat = std::conditional_t<
+    kStorage == kFull, Fp32<N>,
+    std::conditional_t<kStorage == kBf16, StochasticBf16<N, 1 + kIndex>, Compact<N, kKind>>>;
 
 // The first kCount of a rule's states, each in its format. each(f) calls f(format, index).
 template <Storage kStorage, int N, class Rule, int kCount>
@@ -111,9 +110,10 @@ struct Frame {
       if (usable && window.has(j)) {
         weights.set(j, next[j], noise);
         // A subnormal is stored as zero: a fading velocity would otherwise stay one for ever. The
-        // caches of squares have a floor instead.
+        // caches of squares have a floor instead, and compact blocks round their own to zero.
         states.each([&](auto& state, int i) {
-          state.set(j, states.isSigned(i) && fabsf(e.state[i]) < FLT_MIN ? 0 : e.state[i], noise);
+          const bool fades = kStorage != kCompact && states.isSigned(i);
+          state.set(j, fades && fabsf(e.state[i]) < FLT_MIN ? 0 : e.state[i], noise);
         });
       } else {
         faulty |= window.has(j);

@@ -21,6 +21,9 @@ struct Noise {
     return hash * multipliers[which] >> (32 - bits);
   }
 
+  // A number from -1/2 to 1/2, which all of an element's compact states share.
+  __device__ float dither() const { return float(int32_t(draw(1, 32))) * 0x1p-32f; }
+
   // The counter of a tensor's first element, through SplitMix64's finalizer.
   __device__ static uint32_t counter(uint64_t seed, uint64_t stream, uint64_t step,
                                      uint64_t firstElement) {

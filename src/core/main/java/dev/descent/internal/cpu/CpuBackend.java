@@ -20,8 +20,12 @@ import java.lang.foreign.MemorySegment;
 public final class CpuBackend implements Backend {
   private final Workers workers;
 
+  /** Any thread may copy, and each needs workspaces of its own. */
+  private final ThreadLocal<Team> copiers;
+
   public CpuBackend(int threads) {
-    this.workers = new Workers(threads);
+    workers = new Workers(threads);
+    copiers = ThreadLocal.withInitial(() -> new Team(workers));
   }
 
   public Workers workers() {
@@ -111,7 +115,7 @@ public final class CpuBackend implements Backend {
     Operands operands = new Operands();
     operands.place(Operand.GRADIENT, source);
     operands.place(Operand.WEIGHT, target);
-    Team team = new Team(workers);
+    Team team = copiers.get();
     long size = source.size();
     team.run(
         Math.toIntExact(Math.ceilDiv(size, Partition.TASK)),

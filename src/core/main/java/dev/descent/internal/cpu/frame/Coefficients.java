@@ -23,6 +23,12 @@ public final class Coefficients {
     return trace.coefficient(size() - 1);
   }
 
+  Coefficients copy() {
+    Coefficients copy = new Coefficients();
+    copy.formulas.addAll(formulas);
+    return copy;
+  }
+
   public int size() {
     return FIRST_FREE + formulas.size();
   }

@@ -23,7 +23,7 @@ final class CompactState implements Stored {
     this.index = index;
     Ints codes = trace.cell(Operand.STATE + index, type, NATIVE).loadInts(0);
     Floats scale = trace.cell(Operand.SCALES + index, DType.F32, NATIVE, BLOCK).loadShared();
-    Floats code = (type == DType.U8 ? codes.and(0xff) : codes).toFloats();
+    Floats code = codes.toFloats();
     Floats square = code.mul(type == DType.U8 ? code : code.abs());
     int limit = Layout.codeLimit(type);
     value = square.mul(trace.constant(1f / (limit * limit))).mul(scale);
@@ -37,6 +37,12 @@ final class CompactState implements Stored {
   @Override
   public Write replace(Floats next, Guard guard) {
     guard.require(next);
-    return kept -> trace.storeScratch(Workspace.staged(index), next.blend(value, kept));
+    return choice -> trace.storeScratch(Workspace.staged(index), choice.of(next, value));
+  }
+
+  /** The encoder rounds a block of subnormals to zero. */
+  @Override
+  public Write replaceFlushed(Floats next, Guard guard) {
+    return replace(next, guard);
   }
 }

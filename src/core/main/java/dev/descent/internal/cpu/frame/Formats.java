@@ -18,7 +18,7 @@ final class Formats {
     @Override
     public Write replace(Floats next, Guard guard) {
       guard.require(next);
-      return kept -> cell.store(next.blend(value, kept));
+      return choice -> cell.store(choice.of(next, value));
     }
   }
 
@@ -33,7 +33,7 @@ final class Formats {
       Floats noisy = next.bits().add(noise.draw(draw, 16)).asFloats();
       guard.require(next);
       guard.require(noisy);
-      return kept -> cell.store(noisy.blend(value, kept).bits().shiftRight(16));
+      return choice -> cell.store(choice.of(noisy, value).bits().shiftRight(16));
     }
   }
 
@@ -76,9 +76,9 @@ final class Formats {
       // A NaN that the rounding could carry into zero comes only from an input that is checked.
       guard.require(visible);
       guard.require(rounded.asFloats());
-      return kept -> {
-        highCell.store(rounded.shiftRight(16).blend(high, kept));
-        lowCell.store((dropped == 0 ? bits : bits.shiftRight(dropped)).blend(low, kept));
+      return choice -> {
+        highCell.store(choice.of(rounded.shiftRight(16), high));
+        lowCell.store(choice.of(dropped == 0 ? bits : bits.shiftRight(dropped), low));
       };
     }
   }
@@ -108,9 +108,9 @@ final class Formats {
       // 65,520 is the least value that rounds to infinity.
       Mask overflows = next.constant(Math.nextDown(65520f)).lt(next.abs());
       Write write = master.replace(next.blend(next.constant(Float.NaN), overflows), guard);
-      return kept -> {
-        write.commit(kept);
-        halfCell.store(Halves.toF16(next).blend(half, kept));
+      return choice -> {
+        write.commit(choice);
+        halfCell.store(choice.of(Halves.toF16(next), half));
       };
     }
   }

@@ -56,7 +56,24 @@ final class Frame implements Element {
   }
 
   /** Traces the pass that changes the weights and the state. */
-  Program update(Formula formula) {
+  static Program update(
+      Variant variant, Stages stages, Coefficients coefficients, Formula formula) {
+    // Traced from the same coefficients on, the careful loop finds each where the quick one does.
+    Coefficients earlier = coefficients.copy();
+    Frame frame = new Frame(variant, stages, coefficients);
+    Kernel kernel =
+        new GuardedKernel(
+            frame.updateLoop(formula, false),
+            () -> new Frame(variant, stages, earlier.copy()).updateLoop(formula, true));
+    Trace trace = frame.trace;
+    if (!frame.stagesState()) {
+      return new Program(kernel, trace.stride(), trace.accesses(), true);
+    }
+    List<Access> accesses = trace.accesses().stream().map(Frame::writtenIfState).toList();
+    return new Program(new CompactKernel(kernel, frame.layout), Layout.BLOCK, accesses, true);
+  }
+
+  private Kernel updateLoop(Formula formula, boolean careful) {
     RuleSpec rule = layout.rule();
     Floats change = formula.update(this);
     if (rule.decoupledDecay() != 0) {
@@ -68,18 +85,19 @@ final class Frame implements Element {
       writes.add(average(next));
     }
     Mask unusable = guard.unusable();
-    writes.forEach(write -> write.commit(unusable));
-    trace.tally(unusable);
+    if (careful) {
+      trace.tally(unusable);
+    } else {
+      trace.stopIf(unusable);
+    }
+    writes.forEach(write -> write.commit(new Choice(careful ? unusable : null)));
+    if (stagesState()) {
+      trace.storeScratch(Workspace.DITHER, noise.dither());
+    }
     if (stages.zeroesGradients() && !variant.sparse()) {
       Halves.zero(gradientCell);
     }
-    String name = "Update_" + rule.family();
-    if (layout.storage() != Storage.COMPACT || states.isEmpty()) {
-      return Program.of(trace, name, true);
-    }
-    Kernel kernel = new CompactKernel(trace.compile(name), layout);
-    List<Access> accesses = trace.accesses().stream().map(Frame::writtenIfState).toList();
-    return new Program(kernel, Layout.BLOCK, accesses, true);
+    return trace.compile((careful ? "Careful_" : "Update_") + rule.family());
   }
 
   /** Traces the dry run that measures the direction and the weights, and keeps Muon's direction. */
@@ -127,11 +145,8 @@ final class Frame implements Element {
     boolean signed =
         layout.rule().states().stream()
             .anyMatch(s -> s.name().equals(name) && s.kind() == StateSpec.Kind.SIGNED);
-    Floats stored =
-        signed
-            ? value.blend(trace.constant(0f), value.abs().lt(trace.constant(Float.MIN_NORMAL)))
-            : value;
-    writes.add(requireNonNull(states.get(name), name).replace(stored, guard));
+    Stored state = requireNonNull(states.get(name), name);
+    writes.add(signed ? state.replaceFlushed(value, guard) : state.replace(value, guard));
     return value;
   }
 
@@ -153,6 +168,10 @@ final class Frame implements Element {
   @Override
   public Floats orthogonalized() {
     return Halves.load(directionCell(), 0);
+  }
+
+  private boolean stagesState() {
+    return layout.storage() == Storage.COMPACT && !states.isEmpty();
   }
 
   private Cell directionCell() {

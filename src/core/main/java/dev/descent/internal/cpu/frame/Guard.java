@@ -3,21 +3,33 @@ package dev.descent.internal.cpu.frame;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Mask;
 import dev.descent.internal.cpu.trace.Trace;
+import java.util.LinkedHashSet;
+import java.util.Set;
 
-/** Finds the lanes in which any of several values is not finite, at one operation for each. */
+/**
+ * Finds the lanes in which any of several values is not finite, at one operation for each value
+ * that no other vouches for.
+ */
 final class Guard {
-  /** Zero times a finite number stays zero. Times anything else it is NaN for good. */
-  private Floats probe;
+  private final Trace trace;
+  private final Set<Floats> required = new LinkedHashSet<>();
 
   Guard(Trace trace) {
-    probe = trace.constant(0f);
+    this.trace = trace;
   }
 
   void require(Floats value) {
-    probe = probe.mul(value);
+    required.add(value);
   }
 
   Mask unusable() {
+    // Zero times a finite number stays zero. Times anything else it is NaN for good.
+    Floats probe = trace.constant(0f);
+    for (Floats value : required) {
+      if (required.stream().noneMatch(other -> other.vouchesFor(value))) {
+        probe = probe.mul(value);
+      }
+    }
     return probe.isNaN();
   }
 }

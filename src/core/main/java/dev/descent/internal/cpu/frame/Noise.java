@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.frame;
 
+import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Ints;
 import dev.descent.internal.cpu.trace.Operands;
 import dev.descent.internal.cpu.trace.Trace;
@@ -30,12 +31,21 @@ public final class Noise {
 
   /** Returns {@code bits} random bits for each element. */
   Ints draw(int which, int bits) {
+    return word(which).shiftRight(Integer.SIZE - bits);
+  }
+
+  /** Returns a number from −½ to ½ for each element, which all its compact states share. */
+  Floats dither() {
+    return word(1).toFloats().mul(trace.constant(0x1p-32f));
+  }
+
+  private Ints word(int which) {
     if (hash == null) {
       Ints counters = trace.noiseCounters();
       Ints mixed = counters.xor(counters.shiftRight(16)).mul(0x7feb352d);
       hash = mixed.xor(mixed.shiftRight(15));
     }
-    return hash.mul(DRAWS[which]).shiftRight(Integer.SIZE - bits);
+    return hash.mul(DRAWS[which]);
   }
 
   private static long scramble(long x) {

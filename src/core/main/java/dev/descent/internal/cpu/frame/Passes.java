@@ -28,7 +28,7 @@ public record Passes(
         formula instanceof Formula.WholeTensor whole
             ? new Frame(variant, stages, coefficients).preview(whole)
             : null,
-        new Frame(variant, stages, coefficients).update(formula));
+        Frame.update(variant, stages, coefficients, formula));
   }
 
   private static Program norm(Variant variant, Stages stages, Coefficients coefficients) {

@@ -7,6 +7,7 @@ import dev.descent.internal.cpu.trace.Kernel;
 import dev.descent.internal.cpu.trace.MemoryKind;
 import dev.descent.internal.cpu.trace.Operands;
 import dev.descent.internal.cpu.trace.Trace;
+import java.lang.ref.Reference;
 import java.util.List;
 
 /** A kernel that runs on any number of elements: what is left of a stride goes through a tile. */
@@ -75,10 +76,12 @@ public final class Program {
   private int runWhole(
       Operands operands, long start, long gradientStart, int count, Workspace work) {
     int body = count & -stride;
-    int unusable = body == 0 ? 0 : kernel.run(operands, start, gradientStart, body, work.scratch);
+    int unusable =
+        body == 0 ? 0 : kernel.run(operands, start, gradientStart, body, work.scratch.address());
     if (body < count) {
       unusable += runTail(operands, start + body, gradientStart + body, count - body, work);
     }
+    Reference.reachabilityFence(work);
     return unusable;
   }
 
@@ -103,7 +106,7 @@ public final class Program {
     }
     int body = count & -stride;
     for (float scale : SQUARE_SCALES) {
-      work.scratch[Workspace.SQUARE_SCALE] = scale;
+      work.scratch.set(Workspace.SQUARE_SCALE, scale);
       work.squares = 0;
       work.weightSquares = 0;
       measurePart(operands, start, body, scale, work);
@@ -125,15 +128,21 @@ public final class Program {
   }
 
   Tiles newTiles() {
-    return new Tiles(accesses, guarded);
+    return new Tiles(accesses);
   }
 
   private int runTail(
       Operands operands, long start, long gradientStart, int count, Workspace work) {
     Tiles tiles = work.tilesFor(this);
+    long scratch = work.scratch.address();
     int unusable =
-        kernel.run(tiles.fill(operands, start, gradientStart, count), 0, 0, stride, work.scratch);
+        kernel.run(tiles.fill(operands, start, gradientStart, count, false), 0, 0, stride, scratch);
+    if (unusable > 0) {
+      // Zeros may be what was unusable. NaN is for certain, so its count is known.
+      Operands again = tiles.fill(operands, start, gradientStart, count, true);
+      unusable = kernel.run(again, 0, 0, stride, scratch) - (stride - count);
+    }
     tiles.drain(operands, start, gradientStart, count);
-    return guarded ? unusable - (stride - count) : 0;
+    return unusable;
   }
 }

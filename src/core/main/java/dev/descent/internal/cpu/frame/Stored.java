@@ -1,18 +1,21 @@
 package dev.descent.internal.cpu.frame;
 
 import dev.descent.internal.cpu.trace.Floats;
-import dev.descent.internal.cpu.trace.Mask;
 
 /** A value in memory, in whatever format, that a step reads and may replace. */
 interface Stored {
   /** The write of a new value, which waits until the guard has seen all of the element's values. */
   interface Write {
-    /** Writes every lane but those of {@code kept}. */
-    void commit(Mask kept);
+    void commit(Choice choice);
   }
 
   Floats value();
 
   /** Rounds a new value to the format, and has the guard check the result. */
   Write replace(Floats value, Guard guard);
+
+  /** As {@link #replace}, but a subnormal is stored as zero. */
+  default Write replaceFlushed(Floats value, Guard guard) {
+    return replace(value.flushed(), guard);
+  }
 }

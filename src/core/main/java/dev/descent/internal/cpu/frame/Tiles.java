@@ -9,14 +9,12 @@ import java.lang.foreign.MemorySegment;
 final class Tiles {
   private final Operands operands = new Operands();
   private final Access[] accesses;
-  private final boolean guarded;
 
   /** Keeps native tiles from being collected, since the operands hold only their addresses. */
   private final Span[] memory;
 
-  Tiles(Access[] accesses, boolean guarded) {
+  Tiles(Access[] accesses) {
     this.accesses = accesses;
-    this.guarded = guarded;
     memory = new Span[accesses.length];
     for (int i = 0; i < accesses.length; i++) {
       Access access = accesses[i];
@@ -26,15 +24,15 @@ final class Tiles {
     }
   }
 
-  /** Copies elements in. A guarded kernel's padding has a NaN gradient, so it stays out of all. */
-  Operands fill(Operands tensor, long start, long gradientStart, int count) {
+  /** Copies elements in, and pads them with zeros, or the gradient with NaN. */
+  Operands fill(Operands tensor, long start, long gradientStart, int count, boolean nan) {
     operands.coefficients = tensor.coefficients;
     operands.factor = tensor.factor;
     operands.noise = tensor.noise + (int) start * Operands.NOISE_STRIDE;
     for (int i = 0; i < accesses.length; i++) {
       Access access = accesses[i];
       boolean gradient = access.operand() == Operand.GRADIENT;
-      memory[i].memory().fill((byte) (gradient && guarded ? -1 : 0));
+      memory[i].memory().fill((byte) (gradient && nan ? -1 : 0));
       copy(access, tensor, gradient ? gradientStart : start, operands, 0, count);
     }
     return operands;

@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.frame;
 
+import dev.descent.internal.cpu.trace.Scratch;
 import dev.descent.internal.cpu.trace.Species;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.RuleSpec;
@@ -21,7 +22,10 @@ public final class Workspace {
   /** Each lane's sum of squared weights. */
   static final int WEIGHT_SUMS = 2 * Species.LANES;
 
-  final float[] scratch = new float[staged(RuleSpec.MAX_STATES)];
+  /** The noise with which the staged states are rounded. */
+  static final int DITHER = 3 * Species.LANES;
+
+  final Scratch scratch = new Scratch(staged(RuleSpec.MAX_STATES));
   private final IdentityHashMap<Program, Tiles> tiles = new IdentityHashMap<>();
 
   /** The sum of squared gradients or directions that {@link Program#measure} found last. */
@@ -34,7 +38,7 @@ public final class Workspace {
   int sink;
 
   static int staged(int state) {
-    return 3 * Species.LANES + state * STAGE_SPAN;
+    return DITHER + STAGE + state * STAGE_SPAN;
   }
 
   static int inverseScales(int state) {
@@ -54,7 +58,7 @@ public final class Workspace {
   double sumLanes(int base) {
     double sum = 0;
     for (int lane = 0; lane < Species.LANES; lane++) {
-      sum += scratch[base + lane];
+      sum += scratch.get(base + lane);
     }
     return sum;
   }

@@ -13,12 +13,12 @@ import jdk.incubator.vector.VectorOperators;
 
 /** The part of an operand that one turn of a loop covers. Narrow types travel as ints. */
 public final class Cell {
-  private static final Code ORDER =
-      Code.callStatic(ByteOrder.class, ByteOrder.class, "nativeOrder");
+  static final Code EVERYTHING = Code.staticField(MemoryKind.class, "EVERYTHING");
+  static final Code ORDER = Code.callStatic(ByteOrder.class, ByteOrder.class, "nativeOrder");
   private static final Code SHORTS = Code.staticField(Species.class, "SHORTS");
   private static final Code BYTES = Code.staticField(Species.class, "BYTES");
   private static final Code ONE_INT = Code.staticField(ValueLayout.class, "JAVA_INT_UNALIGNED");
-  private static final Code ONE_FLOAT = Code.staticField(ValueLayout.class, "JAVA_FLOAT_UNALIGNED");
+  static final Code ONE_FLOAT = Code.staticField(ValueLayout.class, "JAVA_FLOAT_UNALIGNED");
 
   private final Trace trace;
   private final int operand;
@@ -48,9 +48,9 @@ public final class Cell {
     } else {
       memory =
           kind == MemoryKind.NATIVE
-              ? Code.staticField(MemoryKind.class, "EVERYTHING")
+              ? EVERYTHING
               : trace.loop.once(Loop.OPERANDS.field("segments").element(index));
-      origin = trace.loop.once(first);
+      origin = trace.loop.once(bounded(first));
     }
   }
 
@@ -73,7 +73,10 @@ public final class Cell {
     return new Floats(trace, trace.loop.each(Trace.spread(entry)));
   }
 
-  /** Loads the turn's {@code vector}-th vector of a 16- or 8-bit operand, extending the sign. */
+  /**
+   * Loads the turn's {@code vector}-th vector of a 16- or 8-bit operand. All but U8 extend the
+   * sign.
+   */
   public Ints loadInts(int vector) {
     Code narrow;
     if (type.bytes() == Short.BYTES) {
@@ -84,7 +87,8 @@ public final class Cell {
       Code four = memory.call(int.class, "get", ONE_INT, offset(vector));
       narrow = Trace.spread(four).call(ByteVector.class, "reinterpretAsBytes");
     }
-    String conversion = type.bytes() == Short.BYTES ? "S2I" : "B2I";
+    String conversion =
+        type.bytes() == Short.BYTES ? "S2I" : type == DType.U8 ? "ZERO_EXTEND_B2I" : "B2I";
     return new Ints(
         trace, trace.loop.each(convert(narrow, conversion, Trace.INTS, IntVector.class)));
   }
@@ -111,6 +115,11 @@ public final class Cell {
 
   Access access() {
     return new Access(operand, kind, type, sharedBy, written);
+  }
+
+  /** Changes no real address, but shows the JIT that its range checks cannot fail. */
+  static Code bounded(Code address) {
+    return address.with(Code.of(Long.MAX_VALUE >> 2), CodeBuilder::land);
   }
 
   static Code convert(Code vector, String conversion, Code species, Class<?> result) {

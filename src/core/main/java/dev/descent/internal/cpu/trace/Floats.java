@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.trace;
 
+import java.util.List;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.Vector;
@@ -12,43 +13,53 @@ public final class Floats {
   private final Trace trace;
   private final Code code;
 
-  Floats(Trace trace, Code code) {
+  /** The operands that cannot be infinite or NaN unless this is too. */
+  private final List<Floats> carried;
+
+  Floats(Trace trace, Code code, Floats... carried) {
     this.trace = trace;
     this.code = code;
+    this.carried = List.of(carried);
   }
 
   public Floats add(Floats other) {
-    return call("add", other.argument());
+    return result(call("add", other.argument()), this, other);
   }
 
   public Floats sub(Floats other) {
-    return call("sub", other.argument());
+    return result(call("sub", other.argument()), this, other);
   }
 
   public Floats mul(Floats other) {
-    return call("mul", other.argument());
+    return result(call("mul", other.argument()), this, other);
   }
 
   public Floats div(Floats other) {
-    return call("div", other.argument());
+    return result(call("div", other.argument()), this);
   }
 
   public Floats sqrt() {
-    return call("sqrt");
+    return result(call("sqrt"), this);
   }
 
   public Floats abs() {
-    return call("abs");
+    return result(call("abs"), this);
   }
 
-  /** Returns the greater of two values that are not negative, whose bits order as they do. */
+  /** Returns the greater of two values that are not both negative, whose bits order as they do. */
   public Floats maxOfPositive(Floats other) {
     return bits().max(other.bits()).asFloats();
   }
 
   /** Returns {@code other} in the lanes of the mask, and this elsewhere. */
   public Floats blend(Floats other, Mask mask) {
-    return call("blend", other.argument(), mask.forFloats());
+    return result(call("blend", other.argument(), mask.forFloats()));
+  }
+
+  /** Returns zero in place of subnormals. */
+  public Floats flushed() {
+    Mask subnormal = abs().lt(constant(Float.MIN_NORMAL));
+    return result(call("blend", constant(0).argument(), subnormal.forFloats()), this);
   }
 
   public Mask lt(Floats other) {
@@ -67,6 +78,12 @@ public final class Floats {
     return new Ints(trace, trace.loop.each(code.call(IntVector.class, "reinterpretAsInts")));
   }
 
+  /** Returns whether {@code source} is certain to be finite in the lanes in which this is. */
+  public boolean vouchesFor(Floats source) {
+    return carried.stream()
+        .anyMatch(operand -> operand.equals(source) || operand.vouchesFor(source));
+  }
+
   /** Returns a constant of the same trace. */
   public Floats constant(float value) {
     return trace.constant(value);
@@ -80,7 +97,11 @@ public final class Floats {
     return code.as(Vector.class);
   }
 
-  private Floats call(String method, Code... arguments) {
-    return new Floats(trace, trace.loop.each(code.call(FloatVector.class, method, arguments)));
+  private Code call(String method, Code... arguments) {
+    return code.call(FloatVector.class, method, arguments);
+  }
+
+  private Floats result(Code value, Floats... carried) {
+    return new Floats(trace, trace.loop.each(value), carried);
   }
 }

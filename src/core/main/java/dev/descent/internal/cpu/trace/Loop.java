@@ -2,7 +2,6 @@ package dev.descent.internal.cpu.trace;
 
 import static dev.descent.internal.cpu.trace.Code.describe;
 import static java.lang.constant.ConstantDescs.CD_Object;
-import static java.lang.constant.ConstantDescs.CD_float;
 import static java.lang.constant.ConstantDescs.CD_int;
 import static java.lang.constant.ConstantDescs.CD_long;
 import static java.lang.constant.ConstantDescs.INIT_NAME;
@@ -31,10 +30,10 @@ final class Loop {
   static final Code OPERANDS = Code.local(Operands.class, 1);
   static final Code START = Code.local(long.class, 2);
   static final Code GRADIENT_START = Code.local(long.class, 4);
-  static final Code SCRATCH = Code.local(float[].class, 7);
+  static final Code SCRATCH = Code.local(long.class, 7);
   private static final int COUNT_SLOT = 6;
-  private static final int INDEX_SLOT = 8;
-  private static final int RESULT_SLOT = 9;
+  private static final int INDEX_SLOT = 9;
+  private static final int RESULT_SLOT = 10;
 
   /** The loop's variable, from 0. */
   static final Code INDEX = Code.local(int.class, INDEX_SLOT);
@@ -75,11 +74,17 @@ final class Loop {
         Code.local(int.class, RESULT_SLOT).with(count, CodeBuilder::iadd).storeIn(RESULT_SLOT));
   }
 
+  /** Returns from the kernel if a condition holds, with the number of elements not yet done. */
+  void stopIf(Code condition) {
+    inside.add(condition.emit());
+    inside.add(
+        code -> code.ifThen(exit -> exit.iload(COUNT_SLOT).iload(INDEX_SLOT).isub().ireturn()));
+  }
+
   /** Returns the kernel. Profilers show {@code name}. */
   Kernel compile(String name, int stride) {
     MethodTypeDesc run =
-        MethodTypeDesc.of(
-            CD_int, describe(Operands.class), CD_long, CD_long, CD_int, CD_float.arrayType());
+        MethodTypeDesc.of(CD_int, describe(Operands.class), CD_long, CD_long, CD_int, CD_long);
     byte[] bytes =
         ClassFile.of()
             .build(

@@ -1,8 +1,9 @@
 package dev.descent.internal.cpu.trace;
 
+import static dev.descent.internal.cpu.trace.Cell.EVERYTHING;
+import static dev.descent.internal.cpu.trace.Cell.ORDER;
 import static dev.descent.internal.cpu.trace.Loop.INDEX;
 import static dev.descent.internal.cpu.trace.Loop.OPERANDS;
-import static dev.descent.internal.cpu.trace.Loop.SCRATCH;
 
 import dev.descent.DType;
 import java.lang.classfile.CodeBuilder;
@@ -82,35 +83,39 @@ public final class Trace {
 
   /** Returns {@code scratch[index]} in every lane. */
   public Floats scratchScalar(int index) {
-    return invariant(SCRATCH.element(Code.of(index)));
+    return invariant(scalarAt(scratch(index, Code.of(0))));
   }
 
   /** Returns {@code scratch[base + i / sharedBy]} in every lane, where i is the loop's index. */
   public Floats scratchShared(int base, int sharedBy) {
-    Code shift = Code.of(Integer.numberOfTrailingZeros(sharedBy));
-    Code index = INDEX.with(shift, CodeBuilder::ishr).with(Code.of(base), CodeBuilder::iadd);
-    return new Floats(this, loop.each(spread(SCRATCH.element(index))));
+    Code index = INDEX.with(Code.of(Integer.numberOfTrailingZeros(sharedBy)), CodeBuilder::iushr);
+    return new Floats(this, loop.each(spread(scalarAt(scratch(base, index)))));
   }
 
   /** Returns the vector at {@code scratch[base + i]}. */
   public Floats loadScratch(int base) {
-    return scratchAt(from(base));
+    return vectorAt(scratch(base, INDEX));
   }
 
   public void storeScratch(int base, Floats value) {
-    loop.run(value.code().call(void.class, "intoArray", SCRATCH, from(base)));
+    loop.run(store(value.code(), scratch(base, INDEX)));
   }
 
   /** Sums a value over the turns, and leaves each lane's sum from {@code scratch[base]} on. */
   public void sum(int base, Floats value) {
-    Code at = Code.of(base);
-    loop.runOnce(spread(Code.of(0f)).call(void.class, "intoArray", SCRATCH, at));
-    loop.run(scratchAt(at).add(value).code().call(void.class, "intoArray", SCRATCH, at));
+    Code at = scratch(base, Code.of(0));
+    loop.runOnce(store(spread(Code.of(0f)), at));
+    loop.run(store(vectorAt(at).add(value).code(), at));
   }
 
   /** Adds the number of set lanes to the kernel's result. */
   public void tally(Mask mask) {
     loop.tally(mask.forFloats().call(int.class, "trueCount"));
+  }
+
+  /** Ends the loop at the first turn in which a lane is set. The result is the elements left. */
+  public void stopIf(Mask mask) {
+    loop.stopIf(mask.forFloats().call(boolean.class, "anyTrue"));
   }
 
   public Kernel compile(String name) {
@@ -123,17 +128,31 @@ public final class Trace {
         : Code.callStatic(IntVector.class, IntVector.class, "broadcast", INTS, scalar);
   }
 
-  private Floats scratchAt(Code index) {
-    Code load =
-        Code.callStatic(FloatVector.class, FloatVector.class, "fromArray", FLOATS, SCRATCH, index);
-    return new Floats(this, loop.each(load));
-  }
-
   private Floats invariant(Code scalar) {
     return new Floats(this, loop.each(spread(loop.once(scalar))));
   }
 
-  private static Code from(int base) {
-    return INDEX.with(Code.of(base), CodeBuilder::iadd);
+  private Floats vectorAt(Code address) {
+    Class<?> type = FloatVector.class;
+    return new Floats(
+        this,
+        loop.each(
+            Code.callStatic(type, type, "fromMemorySegment", FLOATS, EVERYTHING, address, ORDER)));
+  }
+
+  private static Code scalarAt(Code address) {
+    return EVERYTHING.call(float.class, "get", Cell.ONE_FLOAT, address);
+  }
+
+  private static Code store(Code vector, Code address) {
+    return vector.call(void.class, "intoMemorySegment", EVERYTHING, address, ORDER);
+  }
+
+  /** Returns the address of {@code scratch[base + index]}. */
+  private static Code scratch(int base, Code index) {
+    Code bytes = index.toLong().with(Code.of((long) Float.BYTES), CodeBuilder::lmul);
+    return Cell.bounded(Loop.SCRATCH)
+        .with(bytes, CodeBuilder::ladd)
+        .with(Code.of(Scratch.at(0, base)), CodeBuilder::ladd);
   }
 }
