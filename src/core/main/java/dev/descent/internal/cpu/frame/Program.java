@@ -6,6 +6,7 @@ import dev.descent.internal.cpu.trace.Access;
 import dev.descent.internal.cpu.trace.Kernel;
 import dev.descent.internal.cpu.trace.MemoryKind;
 import dev.descent.internal.cpu.trace.Operands;
+import dev.descent.internal.cpu.trace.Species;
 import dev.descent.internal.cpu.trace.Trace;
 import java.lang.ref.Reference;
 import java.util.List;
@@ -19,12 +20,14 @@ public final class Program {
   private static final float[] SQUARE_SCALES = {0x1p32f, 0x1p-16f, 0x1p-76f};
 
   /**
-   * The first calls are short. The JIT then compiles the loop after a sixth of the slow turns that
-   * long calls would need, and once instead of twice.
+   * Until the JIT has compiled a loop it is a hundred times slower, and every turn gives the JIT
+   * more of the Vector API's fallbacks to compile first. The JIT counts calls, so a program starts
+   * with this many short ones, each after {@link #EMPTY_CALLS} that do nothing.
    */
-  private static final int SHORT_CALL = 128;
+  private static final int SHORT_CALLS = 5_000;
 
-  private static final int SHORT_CALLS = 20_000;
+  /** With more, the JIT would take the loop for too rare a path to inline calls in it. */
+  private static final int EMPTY_CALLS = 100;
 
   /** Past this many elements of a row, the processor fetches ahead by itself. */
   private static final int MOST_FETCHED = 256;
@@ -66,9 +69,13 @@ public final class Program {
   public int run(Operands operands, long start, long gradientStart, int count, Workspace work) {
     int unusable = 0;
     int done = 0;
-    for (; shortCalls < SHORT_CALLS && count - done > SHORT_CALL; done += SHORT_CALL) {
+    int brief = Math.max(stride, 4 * Species.LANES);
+    for (; shortCalls < SHORT_CALLS && count - done > brief; done += brief) {
       shortCalls++;
-      unusable += runWhole(operands, start + done, gradientStart + done, SHORT_CALL, work);
+      for (int i = 0; i < EMPTY_CALLS; i++) {
+        kernel.run(operands, 0, 0, 0, 0);
+      }
+      unusable += runWhole(operands, start + done, gradientStart + done, brief, work);
     }
     return unusable + runWhole(operands, start + done, gradientStart + done, count - done, work);
   }

@@ -97,6 +97,11 @@ public final class Cell {
     storeVector(value.code());
   }
 
+  /** Sets the shared F32 entry to a value that is the same in every lane. */
+  public void storeShared(Floats value) {
+    write(memory.call(void.class, "set", ONE_FLOAT, offset(0), value.firstLane()));
+  }
+
   /** Stores the low 16 or 8 bits of each lane. */
   public void store(Ints value) {
     if (type.bytes() == Short.BYTES) {

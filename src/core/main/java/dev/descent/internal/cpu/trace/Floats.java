@@ -93,6 +93,10 @@ public final class Floats {
     return code;
   }
 
+  Code firstLane() {
+    return code.call(float.class, "lane", Code.of(0));
+  }
+
   private Code argument() {
     return code.as(Vector.class);
   }

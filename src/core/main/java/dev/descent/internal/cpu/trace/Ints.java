@@ -77,6 +77,12 @@ public final class Ints {
     return Mask.compare(trace, code, "GT", constant(value).code);
   }
 
+  /** Returns the greatest lane in every lane. */
+  public Ints greatestLane() {
+    Code max = Code.staticField(VectorOperators.class, "MAX");
+    return result(Trace.spread(code.call(int.class, "reduceLanes", max)));
+  }
+
   /** Returns the floats that have these bits. */
   public Floats asFloats() {
     return new Floats(trace, trace.loop.each(code.call(FloatVector.class, "reinterpretAsFloats")));

@@ -10,6 +10,7 @@ import static java.lang.constant.ConstantDescs.MTD_void;
 import java.lang.classfile.ClassFile;
 import java.lang.classfile.CodeBuilder;
 import java.lang.classfile.Label;
+import java.lang.classfile.Opcode;
 import java.lang.classfile.TypeKind;
 import java.lang.constant.ClassDesc;
 import java.lang.constant.MethodTypeDesc;
@@ -104,6 +105,8 @@ final class Loop {
   }
 
   private void emit(CodeBuilder code, int stride) {
+    // Calls that only hasten the JIT leave here, and so stay out of the loop's profile.
+    code.iload(COUNT_SLOT).ifThen(Opcode.IFEQ, exit -> exit.iconst_0().ireturn());
     before.forEach(statement -> statement.accept(code));
     code.iconst_0().istore(RESULT_SLOT).iconst_0().istore(INDEX_SLOT);
     Label end = code.newLabel();

@@ -88,8 +88,13 @@ public final class Trace {
 
   /** Returns {@code scratch[base + i / sharedBy]} in every lane, where i is the loop's index. */
   public Floats scratchShared(int base, int sharedBy) {
-    Code index = INDEX.with(Code.of(Integer.numberOfTrailingZeros(sharedBy)), CodeBuilder::iushr);
-    return new Floats(this, loop.each(spread(scalarAt(scratch(base, index)))));
+    return new Floats(this, loop.each(spread(scalarAt(shared(base, sharedBy)))));
+  }
+
+  /** Sets what {@link #scratchShared} reads to a value that is the same in every lane. */
+  public void storeScratchShared(int base, int sharedBy, Floats value) {
+    Code at = shared(base, sharedBy);
+    loop.run(EVERYTHING.call(void.class, "set", Cell.ONE_FLOAT, at, value.firstLane()));
   }
 
   /** Returns the vector at {@code scratch[base + i]}. */
@@ -146,6 +151,11 @@ public final class Trace {
 
   private static Code store(Code vector, Code address) {
     return vector.call(void.class, "intoMemorySegment", EVERYTHING, address, ORDER);
+  }
+
+  private static Code shared(int base, int sharedBy) {
+    Code shift = Code.of(Integer.numberOfTrailingZeros(sharedBy));
+    return scratch(base, INDEX.with(shift, CodeBuilder::iushr));
   }
 
   /** Returns the address of {@code scratch[base + index]}. */
