@@ -39,13 +39,17 @@ final class Steps implements Work, AutoCloseable {
 
   @Override
   public void run() {
+    bind();
+    optimizer.step();
+  }
+
+  private void bind() {
     if (subject.variant() == Variant.SPARSE) {
       Parameter table = inputs.parameters().getFirst();
       batch = (batch + 1) % Variant.BATCHES;
       optimizer.setGradient(
           table.name(), inputs.batches().get(batch), requireNonNull(table.gradient()));
     }
-    optimizer.step();
   }
 
   /** Steps for at least {@code seconds}, and on until the loops are compiled. */
@@ -58,7 +62,7 @@ final class Steps implements Work, AutoCloseable {
     } while (!least.passed() || (!compiled && !most.passed()));
   }
 
-  /** Steps for {@code seconds}, and returns what all threads allocated during an average step. */
+  /** Steps for {@code seconds}, and returns what all threads allocated in an average step(). */
   long heapBytes(double seconds) {
     ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
     Deadline deadline = Deadline.in(seconds);
@@ -66,8 +70,9 @@ final class Steps implements Work, AutoCloseable {
     long bytes = 0;
     do {
       prepare();
+      bind();
       long before = threads.getTotalThreadAllocatedBytes();
-      run();
+      optimizer.step();
       bytes += threads.getTotalThreadAllocatedBytes() - before;
       steps++;
       optimizer.synchronize();

@@ -60,8 +60,9 @@ final class RowGroups {
     return size;
   }
 
-  int row(int group) {
-    return rows[group];
+  /** Returns each group's row. */
+  int[] rows() {
+    return rows;
   }
 
   int firstPosition(int group) {

@@ -23,7 +23,7 @@ final class RowSweep implements AutoCloseable {
   private record Source(Span rows, Span values, Program assign, Program add) {}
 
   /** Elements of scattered rows that are asked for together, so that their misses overlap. */
-  private static final int FETCHED = 1024;
+  private static final int FETCHED = 2048;
 
   final CpuSlot slot;
   private final Team team;
@@ -128,11 +128,9 @@ final class RowSweep implements AutoCloseable {
     Program program = passes().update();
     for (int first = task * rowsPerTask, end = endOf(task); first < end; first += rowsPerFetch) {
       int last = Math.min(end, first + rowsPerFetch);
+      program.fetch(slot.operands, groups.rows(), first, last, width, work);
       for (int group = first; group < last; group++) {
-        program.fetch(slot.operands, (long) groups.row(group) * width, width, work);
-      }
-      for (int group = first; group < last; group++) {
-        long start = (long) groups.row(group) * width;
+        long start = (long) groups.rows()[group] * width;
         if (program.run(slot.operands, start, gradientOf(group, work), width, work) > 0) {
           slot.unusable = true;
         }

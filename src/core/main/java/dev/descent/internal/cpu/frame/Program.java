@@ -92,14 +92,20 @@ public final class Program {
     return unusable;
   }
 
-  /** Reads a byte of each cache line at the start of a run, as Java has no prefetch. */
-  public void fetch(Operands operands, long start, int count, Workspace work) {
+  /**
+   * Reads a byte of each cache line at the start of rows {@code rows[first]} to {@code rows[end -
+   * 1]}, as Java has no prefetch. The inner loop is short, so that many misses overlap.
+   */
+  public void fetch(Operands operands, int[] rows, int first, int end, int width, Workspace work) {
     int sink = 0;
     for (Access access : fetched) {
-      long first = operands.offset(access.operand()) + start * access.type().bytes();
-      int bytes = Math.min(count, MOST_FETCHED) * access.type().bytes();
-      for (int offset = 0; offset < bytes; offset += 64) {
-        sink += MemoryKind.EVERYTHING.get(JAVA_BYTE, first + offset);
+      long table = operands.offset(access.operand());
+      long rowBytes = access.bytesOf(width);
+      long last = access.bytesOf(Math.min(width, MOST_FETCHED)) - 1;
+      for (long offset = 0; offset <= last; offset += 64) {
+        for (int i = first; i < end; i++) {
+          sink += MemoryKind.EVERYTHING.get(JAVA_BYTE, table + offset + rows[i] * rowBytes);
+        }
       }
     }
     work.sink += sink;
