@@ -36,8 +36,12 @@ final class Loop {
   private static final int INDEX_SLOT = 9;
   private static final int RESULT_SLOT = 10;
 
-  /** The loop's variable, from 0. */
-  static final Code INDEX = Code.local(int.class, INDEX_SLOT);
+  /**
+   * The loop's variable, from 0. The mask changes nothing, but lets the JIT drop the range checks
+   * of addresses before it builds a nest of loops around them. It drops the mask later.
+   */
+  static final Code INDEX =
+      Code.local(int.class, INDEX_SLOT).with(Code.of(Integer.MAX_VALUE), CodeBuilder::iand);
 
   /**
    * Kernels by their bytecode. Settings are data, not code, so this stays small, and a new
