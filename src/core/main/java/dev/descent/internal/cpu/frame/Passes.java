@@ -17,7 +17,10 @@ import org.jspecify.annotations.Nullable;
 public record Passes(
     Coefficients coefficients, @Nullable Program norm, @Nullable Program preview, Program update) {
   /** Vectors in each turn of the norm's loop, enough to hide the latency of its one sum. */
-  private static final int NORM_VECTORS = 4;
+  private static final int NORM_VECTORS = 8;
+
+  /** A processor fetches ahead in each stretch, and one alone leaves bandwidth unused. */
+  private static final int NORM_STRETCHES = 4;
 
   public static Passes of(Variant variant, Stages stages) {
     Coefficients coefficients = new Coefficients();
@@ -32,7 +35,7 @@ public record Passes(
   }
 
   private static Program norm(Variant variant, Stages stages, Coefficients coefficients) {
-    Trace trace = new Trace(NORM_VECTORS);
+    Trace trace = new Trace(NORM_VECTORS, NORM_STRETCHES);
     Cell cell = trace.cell(Operand.GRADIENT, variant.gradientType(), variant.gradientKind());
     GradientIntake intake = new GradientIntake(trace, stages, coefficients);
     Floats scale = trace.scratchScalar(Workspace.SQUARE_SCALE);

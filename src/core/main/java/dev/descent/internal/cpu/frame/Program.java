@@ -141,7 +141,7 @@ public final class Program {
   }
 
   Tiles newTiles() {
-    return new Tiles(accesses);
+    return new Tiles(accesses, stride);
   }
 
   private int runTail(

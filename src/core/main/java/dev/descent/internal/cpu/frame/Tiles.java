@@ -3,24 +3,28 @@ package dev.descent.internal.cpu.frame;
 import dev.descent.internal.Span;
 import dev.descent.internal.cpu.trace.Access;
 import dev.descent.internal.cpu.trace.Operands;
-import java.lang.foreign.MemorySegment;
 
 /** One stride of each of a kernel's operands, in which the end of a tensor is padded. */
 final class Tiles {
   private final Operands operands = new Operands();
   private final Access[] accesses;
+  private final int stride;
 
-  /** Keeps native tiles from being collected, since the operands hold only their addresses. */
+  /**
+   * Each operand's tile, then a stride of zeros, then one of NaN. This keeps native tiles from
+   * being collected, since the operands hold only their addresses.
+   */
   private final Span[] memory;
 
-  Tiles(Access[] accesses) {
+  Tiles(Access[] accesses, int stride) {
     this.accesses = accesses;
+    this.stride = stride;
     memory = new Span[accesses.length];
     for (int i = 0; i < accesses.length; i++) {
       Access access = accesses[i];
-      Span tile = access.kind().newTile(access.type());
-      memory[i] = tile;
-      operands.place(access.operand(), tile);
+      memory[i] = access.kind().newTile(access.type(), 3 * stride);
+      memory[i].slice(2L * stride, stride).memory().fill((byte) -1);
+      operands.place(access.operand(), memory[i]);
     }
   }
 
@@ -29,11 +33,10 @@ final class Tiles {
     operands.coefficients = tensor.coefficients;
     operands.factor = tensor.factor;
     operands.noise = tensor.noise + (int) start * Operands.NOISE_STRIDE;
-    for (int i = 0; i < accesses.length; i++) {
-      Access access = accesses[i];
+    for (Access access : accesses) {
       boolean gradient = access.operand() == Operand.GRADIENT;
-      memory[i].memory().fill((byte) (gradient && nan ? -1 : 0));
-      copy(access, tensor, gradient ? gradientStart : start, operands, 0, count);
+      operands.copy(access, gradient && nan ? 2L * stride : stride, operands, 0, stride);
+      tensor.copy(access, gradient ? gradientStart : start, operands, 0, count);
     }
     return operands;
   }
@@ -43,19 +46,8 @@ final class Tiles {
     for (Access access : accesses) {
       if (access.written()) {
         boolean gradient = access.operand() == Operand.GRADIENT;
-        copy(access, operands, 0, tensor, gradient ? gradientStart : start, count);
+        operands.copy(access, 0, tensor, gradient ? gradientStart : start, count);
       }
     }
-  }
-
-  private static void copy(
-      Access access, Operands source, long from, Operands target, long to, int count) {
-    int operand = access.operand();
-    MemorySegment.copy(
-        source.segment(operand),
-        source.offset(operand) + access.bytesOf(from),
-        target.segment(operand),
-        target.offset(operand) + access.bytesOf(to),
-        access.bytesOf(count));
   }
 }

@@ -27,8 +27,8 @@ public final class Cell {
   private final int sharedBy;
   private final Code memory;
 
-  /** Where the loop starts: an index in an array, or a byte offset in a segment. */
-  private final Code origin;
+  /** Where each of the loop's stretches starts: an index in an array, or a byte offset. */
+  private final Code[] origins;
 
   private boolean written;
 
@@ -44,13 +44,21 @@ public final class Cell {
     if (kind == MemoryKind.ARRAY) {
       Class<?> arrayType = type == DType.F32 ? float[].class : short[].class;
       memory = trace.loop.once(Loop.OPERANDS.field("arrays").element(index).cast(arrayType));
-      origin = trace.loop.once(first.with(Code.of((long) type.bytes()), CodeBuilder::ldiv).toInt());
     } else {
       memory =
           kind == MemoryKind.NATIVE
               ? EVERYTHING
               : trace.loop.once(Loop.OPERANDS.field("segments").element(index));
-      origin = trace.loop.once(bounded(first));
+    }
+    origins = new Code[trace.stretches];
+    for (int i = 0; i < origins.length; i++) {
+      Code skipped = perStretch(Loop.COUNT).toLong().with(Code.of((long) i), CodeBuilder::lmul);
+      Code origin = first.with(bytesOf(skipped), CodeBuilder::ladd);
+      origins[i] =
+          trace.loop.once(
+              kind == MemoryKind.ARRAY
+                  ? origin.with(Code.of((long) type.bytes()), CodeBuilder::ldiv).toInt()
+                  : bounded(origin));
     }
   }
 
@@ -152,14 +160,20 @@ public final class Cell {
   }
 
   private Code index(int vector) {
-    Code within = Code.of(vector * Species.LANES);
-    return Loop.INDEX.with(origin.with(within, CodeBuilder::iadd), CodeBuilder::iadd);
+    Code within = Code.of(vector / origins.length * Species.LANES);
+    Code origin = origins[vector % origins.length].with(within, CodeBuilder::iadd);
+    return perStretch(Loop.INDEX).with(origin, CodeBuilder::iadd);
   }
 
   private Code offset(int vector) {
-    Code within = Code.of((long) vector * Species.LANES * type.bytes());
-    return bytesOf(Loop.INDEX.toLong())
-        .with(origin.with(within, CodeBuilder::ladd), CodeBuilder::ladd);
+    Code within = Code.of((long) (vector / origins.length) * Species.LANES * type.bytes());
+    Code origin = origins[vector % origins.length].with(within, CodeBuilder::ladd);
+    return bytesOf(perStretch(Loop.INDEX).toLong()).with(origin, CodeBuilder::ladd);
+  }
+
+  private Code perStretch(Code elements) {
+    return elements.with(
+        Code.of(Integer.numberOfTrailingZeros(trace.stretches)), CodeBuilder::iushr);
   }
 
   private Code bytesOf(Code elements) {

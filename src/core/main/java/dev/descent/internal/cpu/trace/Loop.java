@@ -33,6 +33,7 @@ final class Loop {
   static final Code GRADIENT_START = Code.local(long.class, 4);
   static final Code SCRATCH = Code.local(long.class, 7);
   private static final int COUNT_SLOT = 6;
+  static final Code COUNT = Code.local(int.class, COUNT_SLOT);
   private static final int INDEX_SLOT = 9;
   private static final int RESULT_SLOT = 10;
 

@@ -21,9 +21,6 @@ public enum MemoryKind {
    */
   public static final MemorySegment EVERYTHING = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
 
-  /** Elements in the longest stride. */
-  private static final int TILE = 64;
-
   public static MemoryKind of(Span span) {
     if (span.memory().isNative()) {
       return NATIVE;
@@ -34,14 +31,17 @@ public enum MemoryKind {
     return matches ? ARRAY : SEGMENT;
   }
 
-  /** Returns new memory of this kind for the longest stride. */
-  public Span newTile(DType type) {
+  /** Returns new memory of this kind. */
+  public Span newTile(DType type, int size) {
     if (this == NATIVE) {
-      return Span.allocate(Arena.ofAuto(), type, TILE);
+      return Span.allocate(Arena.ofAuto(), type, size);
+    }
+    if (this == SEGMENT) {
+      return new Span(MemorySegment.ofArray(new byte[size * type.bytes()]), type);
     }
     boolean wide = type == DType.F32;
     return new Span(
-        wide ? MemorySegment.ofArray(new float[TILE]) : MemorySegment.ofArray(new short[TILE]),
+        wide ? MemorySegment.ofArray(new float[size]) : MemorySegment.ofArray(new short[size]),
         type);
   }
 }

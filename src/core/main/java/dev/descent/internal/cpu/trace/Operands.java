@@ -39,15 +39,9 @@ public final class Operands {
   public void place(int operand, Span span) {
     MemorySegment memory = span.memory();
     MemoryKind kind = MemoryKind.of(span);
-    Object array = kind == MemoryKind.ARRAY ? memory.heapBase().orElseThrow() : null;
-    arrays[operand] = array;
+    arrays[operand] = kind == MemoryKind.ARRAY ? memory.heapBase().orElseThrow() : null;
     offsets[operand] = kind == MemoryKind.SEGMENT ? 0 : memory.address();
-    segments[operand] =
-        switch (array) {
-          case float[] floats -> MemorySegment.ofArray(floats);
-          case short[] shorts -> MemorySegment.ofArray(shorts);
-          case null, default -> kind == MemoryKind.NATIVE ? MemoryKind.EVERYTHING : memory;
-        };
+    segments[operand] = kind == MemoryKind.SEGMENT ? memory : MemoryKind.EVERYTHING;
   }
 
   /** Lets go of an operand's array. */
@@ -60,7 +54,27 @@ public final class Operands {
     return offsets[operand];
   }
 
-  public MemorySegment segment(int operand) {
-    return segments[operand];
+  /**
+   * Copies elements of one operand. Each kind of memory has its own call, so that the JIT's profile
+   * of one does not slow another.
+   */
+  public void copy(Access access, long from, Operands target, long to, int count) {
+    int operand = access.operand();
+    long source = offsets[operand] + access.bytesOf(from);
+    long destination = target.offsets[operand] + access.bytesOf(to);
+    long bytes = access.bytesOf(count);
+    if (access.kind() == MemoryKind.NATIVE) {
+      MemorySegment.copy(MemoryKind.EVERYTHING, source, MemoryKind.EVERYTHING, destination, bytes);
+    } else if (access.kind() == MemoryKind.ARRAY) {
+      int size = access.type().bytes();
+      System.arraycopy(
+          arrays[operand],
+          (int) (source / size),
+          target.arrays[operand],
+          (int) (destination / size),
+          count);
+    } else {
+      MemorySegment.copy(segments[operand], source, target.segments[operand], destination, bytes);
+    }
   }
 }

@@ -20,6 +20,7 @@ public final class Trace {
   static final Code INTS = Code.staticField(Species.class, "INTS");
 
   final Loop loop = new Loop();
+  final int stretches;
   private final int stride;
   private final List<Cell> cells = new ArrayList<>();
   private final Map<Float, Floats> floats = new HashMap<>();
@@ -27,7 +28,16 @@ public final class Trace {
 
   /** Starts a loop that covers {@code vectors} vectors in each turn. */
   public Trace(int vectors) {
-    stride = vectors * Species.LANES;
+    this(vectors, 1);
+  }
+
+  /**
+   * Starts a loop that cuts its elements into equal stretches, a power of two of them, and takes a
+   * turn's vectors from each in turn.
+   */
+  public Trace(int vectors, int stretches) {
+    this.stride = vectors * Species.LANES;
+    this.stretches = stretches;
   }
 
   public int stride() {
