@@ -22,6 +22,7 @@ import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.contract.RuleTable.Row;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.IntStream;
@@ -87,6 +88,50 @@ abstract class GuardContract extends Contract {
     assertClose(weights(parameter), expected, 0.004);
     assertThat(optimizer.state("w").get("secondMoment").toFloatArray()[5]).isZero();
     step(optimizer, parameter, filled(size, 1));
+    optimizer.synchronize();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"F32, FULL", "BF16, FULL", "F16, BF16", "F32, COMPACT", "BF16, COMPACT"})
+  void anUnusableElementChangesNoBitOutsideItsBlock(DType type, Storage storage) {
+    int size = 4096 + 45;
+    List<float[]> results = new ArrayList<>();
+    for (boolean spoiled : new boolean[] {false, true}) {
+      Parameter parameter = parameter(device, "w", type, gaussian(0, size));
+      Optimizer optimizer =
+          builderOf(Rule.adamW(0.1), parameter).storage(storage).zeroGradients().build();
+      float[] gradient = gaussian(1, size);
+      if (spoiled) {
+        gradient[1307] = NAN;
+        assertFault(optimizer, () -> step(optimizer, parameter, gradient), "w");
+      } else {
+        step(optimizer, parameter, gradient);
+      }
+      assertThat(parameter.gradient().toFloatArray()).containsOnly(0);
+      step(optimizer, parameter, gaussian(2, size));
+      results.add(weights(parameter));
+      Arrays.fill(results.getLast(), 1280, 1312, 0);
+    }
+    assertThat(results.get(1)).containsExactly(results.get(0));
+  }
+
+  @ParameterizedTest
+  @MethodSource(RULES)
+  void aNanThatTheCallerPutInTheStateGoesNoFurther(Row row) {
+    Parameter parameter = parameter(device, "w", DType.F32, gaussian(0, 64), 8, 8);
+    Optimizer optimizer = builderOf(row.rule(), parameter).build();
+    step(optimizer, parameter, gaussian(1, 64));
+    for (Tensor state : optimizer.state("w").values()) {
+      float[] values = state.toFloatArray();
+      float[] spoiled = values.clone();
+      spoiled[41] = NAN;
+      state.copyFrom(spoiled);
+      float before = weights(parameter)[41];
+      assertFault(optimizer, () -> step(optimizer, parameter, gaussian(2, 64)), "w");
+      assertThat(weights(parameter)[41]).isEqualTo(before);
+      state.copyFrom(values);
+    }
+    step(optimizer, parameter, gaussian(3, 64));
     optimizer.synchronize();
   }
 
