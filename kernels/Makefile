@@ -28,9 +28,11 @@ $(OUT)/%.fatbin: $(SOURCES)/%.cu $(wildcard *.cuh) $(OUT)/toolkit.properties
 # It includes every rule.
 $(OUT)/prepare.fatbin: $(wildcard *.cu)
 
-# Java reads the version. The file changes, and all is rebuilt, only with the toolkit or the flags.
+# Java reads the version and the tuning. The file changes, and all is rebuilt, only with those or
+# the flags.
 $(OUT)/toolkit.properties: always
 	@mkdir -p $(OUT)
 	@{ $(NVCC) --version | sed -n 's/.*release \([0-9.]*\),.*/version=\1/p'; \
+		sed -n 's/^constexpr int \(k[A-Za-z]*\) = \([0-9]*\);.*/\1=\2/p' tuning.cuh; \
 		echo 'flags=$(FLAGS)'; } >$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi

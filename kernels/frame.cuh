@@ -48,11 +48,11 @@ struct Frame {
   static constexpr bool kWideWeights = std::is_same_v<WeightFormat<4>, Fp32<4>>;
   static constexpr bool kF16 = std::is_same_v<WeightFormat<4>, MasteredF16<4>>;
   // Eight elements give 16-bit arrays 16-byte loads, where the registers can hold that many.
-  static constexpr int N = kStorage == kFull && (kWideWeights || kF16) ? 4 : 8;
+  static constexpr int N = kStorage == kFull && (kWideWeights || kF16) ? kWidePack : 8;
   static constexpr int kTurns = kChunk / (N * kThreads);
-  // Blocks on a multiprocessor. Four leave each thread 64 registers; a thread that has more bytes
-  // in flight gets 80 or 128.
-  static constexpr int kBlocks = N == 4 ? 4 : kStateCount < 3 ? 3 : 2;
+  // Blocks on a multiprocessor. With 1,024 threads there, each has 64 registers; a thread that has
+  // more bytes in flight gets 80 or 128.
+  static constexpr int kBlocks = (N == 4 ? 1024 : kStateCount < 3 ? 768 : 512) / kThreads;
 
   const Slot& slot;
   const Window window;

@@ -5,7 +5,7 @@
 constexpr int kPack = 8;
 constexpr int kTurns = kChunk / (kPack * kThreads);
 
-DESCENT_KERNEL_BOUNDED(sum_squares, kThreads, 4, ChunkArgs) {
+DESCENT_KERNEL_BOUNDED(sum_squares, kThreads, 1024 / kThreads, ChunkArgs) {
   const float unscale = args.tables.unscale(), limit = args.tables.clipValue;
   double total = 0;
   for (int64_t i = blockIdx.x; i < args.chunkCount; i += gridDim.x) {

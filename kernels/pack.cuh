@@ -52,23 +52,22 @@ struct Pack {
     return window.from == 0 && window.to == N && uintptr_t(at) % kAlignment == 0;
   }
 
-  // Elements outside the window read as zero. Nothing here is read twice, so it may leave the
-  // cache.
+  // Elements outside the window read as zero.
   __device__ void load(const void* array, Window window) {
     const T* at = static_cast<const T*>(array) + window.first;
     if (!isWhole(at, window)) {
       clear();
 #pragma unroll
       for (int j = 0; j < N; j++) {
-        if (window.has(j)) set(j, __ldcs(at + j));
+        if (window.has(j)) set(j, loadOnce(at + j));
       }
     } else if constexpr (kWords == 2) {
-      const uint2 two = __ldcs(reinterpret_cast<const uint2*>(at));
+      const uint2 two = loadOnce(reinterpret_cast<const uint2*>(at));
       words[0] = two.x, words[1] = two.y;
     } else {
 #pragma unroll
       for (int i = 0; i < kWords; i += 4) {
-        const uint4 four = __ldcs(reinterpret_cast<const uint4*>(at) + i / 4);
+        const uint4 four = loadOnce(reinterpret_cast<const uint4*>(at) + i / 4);
         words[i] = four.x, words[i + 1] = four.y, words[i + 2] = four.z, words[i + 3] = four.w;
       }
     }
@@ -79,15 +78,15 @@ struct Pack {
     if (!isWhole(at, window)) {
 #pragma unroll
       for (int j = 0; j < N; j++) {
-        if (window.has(j)) __stcs(at + j, T((*this)[j]));
+        if (window.has(j)) storeOnce(at + j, T((*this)[j]));
       }
     } else if constexpr (kWords == 2) {
-      __stcs(reinterpret_cast<uint2*>(at), make_uint2(words[0], words[1]));
+      storeOnce(reinterpret_cast<uint2*>(at), make_uint2(words[0], words[1]));
     } else {
 #pragma unroll
       for (int i = 0; i < kWords; i += 4) {
         const uint4 four = make_uint4(words[i], words[i + 1], words[i + 2], words[i + 3]);
-        __stcs(reinterpret_cast<uint4*>(at) + i / 4, four);
+        storeOnce(reinterpret_cast<uint4*>(at) + i / 4, four);
       }
     }
   }

@@ -13,6 +13,6 @@ struct PatchArgs {
   } patches[kPatches];
 };
 
-DESCENT_KERNEL(patch, 256, PatchArgs) {
+DESCENT_KERNEL(patch, kPatches, PatchArgs) {
   if (threadIdx.x < args.count) *args.patches[threadIdx.x].address = args.patches[threadIdx.x].word;
 }

@@ -1,10 +1,8 @@
 // The tables that describe a step. Java writes them as lists of 8-byte words, in this order.
 #pragma once
 
-#include "platform.cuh"
+#include "tuning.cuh"
 
-constexpr int kThreads = 256;
-constexpr int kChunk = 4096;  // Elements for one block.
 constexpr int kMaxStates = 3;
 
 // Mirrors Control.java.

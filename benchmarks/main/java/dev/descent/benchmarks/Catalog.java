@@ -15,20 +15,8 @@ final class Catalog {
 
   static List<Case> all(boolean cuda) {
     List<Case> cases = new ArrayList<>();
-    List<Workload> models = new ArrayList<>(List.of(Workload.GPT2, Workload.LORA, Workload.TINY));
-    if (cuda) {
-      models.addFirst(Workload.LARGE);
-    }
-    for (Workload model : models) {
-      DENSE.forEach(method -> cases.add(new Case(model, method, Variant.PLAIN)));
-      cases.add(new Case(model, ADAMW, Variant.CLIP));
-      if (!cuda) {
-        cases.add(new Case(model, ADAMW, Variant.ARRAY));
-      }
-      cases.add(new Case(model, ADAMW, Variant.BF16));
-      if (model.equals(Workload.GPT2) || model.equals(Workload.LARGE)) {
-        cases.add(new Case(model, ADAMW, Variant.COMPACT));
-      }
+    for (Workload model : List.of(Workload.GPT2, Workload.LORA, Workload.TINY)) {
+      cases.addAll(ofModel(model, cuda));
     }
     for (Workload untuned : List.of(Workload.ODD, Workload.UNALIGNED, Workload.SKEWED)) {
       cases.add(new Case(untuned, ADAMW, Variant.PLAIN));
@@ -40,6 +28,23 @@ final class Catalog {
       cases.add(new Case(Workload.TABLE, method, Variant.SPARSE));
     }
     cases.add(new Case(cuda ? Workload.HIDDEN : Workload.MATRIX, Method.MUON, Variant.PLAIN));
+    if (cuda) { // The slowest come last, where a run that is cut short loses only them.
+      cases.addAll(ofModel(Workload.LARGE, true));
+    }
+    return cases;
+  }
+
+  private static List<Case> ofModel(Workload model, boolean cuda) {
+    List<Case> cases = new ArrayList<>();
+    DENSE.forEach(method -> cases.add(new Case(model, method, Variant.PLAIN)));
+    cases.add(new Case(model, ADAMW, Variant.CLIP));
+    if (!cuda) {
+      cases.add(new Case(model, ADAMW, Variant.ARRAY));
+    }
+    cases.add(new Case(model, ADAMW, Variant.BF16));
+    if (model.equals(Workload.GPT2) || model.equals(Workload.LARGE)) {
+      cases.add(new Case(model, ADAMW, Variant.COMPACT));
+    }
     return cases;
   }
 

@@ -1,11 +1,12 @@
 package dev.descent.internal.cuda.step;
 
+import dev.descent.internal.cuda.Build;
 import dev.descent.internal.plan.Slot;
 import java.util.List;
 
 /** A list of chunks in device memory: all those of some slots, in order, one for each block. */
 record Chunks(long address, int count) {
-  private static final int ELEMENTS = 4096;
+  private static final int ELEMENTS = Build.tuning("kChunk");
   private static final int BYTES = 8;
 
   static Chunks upload(Tables tables, List<Integer> slots) {

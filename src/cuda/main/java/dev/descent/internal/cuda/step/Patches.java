@@ -72,7 +72,7 @@ final class Patches {
   private void flush(long stream) {
     if (count > 0) {
       launch.arguments().set(JAVA_LONG, 0, count);
-      launch.run(1, Tables.THREADS, stream);
+      launch.run(1, PER_LAUNCH, stream);
       count = 0;
     }
   }

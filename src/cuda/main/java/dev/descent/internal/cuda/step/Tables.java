@@ -2,6 +2,7 @@ package dev.descent.internal.cuda.step;
 
 import dev.descent.DType;
 import dev.descent.internal.Span;
+import dev.descent.internal.cuda.Build;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.Plan;
@@ -17,7 +18,7 @@ import org.jspecify.annotations.Nullable;
 
 /** The plan in device memory, as plan.cuh lays it out. */
 final class Tables {
-  static final int THREADS = 256;
+  static final int THREADS = Build.tuning("kThreads");
 
   private static final int SLOT_WORDS = 29;
   private static final int STEP_WORDS = 11;
