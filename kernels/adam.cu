@@ -30,7 +30,7 @@ struct Adam {
     auto& [firstMoment, secondMoment, maxSecondMoment] = e.state;
     firstMoment = beta1.mix(firstMoment, e.gradient);
     secondMoment = beta2.mixSquare(secondMoment, e.gradient);
-    if (amsGrad) maxSecondMoment = maxOfPositive(maxSecondMoment, secondMoment);
+    if (amsGrad) maxSecondMoment = peak(maxSecondMoment, secondMoment);
     return stepSize * firstMoment / root(amsGrad ? maxSecondMoment : secondMoment);
   }
 };

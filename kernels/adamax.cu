@@ -19,7 +19,7 @@ struct Adamax {
   __device__ float update(Element& e) const {
     float &firstMoment = e.state[0], &infinityNorm = e.state[1];
     firstMoment = beta1.mix(firstMoment, e.gradient);
-    infinityNorm = maxOfPositive(beta2 * infinityNorm, fabsf(e.gradient) + epsilon);
+    infinityNorm = peak(beta2 * infinityNorm, fabsf(e.gradient) + epsilon);
     return stepSize * (firstMoment / infinityNorm);
   }
 };

@@ -33,9 +33,9 @@ __device__ inline double power(double base, int64_t exponent) {
 
 __device__ inline double correction(double beta, int64_t step) { return 1 - power(beta, step); }
 
-// The greater of two values that are not negative. Unlike fmaxf, it keeps a NaN for the guard.
-__device__ inline float maxOfPositive(float a, float b) {
-  return __int_as_float(max(__float_as_int(a), __float_as_int(b)));
+// The greater of two sizes. Unlike fmaxf, it keeps a NaN for the guard.
+__device__ inline float peak(float kept, float fresh) {
+  return __int_as_float(max(__float_as_int(fabsf(kept)), __float_as_int(fabsf(fresh))));
 }
 
 // weight * x², which overflows only if the result does. |x| counts as at least 2^-56,

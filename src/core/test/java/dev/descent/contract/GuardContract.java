@@ -94,25 +94,27 @@ abstract class GuardContract extends Contract {
   @ParameterizedTest
   @CsvSource({"F32, FULL", "BF16, FULL", "F16, BF16", "F32, COMPACT", "BF16, COMPACT"})
   void anUnusableElementChangesNoBitOutsideItsBlock(DType type, Storage storage) {
-    int size = 4096 + 45;
+    int size = 100_045; // By its second step, the CPU's loops take many blocks in each call.
+    int block = 32 * 2900;
     List<float[]> results = new ArrayList<>();
     for (boolean spoiled : new boolean[] {false, true}) {
       Parameter parameter = parameter(device, "w", type, gaussian(0, size));
       Optimizer optimizer =
           builderOf(Rule.adamW(0.1), parameter).storage(storage).zeroGradients().build();
-      float[] gradient = gaussian(1, size);
+      step(optimizer, parameter, gaussian(1, size));
+      float[] gradient = gaussian(2, size);
       if (spoiled) {
-        gradient[1307] = NAN;
+        gradient[block + 27] = NAN;
         assertFault(optimizer, () -> step(optimizer, parameter, gradient), "w");
       } else {
         step(optimizer, parameter, gradient);
       }
-      assertThat(parameter.gradient().toFloatArray()).containsOnly(0);
-      step(optimizer, parameter, gaussian(2, size));
+      assertThat(parameter.gradient().toFloatArray()).isEqualTo(new float[size]);
+      step(optimizer, parameter, gaussian(3, size));
       results.add(weights(parameter));
-      Arrays.fill(results.getLast(), 1280, 1312, 0);
+      Arrays.fill(results.getLast(), block, block + 32, 0);
     }
-    assertThat(results.get(1)).containsExactly(results.get(0));
+    assertThat(Arrays.mismatch(results.get(1), results.get(0))).isEqualTo(-1);
   }
 
   @ParameterizedTest
@@ -123,12 +125,14 @@ abstract class GuardContract extends Contract {
     step(optimizer, parameter, gaussian(1, 64));
     for (Tensor state : optimizer.state("w").values()) {
       float[] values = state.toFloatArray();
-      float[] spoiled = values.clone();
-      spoiled[41] = NAN;
-      state.copyFrom(spoiled);
-      float before = weights(parameter)[41];
-      assertFault(optimizer, () -> step(optimizer, parameter, gaussian(2, 64)), "w");
-      assertThat(weights(parameter)[41]).isEqualTo(before);
+      for (int bits : new int[] {0x7fc00000, 0xffc00000}) {
+        float[] spoiled = values.clone();
+        spoiled[41] = Float.intBitsToFloat(bits);
+        state.copyFrom(spoiled);
+        float before = weights(parameter)[41];
+        assertFault(optimizer, () -> step(optimizer, parameter, gaussian(2, 64)), "w");
+        assertThat(weights(parameter)[41]).isEqualTo(before);
+      }
       state.copyFrom(values);
     }
     step(optimizer, parameter, gaussian(3, 64));

@@ -3,6 +3,7 @@ package dev.descent.internal.cpu.rules;
 import static dev.descent.internal.cpu.rules.Terms.average;
 import static dev.descent.internal.cpu.rules.Terms.averageSquare;
 import static dev.descent.internal.cpu.rules.Terms.correction;
+import static dev.descent.internal.cpu.rules.Terms.peak;
 
 import dev.descent.Options;
 import dev.descent.internal.cpu.trace.Floats;
@@ -14,8 +15,7 @@ record AdamFormula(Options.AdamFamily<?> rule) implements Formula {
     Floats firstMoment = average(e, "firstMoment", rule.beta1(), e.gradient());
     Floats secondMoment = averageSquare(e, "secondMoment", rule.beta2(), e.gradient());
     if (rule.amsGrad()) {
-      secondMoment =
-          e.store("maxSecondMoment", secondMoment.maxOfPositive(e.state("maxSecondMoment")));
+      secondMoment = peak(e, "maxSecondMoment", e.state("maxSecondMoment"), secondMoment);
     }
     // The bias corrections move out of the loop, into the step size and ε.
     Floats stepSize =

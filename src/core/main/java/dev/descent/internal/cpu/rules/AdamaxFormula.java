@@ -2,6 +2,7 @@ package dev.descent.internal.cpu.rules;
 
 import static dev.descent.internal.cpu.rules.Terms.average;
 import static dev.descent.internal.cpu.rules.Terms.correction;
+import static dev.descent.internal.cpu.rules.Terms.peak;
 
 import dev.descent.Adamax;
 import dev.descent.internal.cpu.trace.Floats;
@@ -13,7 +14,7 @@ record AdamaxFormula(Adamax rule) implements Formula {
     Floats firstMoment = average(e, "firstMoment", rule.beta1(), e.gradient());
     Floats kept = e.constant(rule.beta2()).mul(e.state("infinityNorm"));
     Floats fresh = e.gradient().abs().add(e.constant(rule.epsilon()));
-    Floats infinityNorm = e.store("infinityNorm", kept.maxOfPositive(fresh));
+    Floats infinityNorm = peak(e, "infinityNorm", kept, fresh);
     Floats stepSize = e.coefficient((rate, t) -> rate / correction(rule.beta1(), t));
     return stepSize.mul(firstMoment.div(infinityNorm));
   }

@@ -51,6 +51,14 @@ final class Terms {
     return e.store(state, kept.add(weightedSquare(e.constant(1 - beta), x)));
   }
 
+  /**
+   * Sets a state to the greater of two sizes, and returns it. Taking magnitudes keeps a NaN of
+   * either sign for the guard.
+   */
+  static Floats peak(Element e, String state, Floats kept, Floats fresh) {
+    return e.store(state, kept.abs().maxOfPositive(fresh.abs()));
+  }
+
   /** Returns √c + ε or √(c + ε), as the rule chooses. */
   static Floats root(Element e, Options.HasRoot<?> rule, Floats cache) {
     Floats epsilon = e.constant(rule.epsilon());

@@ -26,6 +26,7 @@ public final class Cell {
   private final MemoryKind kind;
   private final int sharedBy;
   private final Code memory;
+  private final Code start;
 
   /** Where each of the loop's stretches starts: an index in an array, or a byte offset. */
   private final Code[] origins;
@@ -39,8 +40,9 @@ public final class Cell {
     this.kind = kind;
     this.sharedBy = sharedBy;
     Code index = Code.of(operand);
-    Code start = bytesOf(operand == Operands.GRADIENT ? Loop.GRADIENT_START : Loop.START);
-    Code first = Loop.OPERANDS.field("offsets").element(index).with(start, CodeBuilder::ladd);
+    start = operand == Operands.GRADIENT ? Loop.GRADIENT_START : Loop.START;
+    Code first =
+        Loop.OPERANDS.field("offsets").element(index).with(bytesOf(start), CodeBuilder::ladd);
     if (kind == MemoryKind.ARRAY) {
       Class<?> arrayType = type == DType.F32 ? float[].class : short[].class;
       memory = trace.loop.once(Loop.OPERANDS.field("arrays").element(index).cast(arrayType));
@@ -168,7 +170,12 @@ public final class Cell {
   private Code offset(int vector) {
     Code within = Code.of((long) (vector / origins.length) * Species.LANES * type.bytes());
     Code origin = origins[vector % origins.length].with(within, CodeBuilder::ladd);
-    return bytesOf(perStretch(Loop.INDEX).toLong()).with(origin, CodeBuilder::ladd);
+    Code elements = perStretch(Loop.INDEX).toLong();
+    if (sharedBy > 1) { // The loop may start among the elements that share an entry.
+      elements =
+          elements.with(start.with(Code.of(sharedBy - 1L), CodeBuilder::land), CodeBuilder::ladd);
+    }
+    return bytesOf(elements).with(origin, CodeBuilder::ladd);
   }
 
   private Code perStretch(Code elements) {
