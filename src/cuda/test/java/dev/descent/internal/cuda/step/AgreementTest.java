@@ -55,8 +55,15 @@ class AgreementTest {
                 .averageWeights(0.9)
                 .schedule(Schedule.warmup(3))
                 .seed(7);
-    assertThat(train(() -> Device.cuda(0), row.rule(), stages).snapshot())
-        .isEqualTo(train(Device::cpu, row.rule(), stages).snapshot());
+    assertThat(train(() -> Device.cuda(0), row.rule(), stages, ROWS).snapshot())
+        .isEqualTo(train(Device::cpu, row.rule(), stages, ROWS).snapshot());
+  }
+
+  /** The CPU starts with short calls, which small tensors never get past. */
+  @Test
+  void longRunsOfElementsGiveTheSameBits() {
+    assertThat(train(() -> Device.cuda(0), Rule.adamW(0.1), b -> b, 3001).snapshot())
+        .isEqualTo(train(Device::cpu, Rule.adamW(0.1), b -> b, 3001).snapshot());
   }
 
   @ParameterizedTest
@@ -73,29 +80,29 @@ class AgreementTest {
   /** A last bit that differs can tip a 16- or 8-bit rounding, so those get one step of slack. */
   private static void assertAgree(
       Rule rule, UnaryOperator<Optimizer.Builder> stages, double tolerance) {
-    List<float[]> cuda = train(() -> Device.cuda(0), rule, stages).weights();
-    List<float[]> cpu = train(Device::cpu, rule, stages).weights();
+    List<float[]> cuda = train(() -> Device.cuda(0), rule, stages, ROWS).weights();
+    List<float[]> cpu = train(Device::cpu, rule, stages, ROWS).weights();
     for (int i = 0; i < cpu.size(); i++) {
       assertClose(cuda.get(i), widen(cpu.get(i)), i == 0 ? tolerance : 0x1p-7);
     }
   }
 
   private static Outcome train(
-      Supplier<Device> open, Rule rule, UnaryOperator<Optimizer.Builder> stages) {
+      Supplier<Device> open, Rule rule, UnaryOperator<Optimizer.Builder> stages, int rows) {
     try (Device device = open.get()) {
       Optimizer.Builder builder = stages.apply(Optimizer.builder(device));
       for (Storage storage : Storage.values()) {
         for (DType type : List.of(DType.F32, DType.BF16, DType.F16)) {
-          float[] start = gaussian(0, ROWS * COLUMNS);
+          float[] start = gaussian(0, rows * COLUMNS);
           builder.add(
               rule,
-              List.of(parameter(device, type + " " + storage, type, start, ROWS, COLUMNS)),
+              List.of(parameter(device, type + " " + storage, type, start, rows, COLUMNS)),
               storage);
         }
       }
       Optimizer optimizer = builder.build();
       for (int t = 1; t <= 2; t++) {
-        float[] gradient = gaussian(t, ROWS * COLUMNS);
+        float[] gradient = gaussian(t, rows * COLUMNS);
         Arrays.fill(gradient, 0, 40, 0);
         Arrays.fill(gradient, 64, 100, 1e-20f);
         optimizer.parameters().forEach(parameter -> parameter.gradient().copyFrom(gradient));
