@@ -28,10 +28,15 @@ record Case(Workload workload, Method method, Variant variant) {
     if (variant == Variant.ARRAY && workload.equals(Workload.GPT2)) {
       return Optional.of(new Baseline("native", new Case(workload, method, Variant.PLAIN), 1.5));
     }
-    if (workload.equals(Workload.MANY) || workload.equals(Workload.WIDE)) {
-      return Optional.of(new Baseline("tiny", new Case(Workload.TINY, method, variant), 10));
-    }
-    return Optional.empty();
+    Workload tenth =
+        switch (workload.name()) {
+          case "many", "wide" -> Workload.TINY;
+          case "more" -> Workload.MANY;
+          case "wider" -> Workload.WIDE;
+          default -> null;
+        };
+    return Optional.ofNullable(tenth)
+        .map(other -> new Baseline(other.name(), new Case(other, method, variant), 10));
   }
 
   /**

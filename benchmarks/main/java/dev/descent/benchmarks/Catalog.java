@@ -24,6 +24,10 @@ final class Catalog {
     }
     cases.add(new Case(Workload.MANY, ADAMW, Variant.PLAIN));
     cases.add(new Case(Workload.WIDE, ADAMW, Variant.PLAIN));
+    if (!cuda) { // Tiny fits in a processor's cache. These show the growth beyond it.
+      cases.add(new Case(Workload.MORE, ADAMW, Variant.PLAIN));
+      cases.add(new Case(Workload.WIDER, ADAMW, Variant.PLAIN));
+    }
     for (Method method : List.of(Method.SGD, Method.ADAGRAD, Method.ADAM)) {
       cases.add(new Case(Workload.TABLE, method, Variant.SPARSE));
     }

@@ -24,6 +24,8 @@ record Workload(String name, List<List<Long>> shapes, int offset) {
 
   static final Workload MANY = new Workload("many", nCopies(10_000, shape(1024)));
   static final Workload WIDE = new Workload("wide", nCopies(1000, shape(10_240)));
+  static final Workload MORE = new Workload("more", nCopies(100_000, shape(1024)));
+  static final Workload WIDER = new Workload("wider", nCopies(1000, shape(102_400)));
 
   static final Workload TABLE = new Workload("table", List.of(shape(10_000_000, 64)));
 
