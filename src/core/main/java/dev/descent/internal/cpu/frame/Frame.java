@@ -61,16 +61,17 @@ final class Frame implements Element {
     // Traced from the same coefficients on, the careful loop finds each where the quick one does.
     Coefficients earlier = coefficients.copy();
     Frame frame = new Frame(variant, stages, coefficients);
+    Kernel quick = frame.updateLoop(formula, false);
     Kernel kernel =
         new GuardedKernel(
-            frame.updateLoop(formula, false),
-            () -> new Frame(variant, stages, earlier.copy()).updateLoop(formula, true));
+            quick, () -> new Frame(variant, stages, earlier.copy()).updateLoop(formula, true));
     Trace trace = frame.trace;
     if (!frame.stagesState()) {
-      return new Program(kernel, trace.stride(), trace.accesses(), true);
+      return new Program(kernel, quick, trace.stride(), trace.accesses(), true);
     }
     List<Access> accesses = trace.accesses().stream().map(Frame::writtenIfState).toList();
-    return new Program(new CompactKernel(kernel, frame.layout), Layout.BLOCK, accesses, true);
+    return new Program(
+        new CompactKernel(kernel, frame.layout), quick, Layout.BLOCK, accesses, true);
   }
 
   private Kernel updateLoop(Formula formula, boolean careful) {
@@ -117,8 +118,8 @@ final class Frame implements Element {
     }
     // A tail must start on a block's boundary, or it would be given the wrong scale.
     int stride = layout.storage() == Storage.COMPACT ? Layout.BLOCK : trace.stride();
-    return new Program(
-        trace.compile("Preview_" + layout.rule().family()), stride, trace.accesses(), true);
+    Kernel loop = trace.compile("Preview_" + layout.rule().family());
+    return new Program(loop, loop, stride, trace.accesses(), true);
   }
 
   @Override

@@ -19,35 +19,25 @@ public final class Program {
    */
   private static final float[] SQUARE_SCALES = {0x1p32f, 0x1p-16f, 0x1p-76f};
 
-  /**
-   * Until the JIT has compiled a loop it is a hundred times slower, and every turn gives the JIT
-   * more of the Vector API's fallbacks to compile first. The JIT counts calls, so a program starts
-   * with this many short ones, each after {@link #EMPTY_CALLS} that do nothing.
-   */
-  private static final int SHORT_CALLS = 5_000;
-
-  /** With more, the JIT would take the loop for too rare a path to inline calls in it. */
-  private static final int EMPTY_CALLS = 100;
-
   /** Past this many elements of a row, the processor fetches ahead by itself. */
   private static final int MOST_FETCHED = 256;
 
   private final Kernel kernel;
+  private final WarmUp warmUp;
   private final int stride;
   private final Access[] accesses;
   private final Access[] fetched;
   private final boolean guarded;
 
-  /** Threads may lose each other's counts, which changes no result. */
-  private int shortCalls;
-
   /**
    * Creates a program.
    *
+   * @param loop the generated loop that the kernel is, or wraps
    * @param guarded whether the kernel leaves alone, and counts, elements whose gradient is NaN
    */
-  Program(Kernel kernel, int stride, List<Access> accesses, boolean guarded) {
+  Program(Kernel kernel, Kernel loop, int stride, List<Access> accesses, boolean guarded) {
     this.kernel = kernel;
+    this.warmUp = WarmUp.of(loop);
     this.stride = stride;
     this.accesses = accesses.toArray(Access[]::new);
     this.fetched =
@@ -62,7 +52,8 @@ public final class Program {
   }
 
   static Program of(Trace trace, String name, boolean guarded) {
-    return new Program(trace.compile(name), trace.stride(), trace.accesses(), guarded);
+    Kernel loop = trace.compile(name);
+    return new Program(loop, loop, trace.stride(), trace.accesses(), guarded);
   }
 
   /** Runs the kernel, and returns the number of unusable elements. */
@@ -70,11 +61,8 @@ public final class Program {
     int unusable = 0;
     int done = 0;
     int brief = Math.max(stride, 4 * Species.LANES);
-    for (; shortCalls < SHORT_CALLS && count - done > brief; done += brief) {
-      shortCalls++;
-      for (int i = 0; i < EMPTY_CALLS; i++) {
-        kernel.run(operands, 0, 0, 0, 0);
-      }
+    for (; warmUp.isDue() && count - done > brief; done += brief) {
+      warmUp.prime(kernel, operands);
       unusable += runWhole(operands, start + done, gradientStart + done, brief, work);
     }
     return unusable + runWhole(operands, start + done, gradientStart + done, count - done, work);
@@ -113,7 +101,7 @@ public final class Program {
 
   /** Runs a kernel that sums squares, and leaves the sums in the workspace. */
   public void measure(Operands operands, long start, int count, Workspace work) {
-    if (shortCalls < SHORT_CALLS) {
+    if (warmUp.isDue()) {
       // Only to warm the JIT. Its sums are dropped, since short calls add in another order.
       run(operands, start, start, count, work);
     }
