@@ -39,10 +39,4 @@ final class CompactState implements Stored {
     guard.require(next);
     return choice -> trace.storeScratch(Workspace.staged(index), choice.of(next, value));
   }
-
-  /** The encoder rounds a block of subnormals to zero. */
-  @Override
-  public Write replaceFlushed(Floats next, Guard guard) {
-    return replace(next, guard);
-  }
 }

@@ -39,6 +39,6 @@ public final class Copies {
     Cell target = trace.cell(Operand.WEIGHT, key.to(), key.toKind());
     Floats value = Halves.load(trace.cell(Operand.GRADIENT, key.from(), key.fromKind()), 0);
     Halves.store(target, key.adds() ? Halves.load(target, 0).add(value) : value);
-    return Program.of(trace, "Copy", false);
+    return Program.of(trace, "Copy");
   }
 }

@@ -67,11 +67,11 @@ final class Frame implements Element {
             quick, () -> new Frame(variant, stages, earlier.copy()).updateLoop(formula, true));
     Trace trace = frame.trace;
     if (!frame.stagesState()) {
-      return new Program(kernel, quick, trace.stride(), trace.accesses(), true);
+      return new Program(kernel, quick, trace.stride(), trace.accesses(), false);
     }
     List<Access> accesses = trace.accesses().stream().map(Frame::writtenIfState).toList();
     return new Program(
-        new CompactKernel(kernel, frame.layout), quick, Layout.BLOCK, accesses, true);
+        new CompactKernel(kernel, frame.layout), quick, Layout.BLOCK, accesses, false);
   }
 
   private Kernel updateLoop(Formula formula, boolean careful) {
@@ -139,15 +139,16 @@ final class Frame implements Element {
 
   /**
    * A subnormal is stored as zero: a fading velocity would otherwise stay one for ever. The caches
-   * of squares have a floor instead.
+   * of squares have a floor instead, and compact blocks round their own to zero.
    */
   @Override
   public Floats store(String name, Floats value) {
     boolean signed =
         layout.rule().states().stream()
             .anyMatch(s -> s.name().equals(name) && s.kind() == StateSpec.Kind.SIGNED);
-    Stored state = requireNonNull(states.get(name), name);
-    writes.add(signed ? state.replaceFlushed(value, guard) : state.replace(value, guard));
+    boolean fades = signed && layout.storage() != Storage.COMPACT;
+    writes.add(
+        requireNonNull(states.get(name), name).replace(fades ? value.flushed() : value, guard));
     return value;
   }
 

@@ -50,6 +50,6 @@ public record Passes(
       sum = sum == null ? square : sum.add(square);
     }
     trace.sum(Workspace.SUMS, Objects.requireNonNull(sum));
-    return Program.of(trace, "SumSquares", false);
+    return Program.of(trace, "SumSquares");
   }
 }

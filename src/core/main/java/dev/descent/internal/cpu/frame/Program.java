@@ -27,15 +27,15 @@ public final class Program {
   private final int stride;
   private final Access[] accesses;
   private final Access[] fetched;
-  private final boolean guarded;
+  private final boolean sumsWeights;
 
   /**
    * Creates a program.
    *
    * @param loop the generated loop that the kernel is, or wraps
-   * @param guarded whether the kernel leaves alone, and counts, elements whose gradient is NaN
+   * @param sumsWeights whether the kernel also sums the squared weights, for {@link #measure}
    */
-  Program(Kernel kernel, Kernel loop, int stride, List<Access> accesses, boolean guarded) {
+  Program(Kernel kernel, Kernel loop, int stride, List<Access> accesses, boolean sumsWeights) {
     this.kernel = kernel;
     this.warmUp = WarmUp.of(loop);
     this.stride = stride;
@@ -48,12 +48,12 @@ public final class Program {
                         && a.operand() != Operand.GRADIENT
                         && a.sharedBy() == 1)
             .toArray(Access[]::new);
-    this.guarded = guarded;
+    this.sumsWeights = sumsWeights;
   }
 
-  static Program of(Trace trace, String name, boolean guarded) {
+  static Program of(Trace trace, String name) {
     Kernel loop = trace.compile(name);
-    return new Program(loop, loop, trace.stride(), trace.accesses(), guarded);
+    return new Program(loop, loop, trace.stride(), trace.accesses(), false);
   }
 
   /** Runs the kernel, and returns the number of unusable elements. */
@@ -71,13 +71,16 @@ public final class Program {
   private int runWhole(
       Operands operands, long start, long gradientStart, int count, Workspace work) {
     int body = count & -stride;
-    int unusable =
-        body == 0 ? 0 : kernel.run(operands, start, gradientStart, body, work.scratch.address());
-    if (body < count) {
-      unusable += runTail(operands, start + body, gradientStart + body, count - body, work);
+    try {
+      int unusable =
+          body == 0 ? 0 : kernel.run(operands, start, gradientStart, body, work.scratch.address());
+      if (body < count) {
+        unusable += runTail(operands, start + body, gradientStart + body, count - body, work);
+      }
+      return unusable;
+    } finally {
+      Reference.reachabilityFence(work); // The kernel holds only the scratch's address.
     }
-    Reference.reachabilityFence(work);
-    return unusable;
   }
 
   /**
@@ -122,7 +125,7 @@ public final class Program {
     if (count > 0) {
       runWhole(operands, start, start, count, work);
       work.squares += work.sumLanes(Workspace.SUMS) / (scale * scale);
-      if (guarded) {
+      if (sumsWeights) {
         work.weightSquares += work.sumLanes(Workspace.WEIGHT_SUMS) / (scale * scale);
       }
     }

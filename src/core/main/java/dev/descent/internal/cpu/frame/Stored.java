@@ -13,9 +13,4 @@ interface Stored {
 
   /** Rounds a new value to the format, and has the guard check the result. */
   Write replace(Floats value, Guard guard);
-
-  /** As {@link #replace}, but a subnormal is stored as zero. */
-  default Write replaceFlushed(Floats value, Guard guard) {
-    return replace(value.flushed(), guard);
-  }
 }
