@@ -79,10 +79,11 @@ struct Tables {
   Mailbox* mailbox;
   int* reported;  // For each slot, whether this step has posted a fault.
   int* refused;   // Set when a row index is out of range; prepare clears it.
-  double gradientScale, clipValue;
+  const double* gradientScale;
+  double clipValue;
   int64_t zeroesGradients;
 
-  __device__ float unscale() const { return float(gradientScale / control->lossScale); }
+  __device__ float unscale() const { return float(*gradientScale / control->lossScale); }
 };
 
 struct ChunkArgs {

@@ -3,9 +3,9 @@ package dev.descent.benchmarks;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.internal.Internals;
-import dev.descent.internal.Span;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.CudaEvent;
+import dev.descent.internal.memory.Span;
 import java.util.ArrayList;
 import java.util.List;
 

@@ -1,5 +1,7 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Require;
+
 /**
  * Adam (Kingma and Ba, 2015).
  *

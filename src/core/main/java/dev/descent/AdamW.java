@@ -1,5 +1,7 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Require;
+
 /** {@link Adam} with decoupled weight decay, θ ×= 1 − λw (Loshchilov and Hutter, 2019). */
 public record AdamW(
     double learningRate,

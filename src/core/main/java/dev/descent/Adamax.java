@@ -1,5 +1,7 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Require;
+
 /**
  * Adamax (Kingma and Ba, 2015), with ε where PyTorch puts it.
  *

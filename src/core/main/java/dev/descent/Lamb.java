@@ -1,5 +1,7 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Require;
+
 /**
  * LAMB (You et al., 2020): {@link Adam} with a step in proportion to each tensor's norm.
  *

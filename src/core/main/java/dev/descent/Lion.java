@@ -1,5 +1,7 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Require;
+
 /**
  * Lion (Chen et al., 2023).
  *

@@ -1,5 +1,7 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Require;
+
 /**
  * The factor by which the caller multiplies the loss so that small fp16 gradients survive. The
  * optimizer divides by it, and skips a step whose gradients are not finite.

@@ -1,5 +1,8 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Records;
+import dev.descent.internal.settings.Require;
+
 /**
  * Gradient descent with momentum (Polyak, 1964).
  *

@@ -1,5 +1,7 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Records;
+import dev.descent.internal.settings.Require;
 import java.util.Objects;
 
 /**

@@ -1,5 +1,8 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Records;
+import dev.descent.internal.settings.Require;
+
 /**
  * {@link Adam} with Nesterov momentum (Dozat, 2016). With ψ the momentum decay:
  *

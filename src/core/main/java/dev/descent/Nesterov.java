@@ -1,5 +1,7 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Require;
+
 /**
  * Nesterov's accelerated gradient, in the form of Sutskever et al. (2013).
  *

@@ -8,7 +8,8 @@ import java.util.List;
 public final class NonFiniteException extends ArithmeticException {
   private final List<String> parameters;
 
-  NonFiniteException(String message, List<String> parameters) {
+  /** Makes one that names these parameters, or with none a long run of skipped steps. */
+  public NonFiniteException(String message, List<String> parameters) {
     super(message);
     this.parameters = List.copyOf(parameters);
   }

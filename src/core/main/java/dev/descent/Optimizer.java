@@ -1,8 +1,9 @@
 package dev.descent;
 
-import dev.descent.internal.plan.Blueprint;
-import dev.descent.internal.plan.Stages;
+import dev.descent.internal.settings.Records;
+import dev.descent.internal.settings.Require;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -26,7 +27,17 @@ import org.jspecify.annotations.Nullable;
 public interface Optimizer extends AutoCloseable {
   /** Starts an optimizer whose tensors and state live on {@code device}. */
   static Builder builder(Device device) {
-    return new Builder(device);
+    return new Builder(Objects.requireNonNull(device, "device"), Stages.NONE);
+  }
+
+  /**
+   * Returns the names of the parameters in a checkpoint, in the order in which they were added.
+   *
+   * @throws CheckpointException if the file's header is damaged
+   * @throws java.io.UncheckedIOException if the file cannot be read
+   */
+  static List<String> savedParameters(Path file) {
+    return Provider.get().savedParameters(file);
   }
 
   /** Takes one step. On CUDA it is queued on the legacy default stream. */
@@ -60,6 +71,36 @@ public interface Optimizer extends AutoCloseable {
   /** Binds the gradient of a {@link Parameter#sparse} parameter for the coming steps. */
   void setGradient(String name, Tensor rows, Tensor values);
 
+  /**
+   * Adds parameters to a group in the middle of a run. They start with new state and a step count
+   * of 0, and the state of the others is neither moved nor copied. Waits for the device.
+   *
+   * @throws IllegalArgumentException for the reasons of {@link Builder#build}; nothing has changed
+   * @throws OutOfDeviceMemoryException if the state does not fit; nothing has changed
+   * @throws IllegalStateException if the average is swapped in, or a CUDA graph has captured a step
+   */
+  void add(int group, List<Parameter> parameters);
+
+  /**
+   * Puts each parameter in place of the one with its name, as after a framework has moved a weight.
+   * The weight's type and shape must be the same. The step count stays, and so does all state that
+   * {@link Parameter#state} does not name. Waits for the device, and throws as {@link #add} does.
+   */
+  void replace(List<Parameter> parameters);
+
+  /**
+   * Stops training some parameters, and forgets their state. Parameters that were added together
+   * share their state's memory, which is freed with the last of them. Waits for the device, and
+   * throws as {@link #add} does.
+   */
+  void remove(List<String> names);
+
+  /**
+   * Sets the factor of {@link Builder#gradientScale} from the next step on, as when the number of
+   * micro-batches or tokens varies. Does not wait. A checkpoint does not hold it.
+   */
+  void setGradientScale(double scale);
+
   /** Returns a group's learning rate before the schedule. Groups count from 0 as they are added. */
   double learningRate(int group);
 
@@ -67,8 +108,9 @@ public interface Optimizer extends AutoCloseable {
   void setLearningRate(int group, double learningRate);
 
   /**
-   * Queues changed learning rates on a CUDA stream, as a step does for itself. Call it between
-   * {@link #setLearningRate} and capturing or replaying a graph.
+   * Queues changed learning rates and the gradient scale on a CUDA stream, as a step does for
+   * itself. Call it between {@link #setLearningRate} or {@link #setGradientScale} and capturing or
+   * replaying a graph.
    */
   void publishLearningRates(long stream);
 
@@ -161,67 +203,53 @@ public interface Optimizer extends AutoCloseable {
 
   /** Collects groups of parameters and the settings of the stages. Every stage is off at first. */
   final class Builder {
-    private final Device device;
-    private final GroupList groups;
-    private double gradientScale = 1;
-    private double clipValue = Double.POSITIVE_INFINITY;
-    private double clipNorm = Double.POSITIVE_INFINITY;
-    private boolean measuresNorm;
-    private @Nullable NormReducer normReducer;
-    private LossScaling lossScaling = LossScaling.fixed(1);
-    private Schedule schedule = Schedule.constant();
-    private boolean zeroesGradients;
-    private double averageDecay = -1;
-    private Storage storage = Storage.FULL;
-    private long seed;
+    private record Group(Rule rule, @Nullable Storage storage, List<Parameter> parameters) {}
 
-    private Builder(Device device) {
-      this.device = Objects.requireNonNull(device, "device");
-      this.groups = new GroupList(device);
+    /** Null in a builder that only collects the stages, as {@link Stages#with} makes. */
+    private final @Nullable Device device;
+
+    private final List<Group> groups = new ArrayList<>();
+    private Stages stages;
+
+    Builder(@Nullable Device device, Stages stages) {
+      this.device = device;
+      this.stages = stages;
     }
 
     /** Adds a group of parameters that share a rule. */
     public Builder add(Rule rule, List<Parameter> parameters) {
-      groups.add(rule, parameters, null);
-      return this;
+      return addGroup(rule, parameters, null);
     }
 
     /** Adds a group with a storage of its own. */
     public Builder add(Rule rule, List<Parameter> parameters, Storage storage) {
-      groups.add(rule, parameters, Objects.requireNonNull(storage, "storage"));
-      return this;
+      return addGroup(rule, parameters, Objects.requireNonNull(storage, "storage"));
     }
 
     /** Sets the storage of the groups that name none. */
     public Builder storage(Storage storage) {
-      this.storage = Objects.requireNonNull(storage, "storage");
-      return this;
+      return set("storage", storage);
     }
 
     /** Sets the seed of stochastic rounding. */
     public Builder seed(long seed) {
-      this.seed = seed;
-      return this;
+      return set("seed", seed);
     }
 
     /** Multiplies each gradient first, such as by 1 / n for the sum of n micro-batches. */
     public Builder gradientScale(double scale) {
-      Require.positive("gradientScale", scale);
-      gradientScale = scale;
-      return this;
+      return set("gradientScale", scale);
     }
 
     /** Divides each gradient by a loss scale, and {@linkplain #measureNorm measures the norm}. */
     public Builder lossScaling(LossScaling lossScaling) {
-      this.lossScaling = Objects.requireNonNull(lossScaling, "lossScaling");
-      return measureNorm();
+      return set("lossScaling", lossScaling).measureNorm();
     }
 
     /** Limits each element of each gradient to ±{@code limit}. */
     public Builder clipValue(double limit) {
       Require.positive("clipValue", limit);
-      clipValue = limit;
-      return this;
+      return set("clipValue", limit);
     }
 
     /**
@@ -230,8 +258,7 @@ public interface Optimizer extends AutoCloseable {
      */
     public Builder clipNorm(double maxNorm) {
       Require.positive("clipNorm", maxNorm);
-      clipNorm = maxNorm;
-      return measureNorm();
+      return set("clipNorm", maxNorm);
     }
 
     /**
@@ -239,26 +266,22 @@ public interface Optimizer extends AutoCloseable {
      * The report then has the norm, and a step with a gradient that is not finite is skipped whole.
      */
     public Builder measureNorm() {
-      measuresNorm = true;
-      return this;
+      return set("measuresNorm", true);
     }
 
     /** {@linkplain #measureNorm Measures the norm}, and lets a hook sum it over several ranks. */
     public Builder reduceNorm(NormReducer reducer) {
-      normReducer = Objects.requireNonNull(reducer, "reducer");
-      return measureNorm();
+      return set("normReducer", Objects.requireNonNull(reducer, "reducer"));
     }
 
     /** Multiplies every group's learning rate by a schedule. */
     public Builder schedule(Schedule schedule) {
-      this.schedule = Objects.requireNonNull(schedule, "schedule");
-      return this;
+      return set("schedule", schedule);
     }
 
     /** Sets the gradients to zero in each step, skipped or not. */
     public Builder zeroGradients() {
-      zeroesGradients = true;
-      return this;
+      return set("zeroesGradients", true);
     }
 
     /**
@@ -267,8 +290,7 @@ public interface Optimizer extends AutoCloseable {
      */
     public Builder averageWeights(double decay) {
       Require.belowOne("decay", decay);
-      averageDecay = decay;
-      return this;
+      return set("averageDecay", decay);
     }
 
     /**
@@ -278,23 +300,45 @@ public interface Optimizer extends AutoCloseable {
      * @throws OutOfDeviceMemoryException if the state does not fit
      */
     public Optimizer build() {
-      return FusedOptimizer.of(blueprint());
+      return spec().build();
     }
 
-    Blueprint blueprint() {
-      Stages stages =
-          new Stages(
-              gradientScale,
-              clipValue,
-              clipNorm,
-              measuresNorm,
-              normReducer,
-              lossScaling,
-              schedule,
-              zeroesGradients,
-              averageDecay,
-              seed);
-      return new Blueprint(device, groups.resolve(storage, stages), stages);
+    /** Returns what this builder has collected, which must include a parameter. */
+    public OptimizerSpec spec() {
+      Device device = device();
+      if (groups.stream().allMatch(group -> group.parameters().isEmpty())) {
+        throw new IllegalArgumentException("The optimizer has no parameters; add at least one");
+      }
+      List<OptimizerSpec.Group> resolved = new ArrayList<>();
+      for (Group group : groups) {
+        Storage storage = Objects.requireNonNullElse(group.storage(), stages.storage());
+        resolved.add(new OptimizerSpec.Group(group.rule(), storage, group.parameters()));
+      }
+      return new OptimizerSpec(device, resolved, stages);
+    }
+
+    Stages stages() {
+      return stages;
+    }
+
+    private Builder addGroup(Rule rule, List<Parameter> parameters, @Nullable Storage storage) {
+      device();
+      groups.add(new Group(Objects.requireNonNull(rule, "rule"), storage, List.copyOf(parameters)));
+      return this;
+    }
+
+    private Builder set(String setting, Object value) {
+      stages = Records.with(stages, setting, value);
+      return this;
+    }
+
+    private Device device() {
+      if (device == null) {
+        throw new IllegalStateException(
+            "The builder that 'stages' receives only takes settings, such as clipNorm. It cannot"
+                + " add parameters, or build or shard an optimizer");
+      }
+      return device;
     }
   }
 }

@@ -1,6 +1,6 @@
 package dev.descent;
 
-import static dev.descent.Records.with;
+import static dev.descent.internal.settings.Records.with;
 
 /** Options that several rules share. {@code R} is the rule's own type, so that calls chain. */
 public final class Options {

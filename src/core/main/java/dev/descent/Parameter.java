@@ -1,5 +1,9 @@
 package dev.descent;
 
+import static dev.descent.internal.settings.Require.invalidParameter;
+
+import java.util.Arrays;
+import java.util.Map;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
@@ -11,9 +15,14 @@ import org.jspecify.annotations.Nullable;
  * @param gradient of the weight's shape, in its type or in F32. Null means that there is none yet:
  *     see {@link Optimizer#setGradient(String, Tensor)}
  * @param rows null, except for a {@link #sparse} parameter
+ * @param state empty, unless some of the state lies in the caller's memory: see {@link #withState}
  */
 public record Parameter(
-    String name, Tensor weight, @Nullable Tensor gradient, @Nullable Tensor rows) {
+    String name,
+    Tensor weight,
+    @Nullable Tensor gradient,
+    @Nullable Tensor rows,
+    Map<String, Tensor> state) {
   /** Checks that the tensors fit each other. */
   public Parameter {
     Objects.requireNonNull(name, "name");
@@ -22,13 +31,20 @@ public record Parameter(
       throw new IllegalArgumentException("A parameter's name must not be empty");
     }
     if (!weight.type().isFloating()) {
-      throw refuse(name, "its weight is " + weight.type() + "; it must be a floating-point type");
+      throw invalidParameter(
+          name, "its weight is " + weight.type() + "; it must be a floating-point type");
     }
     if (gradient != null) {
       checkGradient(name, weight, gradient, rows);
     } else if (rows != null) {
-      throw refuse(name, "it has row indices but no values for them");
+      throw invalidParameter(name, "it has row indices but no values for them");
     }
+    state = Map.copyOf(state);
+  }
+
+  /** Describes a parameter whose state the optimizer allocates. */
+  public Parameter(String name, Tensor weight, @Nullable Tensor gradient, @Nullable Tensor rows) {
+    this(name, weight, gradient, rows, Map.of());
   }
 
   /** Describes a parameter with a dense gradient. */
@@ -48,52 +64,61 @@ public record Parameter(
     return new Parameter(name, table, values, Objects.requireNonNull(rows, "rows"));
   }
 
-  static IllegalArgumentException refuse(String name, String reason) {
-    return new IllegalArgumentException("Parameter '" + name + "': " + reason);
+  /**
+   * Returns this parameter with state in the caller's memory, as for a framework that saves the
+   * state itself. The optimizer continues from the values that it finds there, and does not free
+   * it.
+   *
+   * @param state tensors with the names, types and sizes that {@link Optimizer#state} would give.
+   *     The optimizer allocates any that are left out
+   */
+  public Parameter withState(Map<String, Tensor> state) {
+    return new Parameter(name, weight, gradient, rows, state);
   }
 
   private static void checkGradient(
       String name, Tensor weight, Tensor gradient, @Nullable Tensor rows) {
     checkDevice(name, weight, gradient, "gradient is");
     if (gradient.type() != weight.type() && gradient.type() != DType.F32) {
-      throw refuse(
+      throw invalidParameter(
           name,
           "its gradient is %s; it must be F32 or the weight's type, %s"
               .formatted(gradient.type(), weight.type()));
     }
-    Shape expected = rows == null ? weight.extents() : shapeOfValues(name, weight, rows);
-    if (!gradient.extents().equals(expected)) {
-      throw refuse(
+    long[] expected = rows == null ? weight.shape() : shapeOfValues(name, weight, rows);
+    if (!Arrays.equals(gradient.shape(), expected)) {
+      throw invalidParameter(
           name,
-          "its gradient has the shape %s; it must be %s".formatted(gradient.extents(), expected));
+          "its gradient has the shape %s; it must be %s"
+              .formatted(Arrays.toString(gradient.shape()), Arrays.toString(expected)));
     }
   }
 
-  private static Shape shapeOfValues(String name, Tensor table, Tensor rows) {
+  private static long[] shapeOfValues(String name, Tensor table, Tensor rows) {
     checkDevice(name, table, rows, "row indices are");
-    Shape shape = table.extents();
-    if (shape.rank() != 2
-        || shape.extent(0) > Integer.MAX_VALUE
-        || shape.extent(1) > Integer.MAX_VALUE / 2) {
-      throw refuse(
+    long[] shape = table.shape();
+    if (shape.length != 2 || shape[0] > Integer.MAX_VALUE || shape[1] > Integer.MAX_VALUE / 2) {
+      throw invalidParameter(
           name,
           "sparse rows need a matrix of under 2^31 rows and 2^30 columns, but the shape is "
-              + table.extents());
+              + Arrays.toString(shape));
     }
     if (rows.type() != DType.I32 && rows.type() != DType.I64) {
-      throw refuse(name, "its row indices are " + rows.type() + "; they must be I32 or I64");
+      throw invalidParameter(
+          name, "its row indices are " + rows.type() + "; they must be I32 or I64");
     }
-    if (rows.extents().rank() != 1 || rows.size() > 1 << 28) {
-      throw refuse(
+    if (rows.shape().length != 1 || rows.size() > 1 << 28) {
+      throw invalidParameter(
           name,
-          "its row indices must be a vector of at most 2^28, but the shape is " + rows.extents());
+          "its row indices must be a vector of at most 2^28, but the shape is "
+              + Arrays.toString(rows.shape()));
     }
-    return Shape.of(rows.size(), shape.extent(1));
+    return new long[] {rows.size(), shape[1]};
   }
 
   private static void checkDevice(String name, Tensor weight, Tensor other, String subject) {
     if (!other.device().equals(weight.device())) {
-      throw refuse(
+      throw invalidParameter(
           name,
           "its %s on %s, which is not its weight's Device, %s"
               .formatted(subject, other.device(), weight.device()));

@@ -1,5 +1,7 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Require;
+
 /**
  * {@link Adam} with a rectified variance (Liu et al., 2020).
  *

@@ -1,5 +1,6 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Require;
 import java.util.Objects;
 import java.util.function.LongToDoubleFunction;
 

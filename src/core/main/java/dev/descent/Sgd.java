@@ -1,5 +1,7 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Require;
+
 /** Gradient descent: θ −= λg. Weight decay is g += wθ. */
 public record Sgd(double learningRate, double weightDecay, boolean maximize)
     implements Options.Basic<Sgd> {

@@ -19,4 +19,9 @@ public enum Storage {
 
   /** The size from which a tensor's state is reduced. Below it there is little to save. */
   public static final int SMALLEST_REDUCED = 4096;
+
+  /** Returns the storage that a tensor of {@code size} elements gets when this one is asked for. */
+  public Storage forSize(long size) {
+    return size < SMALLEST_REDUCED ? FULL : this;
+  }
 }

@@ -1,4 +1,4 @@
-/** What the API and the back ends share. Not for users: anything here may change. */
+/** The implementation behind the API. Not for users: anything here may change. */
 @NullMarked
 package dev.descent.internal;
 

@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import dev.descent.Parameter;
 import dev.descent.Tensor;
-import dev.descent.internal.Backends;
-import dev.descent.internal.Span;
+import dev.descent.internal.device.Backends;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Driver;
 import dev.descent.internal.solve.Method;
 import dev.descent.internal.solve.Settings;

@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import dev.descent.OutOfDeviceMemoryException;
 import dev.descent.Tensor;
 import dev.descent.internal.Internals;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Problem;
 import dev.descent.internal.solve.Space;
 import java.util.ArrayList;

@@ -3,9 +3,9 @@ package dev.descent.solve;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Tensor;
-import dev.descent.internal.Backend;
 import dev.descent.internal.Internals;
-import dev.descent.internal.Span;
+import dev.descent.internal.backend.Backend;
+import dev.descent.internal.memory.Span;
 import java.util.List;
 
 /** The caller's tensors, which the solver sees laid end to end as one vector. */

@@ -21,7 +21,7 @@ import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.contract.RuleTable.Row;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.StateCodec;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;

@@ -4,9 +4,9 @@ import dev.descent.DType;
 import dev.descent.Tensor;
 import dev.descent.distributed.Parcel.Run;
 import dev.descent.distributed.Sharding.Piece;
-import dev.descent.internal.CallerTensors;
 import dev.descent.internal.Internals;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
+import dev.descent.internal.optimizer.Bindings;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.List;
@@ -22,7 +22,7 @@ import java.util.List;
 record Cargo(DType type, long stride, List<List<Parcel>> rounds) {
   /** Lines up the gradients of some parameters, at their offsets in the shards. */
   static Cargo ofGradients(
-      CallerTensors tensors, Sharding sharding, BitSet included, DType type, long bucketBytes) {
+      Bindings tensors, Sharding sharding, BitSet included, DType type, long bucketBytes) {
     Cargo cargo = new Cargo(type, bucketBytes / Float.BYTES, new ArrayList<>());
     for (int owner = 0; owner < sharding.workers(); owner++) {
       for (Piece piece : sharding.pieces(owner)) {
@@ -37,8 +37,7 @@ record Cargo(DType type, long stride, List<List<Parcel>> rounds) {
   }
 
   /** Lines up the weights of some parameters, as bytes. */
-  static Cargo ofWeights(
-      CallerTensors tensors, Sharding sharding, BitSet included, long bucketBytes) {
+  static Cargo ofWeights(Bindings tensors, Sharding sharding, BitSet included, long bucketBytes) {
     Cargo cargo = new Cargo(DType.U8, bucketBytes, new ArrayList<>());
     for (int owner = 0; owner < sharding.workers(); owner++) {
       long offset = 0;

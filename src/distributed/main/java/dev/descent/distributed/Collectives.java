@@ -1,6 +1,6 @@
 package dev.descent.distributed;
 
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 
 /** Moves a device's data among the workers. On CUDA each call is queued and does not wait. */
 interface Collectives extends AutoCloseable {

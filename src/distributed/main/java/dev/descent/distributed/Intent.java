@@ -2,7 +2,7 @@ package dev.descent.distributed;
 
 import dev.descent.DType;
 import dev.descent.Tensor;
-import dev.descent.internal.CallerTensors;
+import dev.descent.internal.optimizer.Bindings;
 import java.nio.ByteBuffer;
 import java.util.BitSet;
 import java.util.EnumSet;
@@ -18,7 +18,7 @@ import java.util.Set;
 record Intent(BitSet absent, Set<DType> types) {
   private static final List<DType> GRADIENT_TYPES = List.of(DType.F32, DType.BF16, DType.F16);
 
-  static Intent of(CallerTensors tensors) {
+  static Intent of(Bindings tensors) {
     Intent intent = new Intent(new BitSet(), EnumSet.noneOf(DType.class));
     for (int i = 0; i < tensors.size(); i++) {
       Tensor gradient = tensors.get(i).gradient();

@@ -3,19 +3,21 @@ package dev.descent.distributed;
 import dev.descent.DType;
 import dev.descent.NormReducer;
 import dev.descent.Optimizer;
+import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
+import dev.descent.Stages;
 import dev.descent.Tensor;
 import dev.descent.distributed.Sharding.Piece;
 import dev.descent.internal.Internals;
-import dev.descent.internal.Span;
-import dev.descent.internal.plan.Blueprint;
+import dev.descent.internal.memory.Span;
+import dev.descent.internal.optimizer.Shard;
 import dev.descent.internal.plan.RuleSpec;
-import dev.descent.internal.plan.Stages;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 
 /**
  * An ordinary optimizer over this worker's pieces of the weights, with the summed gradients that it
@@ -23,16 +25,18 @@ import java.util.Map;
  */
 final class LocalShard implements AutoCloseable {
   private final Tensor sums;
-  private final List<Blueprint.Member> pieces = new ArrayList<>();
+  private final List<Parameter> pieces = new ArrayList<>();
+  private final Map<String, Shard> shards = new HashMap<>();
   private final Optimizer optimizer;
 
-  LocalShard(Blueprint whole, Sharding sharding, int rank, Collectives collectives) {
+  LocalShard(OptimizerSpec whole, Sharding sharding, int rank, Collectives collectives) {
     sums = whole.device().allocate(DType.F32, sharding.length(rank));
     try {
       Stages stages = stages(whole.stages(), sharding.workers(), collectives);
       optimizer =
           Internals.build(
-              new Blueprint(whole.device(), groups(whole, sharding.pieces(rank)), stages));
+              new OptimizerSpec(whole.device(), groups(whole, sharding.pieces(rank)), stages),
+              shards);
     } catch (RuntimeException e) {
       sums.close();
       throw e;
@@ -48,13 +52,13 @@ final class LocalShard implements AutoCloseable {
   }
 
   long firstElement(int parameter) {
-    return pieces.get(parameter).firstElement();
+    return Objects.requireNonNull(shards.get(pieces.get(parameter).name())).firstElement();
   }
 
   /** Makes the coming steps leave all but these parameters alone. */
   void activate(BitSet active) {
     for (int i = 0; i < pieces.size(); i++) {
-      Parameter piece = pieces.get(i).parameter();
+      Parameter piece = pieces.get(i);
       optimizer.setGradient(piece.name(), active.get(i) ? piece.gradient() : null);
     }
   }
@@ -66,20 +70,21 @@ final class LocalShard implements AutoCloseable {
     }
   }
 
-  private List<Blueprint.Group> groups(Blueprint whole, List<Piece> owned) {
+  private List<OptimizerSpec.Group> groups(OptimizerSpec whole, List<Piece> owned) {
     Map<Integer, Piece> byParameter = new HashMap<>();
     owned.forEach(piece -> byParameter.put(piece.parameter(), piece));
-    List<Blueprint.Group> groups = new ArrayList<>();
-    for (Blueprint.Group group : whole.groups()) {
+    List<OptimizerSpec.Group> groups = new ArrayList<>();
+    for (OptimizerSpec.Group group : whole.groups()) {
       boolean keepsShape = RuleSpec.of(group.rule()).needsWholeTensor();
-      List<Blueprint.Member> members = new ArrayList<>();
-      for (Blueprint.Member member : group.members()) {
+      int first = pieces.size();
+      for (Parameter parameter : group.parameters()) {
         Piece piece = byParameter.getOrDefault(pieces.size(), new Piece(pieces.size(), 0, 0, 0));
-        Parameter sliced = slice(member.parameter(), piece, keepsShape);
-        members.add(new Blueprint.Member(sliced, member.storage(), piece.first()));
-        pieces.add(members.getLast());
+        pieces.add(slice(parameter, piece, keepsShape));
+        shards.put(parameter.name(), new Shard(piece.first(), parameter.weight().size()));
       }
-      groups.add(new Blueprint.Group(group.rule(), members));
+      groups.add(
+          new OptimizerSpec.Group(
+              group.rule(), group.storage(), pieces.subList(first, pieces.size())));
     }
     return groups;
   }
@@ -116,6 +121,7 @@ final class LocalShard implements AutoCloseable {
         whole.schedule(),
         false,
         whole.averageDecay(),
+        whole.storage(),
         whole.seed());
   }
 }

@@ -5,8 +5,8 @@ import dev.descent.Device;
 import dev.descent.Tensor;
 import dev.descent.distributed.Nccl.Function;
 import dev.descent.internal.Internals;
-import dev.descent.internal.Span;
 import dev.descent.internal.cuda.CudaBackend;
+import dev.descent.internal.memory.Span;
 import java.util.List;
 
 /**

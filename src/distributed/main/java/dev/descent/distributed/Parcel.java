@@ -1,8 +1,8 @@
 package dev.descent.distributed;
 
 import dev.descent.DType;
-import dev.descent.internal.Backend;
-import dev.descent.internal.Span;
+import dev.descent.internal.backend.Backend;
+import dev.descent.internal.memory.Span;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 

@@ -1,8 +1,8 @@
 package dev.descent.distributed;
 
 import dev.descent.NonFiniteException;
-import dev.descent.internal.CallerTensors;
 import dev.descent.internal.Internals;
+import dev.descent.internal.optimizer.Bindings;
 import java.util.BitSet;
 import java.util.List;
 
@@ -11,10 +11,10 @@ final class PendingFaults {
   /** Parameter i has bit i + 1. */
   private static final int SKIP_STREAK = 0;
 
-  private final CallerTensors tensors;
+  private final Bindings tensors;
   private final BitSet bits = new BitSet();
 
-  PendingFaults(CallerTensors tensors) {
+  PendingFaults(Bindings tensors) {
     this.tensors = tensors;
   }
 

@@ -2,9 +2,9 @@ package dev.descent.distributed;
 
 import dev.descent.Tensor;
 import dev.descent.distributed.ShardFolder.Edition;
-import dev.descent.internal.CallerTensors;
 import dev.descent.internal.Internals;
 import dev.descent.internal.checkpoint.Checkpoints;
+import dev.descent.internal.optimizer.Bindings;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
@@ -19,7 +19,7 @@ final class ShardedCheckpoints {
   private final Checkpoints local;
   private final Map<String, Tensor> wholes = new HashMap<>();
 
-  ShardedCheckpoints(RollCall rollCall, Traffic traffic, CallerTensors tensors) {
+  ShardedCheckpoints(RollCall rollCall, Traffic traffic, Bindings tensors) {
     this.rollCall = rollCall;
     this.traffic = traffic;
     this.local = Internals.checkpoints(traffic.shard().optimizer());

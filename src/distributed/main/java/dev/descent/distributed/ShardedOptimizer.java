@@ -5,15 +5,15 @@ import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.StepReport;
 import dev.descent.Tensor;
-import dev.descent.internal.CallerTensors;
 import dev.descent.internal.Internals;
+import dev.descent.internal.optimizer.Bindings;
+import dev.descent.internal.settings.Require;
 import java.nio.file.Path;
 import java.util.BitSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.Supplier;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -29,7 +29,7 @@ import org.jspecify.annotations.Nullable;
 public final class ShardedOptimizer implements Optimizer {
   private final RollCall rollCall;
   private final Device device;
-  private final CallerTensors tensors;
+  private final Bindings tensors;
   private final int groups;
 
   /** Tells this optimizer's calls from those of the worker's other ones. */
@@ -39,14 +39,16 @@ public final class ShardedOptimizer implements Optimizer {
   private final Optimizer local;
   private final PendingFaults faults;
   private final ShardedCheckpoints checkpoints;
+  private double gradientScale;
   private boolean swapped;
   private boolean closed;
 
   private ShardedOptimizer(RollCall rollCall, Charter charter, int number) {
     this.rollCall = rollCall;
-    device = charter.blueprint().device();
+    device = charter.spec().device();
     tensors = charter.tensors();
-    groups = charter.blueprint().groups().size();
+    groups = charter.spec().groups().size();
+    gradientScale = charter.spec().stages().gradientScale();
     suffix = number == 0 ? "" : " of optimizer " + number;
     traffic = new Traffic(rollCall, charter);
     local = traffic.shard().optimizer();
@@ -140,6 +142,33 @@ public final class ShardedOptimizer implements Optimizer {
     throw Charter.refuseSparse(name);
   }
 
+  /** Always throws, since the shards are laid out once. */
+  @Override
+  public void add(int group, List<Parameter> parameters) {
+    throw refuseChange("add");
+  }
+
+  /** Always throws, since the shards are laid out once. */
+  @Override
+  public void replace(List<Parameter> parameters) {
+    throw refuseChange("replace");
+  }
+
+  /** Always throws, since the shards are laid out once. */
+  @Override
+  public void remove(List<String> names) {
+    throw refuseChange("remove");
+  }
+
+  @Override
+  public void setGradientScale(double scale) {
+    synchronized (rollCall) {
+      Require.positive("gradientScale", scale);
+      local.setGradientScale(scale / rollCall.seat().worldSize());
+      gradientScale = scale;
+    }
+  }
+
   @Override
   public double learningRate(int group) {
     return local.learningRate(group);
@@ -164,7 +193,7 @@ public final class ShardedOptimizer implements Optimizer {
 
   @Override
   public List<Parameter> parameters() {
-    return locally(() -> IntStream.range(0, tensors.size()).mapToObj(tensors::get).toList());
+    return locally(tensors::all);
   }
 
   /** Returns views of this worker's piece of a parameter's state, which may be empty. */
@@ -292,11 +321,19 @@ public final class ShardedOptimizer implements Optimizer {
     return closed;
   }
 
+  private static UnsupportedOperationException refuseChange(String call) {
+    return new UnsupportedOperationException(
+        "A sharded optimizer cannot "
+            + call
+            + " parameters. Build it with all that may train, and"
+            + " give a frozen one a null gradient");
+  }
+
   private Ballot ballot() {
     checkTraining("step");
     tensors.check();
     traffic.check();
-    int rates = 0;
+    int rates = Double.hashCode(gradientScale);
     for (int group = 0; group < groups; group++) {
       rates = 31 * rates + Double.hashCode(local.learningRate(group));
     }

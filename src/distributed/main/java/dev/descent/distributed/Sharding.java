@@ -1,8 +1,9 @@
 package dev.descent.distributed;
 
 import dev.descent.DType;
+import dev.descent.OptimizerSpec;
+import dev.descent.Parameter;
 import dev.descent.Tensor;
-import dev.descent.internal.plan.Blueprint;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.RuleSpec;
 import java.util.ArrayList;
@@ -62,14 +63,18 @@ final class Sharding {
     kinds.forEach((kind, alike) -> cut(alike, kind.stateBytes() == 0 ? even : levelling));
   }
 
-  static Sharding of(Blueprint blueprint, int workers) {
+  static Sharding of(OptimizerSpec spec, int workers) {
     List<Item> items = new ArrayList<>();
-    for (Blueprint.Group group : blueprint.groups()) {
+    for (OptimizerSpec.Group group : spec.groups()) {
       RuleSpec rule = RuleSpec.of(group.rule());
-      for (Blueprint.Member member : group.members()) {
-        Tensor weight = member.parameter().weight();
+      for (Parameter parameter : group.parameters()) {
+        Tensor weight = parameter.weight();
         long stateBytes =
-            new Layout(rule, weight.type(), member.storage(), blueprint.stages().averages())
+            new Layout(
+                    rule,
+                    weight.type(),
+                    group.storage().forSize(weight.size()),
+                    spec.stages().averages())
                 .buffers(Layout.BLOCK).stream()
                     .mapToLong(buffer -> buffer.size() * buffer.type().bytes())
                     .sum();

@@ -1,10 +1,10 @@
 package dev.descent.distributed;
 
+import dev.descent.OptimizerSpec;
 import dev.descent.Tensor;
-import dev.descent.internal.Backend;
-import dev.descent.internal.CallerTensors;
 import dev.descent.internal.Internals;
-import dev.descent.internal.plan.Blueprint;
+import dev.descent.internal.backend.Backend;
+import dev.descent.internal.optimizer.Bindings;
 import java.util.BitSet;
 import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
@@ -14,8 +14,8 @@ final class Traffic implements AutoCloseable {
   private record Route(Intent agreed, Cargo gradients, Cargo weights) {}
 
   private final Gloo gloo;
-  private final Blueprint blueprint;
-  private final CallerTensors tensors;
+  private final OptimizerSpec spec;
+  private final Bindings tensors;
   private final Sharding sharding;
   private final long bucketBytes;
   private final Collectives collectives;
@@ -29,9 +29,9 @@ final class Traffic implements AutoCloseable {
   /** Collective. */
   Traffic(RollCall rollCall, Charter charter) {
     gloo = rollCall.gloo();
-    blueprint = charter.blueprint();
+    spec = charter.spec();
     tensors = charter.tensors();
-    sharding = Sharding.of(blueprint, gloo.seat().worldSize());
+    sharding = Sharding.of(spec, gloo.seat().worldSize());
     // A small model needs no more than its longest shard.
     bucketBytes =
         Math.clamp(
@@ -39,17 +39,17 @@ final class Traffic implements AutoCloseable {
             Sharding.ALIGNMENT * Float.BYTES,
             charter.bucketBytes());
     collectives =
-        blueprint.device().isCuda()
-            ? new NcclCollectives(rollCall, blueprint.device(), bucketBytes)
+        spec.device().isCuda()
+            ? new NcclCollectives(rollCall, spec.device(), bucketBytes)
             : rollCall.make(
                 "shard",
-                () -> new GlooCollectives(rollCall, blueprint.device(), bucketBytes),
+                () -> new GlooCollectives(rollCall, spec.device(), bucketBytes),
                 Collectives::close);
     try {
       shard =
           rollCall.make(
               "shard",
-              () -> new LocalShard(blueprint, sharding, gloo.seat().rank(), collectives),
+              () -> new LocalShard(spec, sharding, gloo.seat().rank(), collectives),
               LocalShard::close);
     } catch (RuntimeException e) {
       collectives.close();
@@ -86,7 +86,7 @@ final class Traffic implements AutoCloseable {
                 () -> {
                   Route taken = route(agreed);
                   collectives.reduceScatter(taken.gradients(), shard.sums(), stream);
-                  if (blueprint.stages().zeroesGradients()) {
+                  if (spec.stages().zeroesGradients()) {
                     zeroGradients(stream);
                   }
                   update.accept(stream);
@@ -96,7 +96,7 @@ final class Traffic implements AutoCloseable {
 
   /** Gives every worker all of worker 0's weights, and waits. */
   void broadcastWeights() {
-    Sharding first = Sharding.of(blueprint, 1);
+    Sharding first = Sharding.of(spec, 1);
     moveWeights(() -> collectives.broadcast(allWeights(first), 0));
   }
 
@@ -124,9 +124,9 @@ final class Traffic implements AutoCloseable {
   private void moveWeights(Runnable move) {
     gloo.inLockstep(
         () -> {
-          blueprint.device().synchronize();
+          spec.device().synchronize();
           tensors.holdWeights(move);
-          blueprint.device().synchronize();
+          spec.device().synchronize();
           check();
         });
   }
@@ -151,7 +151,7 @@ final class Traffic implements AutoCloseable {
   }
 
   private void zeroGradients(long stream) {
-    Backend backend = Internals.backend(blueprint.device());
+    Backend backend = Internals.backend(spec.device());
     for (int i = 0; i < tensors.size(); i++) {
       Tensor gradient = tensors.get(i).gradient();
       if (gradient != null) {

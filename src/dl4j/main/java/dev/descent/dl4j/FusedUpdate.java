@@ -55,7 +55,12 @@ final class FusedUpdate implements AutoCloseable {
       Sweep.Draft draft = Sweep.Draft.of(active, weights, gradients, settings);
       boolean fits =
           weights.type() == DType.F32
-              && draft.members().stream().allMatch(member -> member.storage() == Storage.FULL);
+              && draft.blueprint().groups().stream()
+                  .allMatch(
+                      g ->
+                          g.parameters().stream()
+                              .allMatch(
+                                  p -> g.storage().forSize(p.weight().size()) == Storage.FULL));
       route = fits ? Route.FUSED : Route.FUSED_APART;
       network.enter(route);
       updaters = network.updaters();

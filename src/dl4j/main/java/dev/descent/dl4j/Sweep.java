@@ -2,11 +2,9 @@ package dev.descent.dl4j;
 
 import dev.descent.LossScaling;
 import dev.descent.Optimizer;
+import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
-import dev.descent.internal.plan.Blueprint;
-import dev.descent.internal.plan.Stages;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -15,25 +13,21 @@ import java.util.Map;
 import java.util.function.Consumer;
 import java.util.function.Function;
 
-/**
- * One optimizer over some of a network's variables, at the rates that their updaters give.
- *
- * <p>The batch size may change at any step, so it takes the place of the loss scale, which is the
- * one divisor that a built optimizer reads anew each time.
- */
+/** One optimizer over some of a network's variables, at the rates that their updaters give. */
 final class Sweep {
   private final Optimizer optimizer;
-  private final Tensor divisor;
+  private final double scale;
   private final List<DescentUpdater> groups;
 
-  private Sweep(Optimizer optimizer, List<DescentUpdater> groups) {
+  private Sweep(Optimizer optimizer, List<DescentUpdater> groups, double scale) {
     this.optimizer = optimizer;
     this.groups = groups;
-    divisor = optimizer.lossScale();
+    this.scale = scale;
   }
 
   /** The settings of a sweep, checked, before any state exists. */
-  record Draft(Blueprint blueprint, List<DescentUpdater> groups, Map<String, Variable> variables) {
+  record Draft(
+      OptimizerSpec blueprint, List<DescentUpdater> groups, Map<String, Variable> variables) {
     static Draft of(
         List<Variable> variables,
         Tensor weights,
@@ -50,7 +44,7 @@ final class Sweep {
       Optimizer.Builder builder = Optimizer.builder(weights.device());
       groups.forEach((updater, parameters) -> builder.add(updater.rule(), parameters));
       settings.accept(builder);
-      Blueprint blueprint = Internals.blueprint(builder);
+      OptimizerSpec blueprint = builder.spec();
       if (!blueprint.stages().lossScaling().equals(LossScaling.fixed(1))) {
         throw new IllegalArgumentException(
             "DL4J cannot scale its loss, so FusedTraining takes no lossScaling");
@@ -58,22 +52,19 @@ final class Sweep {
       return new Draft(blueprint, List.copyOf(groups.keySet()), byName);
     }
 
-    List<Blueprint.Member> members() {
-      return blueprint.groups().stream().flatMap(group -> group.members().stream()).toList();
-    }
-
     Sweep build(Function<Variable, Map<String, Tensor>> lender, Release release) {
-      List<Blueprint.Group> lent = new ArrayList<>();
-      for (Blueprint.Group group : blueprint.groups()) {
-        List<Blueprint.Member> members = new ArrayList<>();
-        for (Blueprint.Member member : group.members()) {
-          Map<String, Tensor> state = lender.apply(variables.get(member.parameter().name()));
-          members.add(new Blueprint.Member(member.parameter(), member.storage(), 0, state));
-        }
-        lent.add(new Blueprint.Group(group.rule(), members));
+      List<OptimizerSpec.Group> lent = new ArrayList<>();
+      for (OptimizerSpec.Group group : blueprint.groups()) {
+        List<Parameter> members =
+            group.parameters().stream()
+                .map(p -> p.withState(lender.apply(variables.get(p.name()))))
+                .toList();
+        lent.add(new OptimizerSpec.Group(group.rule(), group.storage(), members));
       }
-      Blueprint whole = new Blueprint(blueprint.device(), lent, dividing(blueprint.stages()));
-      return new Sweep(release.add(Internals.build(whole)), groups);
+      return new Sweep(
+          release.add(new OptimizerSpec(blueprint.device(), lent, blueprint.stages()).build()),
+          groups,
+          blueprint.stages().gradientScale());
     }
   }
 
@@ -85,23 +76,8 @@ final class Sweep {
     for (int group = 0; group < groups.size(); group++) {
       optimizer.setLearningRate(group, groups.get(group).getLearningRate(iteration, epoch));
     }
-    divisor.copyFrom(new float[] {batchSize});
+    optimizer.setGradientScale(scale / batchSize);
     optimizer.step(stream);
     optimizer.synchronize();
-  }
-
-  /** Any fixed scale but 1 makes the kernels divide, here without the pass for the norm. */
-  private static Stages dividing(Stages stages) {
-    return new Stages(
-        stages.gradientScale(),
-        stages.clipValue(),
-        stages.clipNorm(),
-        stages.measuresNorm(),
-        stages.normReducer(),
-        LossScaling.fixed(2),
-        stages.schedule(),
-        stages.zeroesGradients(),
-        stages.averageDecay(),
-        stages.seed());
   }
 }

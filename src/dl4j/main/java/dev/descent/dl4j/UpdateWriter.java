@@ -6,10 +6,7 @@ import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
-import dev.descent.Storage;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
-import dev.descent.internal.plan.Blueprint;
 import java.lang.foreign.Arena;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -115,13 +112,8 @@ final class UpdateWriter implements AutoCloseable {
   }
 
   private Optimizer build(Rule rule, Tensor weight, Tensor gradient, Map<String, Tensor> lent) {
-    Parameter parameter = new Parameter(NAME, weight, gradient);
-    Device device = memory.device();
-    Blueprint plain =
-        Internals.blueprint(
-            Optimizer.builder(device).add(rule, List.of(parameter)).zeroGradients());
-    Blueprint.Member member = new Blueprint.Member(parameter, Storage.FULL, 0, lent);
-    List<Blueprint.Group> groups = List.of(new Blueprint.Group(rule, List.of(member)));
-    return release.add(Internals.build(new Blueprint(device, groups, plain.stages())));
+    Parameter parameter = new Parameter(NAME, weight, gradient).withState(lent);
+    return release.add(
+        Optimizer.builder(memory.device()).add(rule, List.of(parameter)).zeroGradients().build());
   }
 }

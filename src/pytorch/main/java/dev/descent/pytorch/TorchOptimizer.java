@@ -4,7 +4,6 @@ import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.StepReport;
-import dev.descent.internal.Internals;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -61,7 +60,7 @@ public final class TorchOptimizer implements AutoCloseable {
             "no group takes it; add one, or freeze it with set_requires_grad(false)");
       }
       stages.accept(builder);
-      zeroesGradients = Internals.blueprint(builder).stages().zeroesGradients();
+      zeroesGradients = builder.spec().stages().zeroesGradients();
       optimizer = builder.build();
     } catch (RuntimeException | Error e) {
       release();

@@ -7,7 +7,7 @@ import static dev.descent.internal.cpu.trace.Species.LANES;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 
 import dev.descent.internal.cpu.ProductTile;
-import dev.descent.internal.cpu.Workers;
+import dev.descent.internal.cpu.threads.Workers;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteOrder;
 import jdk.incubator.vector.FloatVector;

@@ -1,6 +1,6 @@
 package dev.descent.internal.checkpoint;
 
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.function.ObjLongConsumer;

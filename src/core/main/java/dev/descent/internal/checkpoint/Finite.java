@@ -3,7 +3,7 @@ package dev.descent.internal.checkpoint;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
 
 /** Looks for NaN and infinity at the speed of the cache. */

@@ -55,6 +55,13 @@ public final class Loader implements AutoCloseable {
     }
   }
 
+  /** Returns the names of the parameters in a file, in the order in which they were saved. */
+  public static List<String> parameters(Path path) {
+    try (CheckpointFile file = CheckpointFile.open(path, 0)) {
+      return file.manifest().pieces().stream().map(Piece::name).toList();
+    }
+  }
+
   /** Overwrites the model, and returns the counters that go with it. */
   public Counts apply() {
     try {

@@ -3,7 +3,7 @@ package dev.descent.internal.checkpoint;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.Slot;
 import dev.descent.internal.plan.StateSpec;

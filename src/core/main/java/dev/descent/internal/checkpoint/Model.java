@@ -2,9 +2,9 @@ package dev.descent.internal.checkpoint;
 
 import dev.descent.LossScaling;
 import dev.descent.Tensor;
-import dev.descent.internal.Backend;
-import dev.descent.internal.Internals;
-import dev.descent.internal.Span;
+import dev.descent.internal.backend.Backend;
+import dev.descent.internal.device.DeviceTensor;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Slot;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
@@ -28,7 +28,7 @@ public record Model(
   /** Returns the CRC-32C of the whole weight, so that it does not depend on how that is split. */
   long weightChecksum(Slot slot, MemorySegment scratch) {
     Tensor whole = wholes.get(slot.name());
-    Span weight = whole == null ? slot.weight() : Internals.span(whole);
+    Span weight = whole == null ? slot.weight() : DeviceTensor.of(whole).span();
     long bytes = weight.memory().byteSize();
     CRC32C crc = new CRC32C();
     for (long done = 0; done < bytes; done += scratch.byteSize()) {

@@ -4,8 +4,8 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT;
 
 import dev.descent.DType;
-import dev.descent.internal.Backend;
-import dev.descent.internal.Span;
+import dev.descent.internal.backend.Backend;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.StateCodec;
 import dev.descent.internal.plan.StateSpec;
@@ -58,7 +58,7 @@ sealed interface Move {
       for (int i = 0; i < values.length; i++) {
         values[i] = Math.max(least, Math.min(values[i], LARGEST));
       }
-      StateCodec.store(backend, values, kind, target, targetScales);
+      StateCodec.store(backend::upload, values, kind, target, targetScales);
     }
   }
 

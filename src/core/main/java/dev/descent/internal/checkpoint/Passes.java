@@ -1,6 +1,6 @@
 package dev.descent.internal.checkpoint;
 
-import dev.descent.internal.Backend;
+import dev.descent.internal.backend.Backend;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;

@@ -1,7 +1,7 @@
 package dev.descent.internal.checkpoint;
 
 import dev.descent.LossScaling;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Slot;
 import java.io.IOException;
 import java.io.UncheckedIOException;

@@ -1,7 +1,7 @@
 package dev.descent.internal.checkpoint;
 
-import dev.descent.internal.Backend;
-import dev.descent.internal.Span;
+import dev.descent.internal.backend.Backend;
+import dev.descent.internal.memory.Span;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;

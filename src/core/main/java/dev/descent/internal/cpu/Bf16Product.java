@@ -3,7 +3,8 @@ package dev.descent.internal.cpu;
 import static dev.descent.internal.cpu.ProductTile.COLUMNS;
 import static dev.descent.internal.cpu.ProductTile.ROWS;
 
-import dev.descent.internal.Span;
+import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.memory.Span;
 import java.util.Arrays;
 
 /**

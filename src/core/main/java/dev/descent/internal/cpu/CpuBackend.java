@@ -1,14 +1,15 @@
 package dev.descent.internal.cpu;
 
 import dev.descent.DType;
-import dev.descent.internal.Backend;
-import dev.descent.internal.Pins;
-import dev.descent.internal.Span;
+import dev.descent.internal.backend.Backend;
 import dev.descent.internal.cpu.frame.Copies;
 import dev.descent.internal.cpu.frame.Operand;
 import dev.descent.internal.cpu.frame.Program;
 import dev.descent.internal.cpu.solve.CpuSpace;
+import dev.descent.internal.cpu.threads.Workers;
 import dev.descent.internal.cpu.trace.Operands;
+import dev.descent.internal.memory.Pins;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.solve.Allocator;

@@ -5,9 +5,9 @@ import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import dev.descent.LossScaling;
+import dev.descent.Stages;
 import dev.descent.internal.plan.Control;
 import dev.descent.internal.plan.Plan;
-import dev.descent.internal.plan.Stages;
 import java.lang.foreign.MemorySegment;
 import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
@@ -21,6 +21,7 @@ final class CpuCounters {
   private final @Nullable LongConsumer reduceNorm;
   private final double[] rates;
 
+  private double gradientScale;
   private long round;
   private double factor;
   private float unscale;
@@ -28,6 +29,7 @@ final class CpuCounters {
 
   CpuCounters(Plan plan) {
     stages = plan.stages();
+    gradientScale = stages.gradientScale();
     control = plan.control().memory();
     stepCounts = plan.stepCounts().memory();
     schedule = plan.schedule().memory();
@@ -40,7 +42,7 @@ final class CpuCounters {
     round++;
     long last = schedule.byteSize() / Double.BYTES - 1;
     factor = schedule.getAtIndex(JAVA_DOUBLE, Math.min(get(Control.STEPS), last));
-    unscale = (float) (stages.gradientScale() / control.get(JAVA_FLOAT, Control.LOSS_SCALE));
+    unscale = (float) (gradientScale / control.get(JAVA_FLOAT, Control.LOSS_SCALE));
     clipFactor = 1;
   }
 
@@ -84,6 +86,10 @@ final class CpuCounters {
 
   void setRate(int group, double rate) {
     rates[group] = rate;
+  }
+
+  void setGradientScale(double scale) {
+    gradientScale = scale;
   }
 
   /** Returns a number that changes whenever the values below may have. */

@@ -2,15 +2,16 @@ package dev.descent.internal.cpu;
 
 import static java.util.Objects.requireNonNull;
 
-import dev.descent.internal.Span;
+import dev.descent.Stages;
 import dev.descent.internal.cpu.frame.Variant;
+import dev.descent.internal.cpu.threads.Workers;
 import dev.descent.internal.cpu.trace.MemoryKind;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Faults;
 import dev.descent.internal.plan.Gradient;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.Slot;
-import dev.descent.internal.plan.Stages;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -21,7 +22,6 @@ import org.jspecify.annotations.Nullable;
 
 /** A step on the CPU: the order of its passes. */
 final class CpuEngine implements Engine {
-  private final Stages stages;
   private final CpuCounters counters;
   private final Team team;
   private final CpuSlot[] slots;
@@ -32,6 +32,7 @@ final class CpuEngine implements Engine {
   private final Map<Integer, RowSweep> tablesBySlot = new HashMap<>();
   private final Map<Variant, Recipe> recipes = new HashMap<>();
 
+  private Stages stages;
   private @Nullable Faults faults;
 
   CpuEngine(Plan plan, Workers workers) {
@@ -66,6 +67,24 @@ final class CpuEngine implements Engine {
   @Override
   public void setLearningRate(int group, double rate) {
     counters.setRate(group, rate);
+  }
+
+  @Override
+  public void setGradientScale(double scale) {
+    counters.setGradientScale(scale);
+    if (scale != 1 && !stages.scalesGradients()) { // The loops were traced without the multiply.
+      stages = stages.with(builder -> builder.gradientScale(scale));
+      recipes.clear();
+      for (CpuSlot slot : slots) {
+        slot.forgetRecipe();
+        bind(slot.index(), gradients[slot.index()]);
+      }
+    }
+  }
+
+  @Override
+  public boolean wasCaptured() {
+    return false;
   }
 
   @Override

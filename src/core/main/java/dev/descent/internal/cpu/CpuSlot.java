@@ -1,11 +1,11 @@
 package dev.descent.internal.cpu;
 
 import dev.descent.Storage;
-import dev.descent.internal.Span;
 import dev.descent.internal.cpu.frame.Noise;
 import dev.descent.internal.cpu.frame.Operand;
 import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.trace.Operands;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.Slot;
 import dev.descent.internal.plan.StateSpec;
@@ -56,6 +56,10 @@ final class CpuSlot {
   /** Returns the recipe that was bound last, which a new gradient most likely fits as well. */
   @Nullable Recipe lastRecipe() {
     return recipe;
+  }
+
+  void forgetRecipe() {
+    recipe = null;
   }
 
   void bind(Span gradient, Recipe recipe) {

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import dev.descent.internal.cpu.Partition.Piece;
 import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Workspace;
+import dev.descent.internal.cpu.threads.Workers;
 import java.util.List;
 
 /** Runs passes over all elements of some tensors, leaving out those that have no gradient. */

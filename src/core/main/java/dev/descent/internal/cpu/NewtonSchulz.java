@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 
 import dev.descent.Muon;
 import dev.descent.OutOfDeviceMemoryException;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Slot;
 import java.util.List;
 

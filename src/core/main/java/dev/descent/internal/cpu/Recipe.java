@@ -1,8 +1,8 @@
 package dev.descent.internal.cpu;
 
+import dev.descent.Stages;
 import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Variant;
-import dev.descent.internal.plan.Stages;
 
 /** A variant's loops, and the coefficients that its tensors share while their counts agree. */
 final class Recipe {

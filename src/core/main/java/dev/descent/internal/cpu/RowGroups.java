@@ -4,7 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 

@@ -3,13 +3,14 @@ package dev.descent.internal.cpu;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
 import dev.descent.internal.cpu.frame.Copies;
 import dev.descent.internal.cpu.frame.Operand;
 import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Program;
 import dev.descent.internal.cpu.frame.Workspace;
+import dev.descent.internal.cpu.threads.Workers;
 import dev.descent.internal.cpu.trace.Operands;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Gradient;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;

@@ -1,6 +1,7 @@
 package dev.descent.internal.cpu;
 
 import dev.descent.internal.cpu.frame.Workspace;
+import dev.descent.internal.cpu.threads.Workers;
 import java.util.stream.Stream;
 
 /** The device's threads as one optimizer uses them, each with a workspace. */

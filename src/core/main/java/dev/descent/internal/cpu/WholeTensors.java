@@ -2,9 +2,9 @@ package dev.descent.internal.cpu;
 
 import dev.descent.DType;
 import dev.descent.Muon;
-import dev.descent.internal.Span;
 import dev.descent.internal.cpu.Partition.Piece;
 import dev.descent.internal.cpu.frame.Operand;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Slot;
 import java.lang.foreign.Arena;
 import java.util.List;

@@ -10,7 +10,15 @@ public interface Engine extends AutoCloseable {
   /** Sets a group's learning rate, before the schedule, for the coming steps. */
   void setLearningRate(int group, double rate);
 
-  /** Sends changed learning rates to the device in stream order, as a step also does. */
+  /** Sets the first factor on the gradients for the coming steps. */
+  void setGradientScale(double scale);
+
+  /** Returns whether a CUDA graph holds a step, and so this engine's memory. */
+  boolean wasCaptured();
+
+  /**
+   * Sends changed rates and the gradient scale to the device in stream order, as a step also does.
+   */
   void publishLearningRates(long stream);
 
   /** Runs one step, or queues it on the stream. */

@@ -1,6 +1,6 @@
 package dev.descent.internal.plan;
 
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import org.jspecify.annotations.Nullable;
 
 /** A parameter's gradient: dense, or with {@code rows} the values of those rows. */

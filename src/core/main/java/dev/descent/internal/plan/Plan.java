@@ -1,6 +1,7 @@
 package dev.descent.internal.plan;
 
-import dev.descent.internal.Span;
+import dev.descent.Stages;
+import dev.descent.internal.memory.Span;
 import java.util.List;
 import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;

@@ -1,7 +1,7 @@
 package dev.descent.internal.plan;
 
 import dev.descent.Storage;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.Map;

@@ -6,10 +6,10 @@ import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.DType;
-import dev.descent.internal.Backend;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
+import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -55,25 +55,30 @@ public final class StateCodec {
    * @param scales null unless the state is compact
    */
   public static void store(
-      Backend backend, float[] values, StateSpec.Kind kind, Span stored, @Nullable Span scales) {
+      BiConsumer<MemorySegment, MemorySegment> upload,
+      float[] values,
+      StateSpec.Kind kind,
+      Span stored,
+      @Nullable Span scales) {
     if (scales != null) {
       float[] largest = blockMaxima(values);
       byte[] codes = toCodes(values, largest, kind, Layout.codeLimit(stored.type()));
-      backend.upload(MemorySegment.ofArray(largest), scales.memory());
-      backend.upload(MemorySegment.ofArray(codes), stored.memory());
+      upload.accept(MemorySegment.ofArray(largest), scales.memory());
+      upload.accept(MemorySegment.ofArray(codes), stored.memory());
     } else if (stored.type() == DType.BF16) {
       short[] halves = new short[values.length];
       for (int i = 0; i < halves.length; i++) {
         halves[i] = Span.toBfloat16(values[i]);
       }
-      backend.upload(MemorySegment.ofArray(halves), stored.memory());
+      upload.accept(MemorySegment.ofArray(halves), stored.memory());
     } else {
-      backend.upload(MemorySegment.ofArray(values), stored.memory());
+      upload.accept(MemorySegment.ofArray(values), stored.memory());
     }
   }
 
   /** Sets one of a slot's states to the same value everywhere. */
-  public static void fill(Backend backend, Slot slot, StateSpec state, float value) {
+  public static void fill(
+      BiConsumer<MemorySegment, MemorySegment> upload, Slot slot, StateSpec state, float value) {
     Span target = requireNonNull(slot.buffers().get(state.name()));
     Span scales = slot.buffers().get(state.scaleName());
     for (long done = 0; done < target.size(); done += FILL_SIZE) {
@@ -81,7 +86,7 @@ public final class StateCodec {
       Arrays.fill(values, value);
       int blocks = Math.ceilDiv(values.length, Layout.BLOCK);
       Span ownScales = scales == null ? null : scales.slice(done / Layout.BLOCK, blocks);
-      store(backend, values, state.kind(), target.slice(done, values.length), ownScales);
+      store(upload, values, state.kind(), target.slice(done, values.length), ownScales);
     }
   }
 

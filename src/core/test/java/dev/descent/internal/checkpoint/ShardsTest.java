@@ -15,7 +15,7 @@ import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.internal.Internals;
-import dev.descent.internal.plan.Blueprint;
+import dev.descent.internal.optimizer.Shard;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -109,10 +109,7 @@ class ShardsTest extends OnCpu {
 
   private Optimizer worker(long first, long end) {
     Parameter piece = parameter(device, "w", DType.BF16, end - first);
-    Blueprint plain = Internals.blueprint(compact(piece));
-    Blueprint.Member member = new Blueprint.Member(piece, Storage.COMPACT, first);
-    Blueprint.Group group = new Blueprint.Group(plain.groups().getFirst().rule(), List.of(member));
-    return Internals.build(new Blueprint(device, List.of(group), plain.stages()));
+    return Internals.build(compact(piece).spec(), Map.of("w", new Shard(first, 70 * 71)));
   }
 
   private Optimizer.Builder compact(Parameter parameter) {

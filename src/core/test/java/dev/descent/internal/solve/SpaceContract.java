@@ -7,7 +7,7 @@ import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Tensor;
 import dev.descent.internal.Internals;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Direction.Step;
 import java.util.ArrayList;
 import java.util.IdentityHashMap;

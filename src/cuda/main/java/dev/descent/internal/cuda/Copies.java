@@ -3,7 +3,7 @@ package dev.descent.internal.cuda;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;

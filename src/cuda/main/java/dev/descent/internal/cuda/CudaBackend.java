@@ -3,10 +3,10 @@ package dev.descent.internal.cuda;
 import static jcuda.driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE;
 
 import dev.descent.DType;
-import dev.descent.internal.Backend;
-import dev.descent.internal.Span;
+import dev.descent.internal.backend.Backend;
 import dev.descent.internal.cuda.solve.CudaSpace;
 import dev.descent.internal.cuda.step.CudaEngine;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.solve.Allocator;

@@ -1,11 +1,11 @@
 package dev.descent.internal.cpu.frame;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
 import dev.descent.internal.cpu.trace.Cell;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.MemoryKind;
 import dev.descent.internal.cpu.trace.Trace;
+import dev.descent.internal.memory.Span;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 
 import dev.descent.DType;
 import dev.descent.Muon;
+import dev.descent.Stages;
 import dev.descent.Storage;
 import dev.descent.internal.cpu.rules.Element;
 import dev.descent.internal.cpu.rules.Formula;
@@ -17,7 +18,6 @@ import dev.descent.internal.cpu.trace.Trace;
 import dev.descent.internal.plan.BufferSpec;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.RuleSpec;
-import dev.descent.internal.plan.Stages;
 import dev.descent.internal.plan.StateSpec;
 import java.util.ArrayList;
 import java.util.HashMap;

@@ -1,8 +1,8 @@
 package dev.descent.internal.cpu.frame;
 
+import dev.descent.Stages;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Trace;
-import dev.descent.internal.plan.Stages;
 import org.jspecify.annotations.Nullable;
 
 /** The stages that come before the norm, which the norm's pass and the update both apply. */

@@ -1,10 +1,10 @@
 package dev.descent.internal.cpu.frame;
 
+import dev.descent.Stages;
 import dev.descent.internal.cpu.rules.Formula;
 import dev.descent.internal.cpu.trace.Cell;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Trace;
-import dev.descent.internal.plan.Stages;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 

@@ -1,8 +1,8 @@
 package dev.descent.internal.cpu.frame;
 
-import dev.descent.internal.Span;
 import dev.descent.internal.cpu.trace.Access;
 import dev.descent.internal.cpu.trace.Operands;
+import dev.descent.internal.memory.Span;
 
 /** One stride of each of a kernel's operands, in which the end of a tensor is padded. */
 final class Tiles {

@@ -1,6 +1,6 @@
 package dev.descent.internal.cpu.solve;
 
-import dev.descent.internal.cpu.Workers;
+import dev.descent.internal.cpu.threads.Workers;
 import dev.descent.internal.solve.Matrix;
 import java.util.List;
 import java.util.function.IntConsumer;

@@ -1,8 +1,8 @@
 package dev.descent.internal.cpu.solve;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
-import dev.descent.internal.cpu.Workers;
+import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Cholesky;
 import dev.descent.internal.solve.Matrix;

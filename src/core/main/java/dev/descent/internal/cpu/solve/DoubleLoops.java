@@ -2,7 +2,7 @@ package dev.descent.internal.cpu.solve;
 
 import static jdk.incubator.vector.DoubleVector.fromMemorySegment;
 
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
 import jdk.incubator.vector.DoubleVector;
 

@@ -3,7 +3,7 @@ package dev.descent.internal.cpu.solve;
 import static jdk.incubator.vector.FloatVector.fromMemorySegment;
 import static jdk.incubator.vector.VectorOperators.F2D;
 
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
 import jdk.incubator.vector.DoubleVector;
 import jdk.incubator.vector.FloatVector;

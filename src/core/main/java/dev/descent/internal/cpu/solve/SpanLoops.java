@@ -1,9 +1,9 @@
 package dev.descent.internal.cpu.solve;
 
 import dev.descent.DType;
-import dev.descent.internal.Pins;
-import dev.descent.internal.Span;
 import dev.descent.internal.cpu.trace.MemoryKind;
+import dev.descent.internal.memory.Pins;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteOrder;

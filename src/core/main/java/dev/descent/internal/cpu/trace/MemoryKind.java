@@ -1,7 +1,7 @@
 package dev.descent.internal.cpu.trace;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 

@@ -1,6 +1,6 @@
 package dev.descent.internal.cpu.trace;
 
-import dev.descent.internal.Span;
+import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;

@@ -5,12 +5,12 @@ import static dev.descent.internal.cuda.solve.CudaSpace.address;
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
 import dev.descent.internal.cuda.Cublas;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
 import dev.descent.internal.cuda.Mailbox;
 import dev.descent.internal.cuda.solve.Elements.Operation;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Cholesky;
 import java.lang.foreign.Arena;

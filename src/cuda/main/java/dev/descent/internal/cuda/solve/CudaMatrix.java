@@ -3,8 +3,8 @@ package dev.descent.internal.cuda.solve;
 import static dev.descent.internal.cuda.solve.CudaSpace.STREAM;
 import static dev.descent.internal.cuda.solve.CudaSpace.address;
 
-import dev.descent.internal.Span;
 import dev.descent.internal.cuda.Cublas;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Matrix;
 
 /** A column-major matrix under cuBLAS. */

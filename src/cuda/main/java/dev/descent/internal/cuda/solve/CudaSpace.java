@@ -1,9 +1,9 @@
 package dev.descent.internal.cuda.solve;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.solve.Elements.Operation;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Cholesky;
 import dev.descent.internal.solve.Matrix;

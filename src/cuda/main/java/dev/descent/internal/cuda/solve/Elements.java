@@ -4,9 +4,9 @@ import static dev.descent.internal.cuda.solve.CudaSpace.STREAM;
 import static dev.descent.internal.cuda.solve.CudaSpace.address;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
+import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
 
 /** Launches the element-wise kernel of {@code kernels/solve_dense.cu}. */

@@ -6,10 +6,10 @@ import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
 import dev.descent.internal.cuda.Mailbox;
+import dev.descent.internal.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;

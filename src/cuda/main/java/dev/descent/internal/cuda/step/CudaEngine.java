@@ -1,12 +1,12 @@
 package dev.descent.internal.cuda.step;
 
 import dev.descent.DType;
+import dev.descent.Stages;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Faults;
 import dev.descent.internal.plan.Gradient;
 import dev.descent.internal.plan.Plan;
-import dev.descent.internal.plan.Stages;
 import java.lang.foreign.Arena;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -25,8 +25,9 @@ public final class CudaEngine implements Engine {
   private final Patches patches;
   private final Patches.Column gradients;
   private final Patches.Column rates;
-  private final Patches.Column[] bothColumns;
-  private final Patches.Column[] rateColumn;
+  private final Patches.Column gradientScale;
+  private final Patches.Column[] allColumns;
+  private final Patches.Column[] settingColumns;
   private final Map<Integer, SparseTable> sparse = new LinkedHashMap<>();
   private final Task[] tasks;
 
@@ -41,8 +42,9 @@ public final class CudaEngine implements Engine {
     patches = new Patches(cuda);
     gradients = tables.gradientWords();
     rates = tables.rateWords();
-    bothColumns = new Patches.Column[] {gradients, rates};
-    rateColumn = new Patches.Column[] {rates};
+    gradientScale = tables.gradientScaleWord();
+    allColumns = new Patches.Column[] {gradients, rates, gradientScale};
+    settingColumns = new Patches.Column[] {rates, gradientScale};
     tasks = listTasks(plan).toArray(Task[]::new);
   }
 
@@ -79,9 +81,19 @@ public final class CudaEngine implements Engine {
   }
 
   @Override
+  public void setGradientScale(double scale) {
+    gradientScale.set(0, Double.doubleToRawLongBits(scale));
+  }
+
+  @Override
+  public boolean wasCaptured() {
+    return captured;
+  }
+
+  @Override
   public void publishLearningRates(long stream) {
     refuseToCaptureRates(cuda.isCapturing(stream));
-    patches.send(rateColumn, stream);
+    patches.send(settingColumns, stream);
   }
 
   @Override
@@ -92,7 +104,7 @@ public final class CudaEngine implements Engine {
     if (captured) {
       gradients.changeAll();
     }
-    patches.send(bothColumns, stream);
+    patches.send(allColumns, stream);
     for (Task task : tasks) {
       task.queue(stream);
     }
@@ -117,9 +129,9 @@ public final class CudaEngine implements Engine {
   }
 
   private void refuseToCaptureRates(boolean capturing) {
-    if (capturing && rates.hasChanges()) {
+    if (capturing && (rates.hasChanges() || gradientScale.hasChanges())) {
       throw new IllegalStateException(
-          "A graph would set this learning rate again on each replay; call publishLearningRates"
+          "A graph would set this learning rate or gradient scale again on each replay; call publishLearningRates"
               + " before the capture");
     }
   }

@@ -2,9 +2,9 @@ package dev.descent.internal.cuda.step;
 
 import dev.descent.DType;
 import dev.descent.Muon;
-import dev.descent.internal.Span;
 import dev.descent.internal.cuda.Cublas;
 import dev.descent.internal.cuda.CudaBackend;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Slot;
 import java.lang.foreign.Arena;
 import java.util.ArrayList;

@@ -4,8 +4,8 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
 import dev.descent.internal.cuda.Launch;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Gradient;
 import dev.descent.internal.plan.Slot;
 import java.lang.foreign.Arena;

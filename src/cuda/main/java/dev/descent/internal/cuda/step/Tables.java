@@ -1,9 +1,9 @@
 package dev.descent.internal.cuda.step;
 
 import dev.descent.DType;
-import dev.descent.internal.Span;
 import dev.descent.internal.cuda.Build;
 import dev.descent.internal.cuda.CudaBackend;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.RuleSpec;
@@ -30,6 +30,7 @@ final class Tables {
   private final Arena arena;
   private final long slots;
   private final long groups;
+  private final long gradientScale;
 
   /** One int that refuses the step, and then one for each slot that has reported a fault. */
   private final long flags;
@@ -52,6 +53,7 @@ final class Tables {
     }
     slots = upload(words);
     groups = upload(describe(plan.groups()));
+    gradientScale = upload(new Words().add(plan.stages().gradientScale()));
   }
 
   /** Starts a kernel's arguments with {@code Tables}. */
@@ -63,7 +65,7 @@ final class Tables {
         .add(faults.deviceAddress())
         .add(flags + Integer.BYTES)
         .add(flags)
-        .add(plan.stages().gradientScale())
+        .add(gradientScale)
         .add(plan.stages().clipValue())
         .add(plan.stages().zeroesGradients());
   }
@@ -79,6 +81,11 @@ final class Tables {
             .mapToLong(spec -> Double.doubleToRawLongBits(spec.rule().learningRate()))
             .toArray();
     return new Patches.Column(groups, GROUP_WORDS, rates);
+  }
+
+  Patches.Column gradientScaleWord() {
+    long[] scale = {Double.doubleToRawLongBits(plan.stages().gradientScale())};
+    return new Patches.Column(gradientScale, 1, scale);
   }
 
   long allocate(long bytes) {

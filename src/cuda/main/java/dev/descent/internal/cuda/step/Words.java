@@ -1,8 +1,8 @@
 package dev.descent.internal.cuda.step;
 
-import dev.descent.internal.Span;
 import dev.descent.internal.cuda.Kernel;
 import dev.descent.internal.cuda.Launch;
+import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;

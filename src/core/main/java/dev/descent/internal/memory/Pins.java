@@ -1,4 +1,4 @@
-package dev.descent.internal;
+package dev.descent.internal.memory;
 
 import static java.lang.foreign.ValueLayout.ADDRESS;
 

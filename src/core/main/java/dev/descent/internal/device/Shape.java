@@ -1,8 +1,7 @@
-package dev.descent;
+package dev.descent.internal.device;
 
+import dev.descent.DType;
 import java.util.Arrays;
-import java.util.List;
-import org.jspecify.annotations.Nullable;
 
 /** A checked list of extents, with their product. */
 final class Shape {
@@ -36,34 +35,12 @@ final class Shape {
     return size;
   }
 
-  int rank() {
-    return extents.length;
-  }
-
-  long extent(int axis) {
-    return extents[axis];
-  }
-
   long bytes(DType type) {
     return size * type.bytes();
   }
 
   long[] toArray() {
     return extents.clone();
-  }
-
-  List<Long> toList() {
-    return Arrays.stream(extents).boxed().toList();
-  }
-
-  @Override
-  public boolean equals(@Nullable Object other) {
-    return other instanceof Shape shape && Arrays.equals(extents, shape.extents);
-  }
-
-  @Override
-  public int hashCode() {
-    return Arrays.hashCode(extents);
   }
 
   @Override

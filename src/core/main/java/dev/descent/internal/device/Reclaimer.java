@@ -1,4 +1,4 @@
-package dev.descent;
+package dev.descent.internal.device;
 
 import java.lang.foreign.Arena;
 import java.util.ArrayDeque;
@@ -9,7 +9,7 @@ import java.util.Queue;
  * Frees a device's memory, but never under a running step, which reaches it by address. A tensor
  * that closes during a step is freed when the steps that began before that have ended.
  */
-final class Reclaimer {
+public final class Reclaimer {
   private record Retired(Arena arena, long lastTicket) {}
 
   private final Queue<Retired> retired = new ArrayDeque<>();
@@ -21,7 +21,7 @@ final class Reclaimer {
   private long lastTicket;
 
   /** Marks the start of a step, and returns what to pass to {@link #leave}. */
-  synchronized long enter() {
+  public synchronized long enter() {
     if (count == running.length) {
       running = Arrays.copyOf(running, 2 * count);
     }
@@ -29,7 +29,7 @@ final class Reclaimer {
     return lastTicket;
   }
 
-  synchronized void leave(long ticket) {
+  public synchronized void leave(long ticket) {
     int index = Arrays.binarySearch(running, 0, count, ticket);
     count--;
     System.arraycopy(running, index + 1, running, index, count - index);

@@ -1,24 +1,26 @@
-package dev.descent;
+package dev.descent.internal.device;
 
+import dev.descent.DType;
+import dev.descent.Tensor;
 import java.util.ArrayList;
 import java.util.List;
 
 /** Tensors that are freed together. */
-final class Allocations implements AutoCloseable {
-  private final Device device;
+public final class Allocations implements AutoCloseable {
+  private final BackendDevice device;
   private final List<Tensor> tensors = new ArrayList<>();
 
-  Allocations(Device device) {
+  public Allocations(BackendDevice device) {
     this.device = device;
   }
 
-  Tensor allocate(DType type, long size) {
-    Tensor tensor = device.allocateUntracked(type, Shape.of(size));
+  public DeviceTensor allocate(DType type, long size) {
+    DeviceTensor tensor = device.allocateUntracked(type, Shape.of(size));
     tensors.add(tensor);
     return tensor;
   }
 
-  long bytes() {
+  public long bytes() {
     return tensors.stream().mapToLong(Tensor::byteSize).sum();
   }
 

@@ -1,15 +1,21 @@
-package dev.descent;
+package dev.descent.internal.optimizer;
 
+import dev.descent.Parameter;
+import dev.descent.Tensor;
+import dev.descent.internal.device.DeviceTensor;
+import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Comparator;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Finds memory that a step would write while it also reads or writes it under another name. It
  * keeps the ranges in order, so that rebinding a few gradients costs one pass and no garbage.
  */
-final class Overlaps {
+public final class Overlaps {
   private static final Object NATIVE = new Object();
   private static final Comparator<Range> ORDER =
       Comparator.<Range>comparingInt(range -> range.spaceHash)
@@ -34,7 +40,8 @@ final class Overlaps {
     }
 
     void cover(@Nullable Tensor tensor) {
-      MemorySegment memory = tensor == null ? MemorySegment.NULL : tensor.span().memory();
+      Span span = tensor == null ? null : DeviceTensor.of(tensor).spanIfOpen();
+      MemorySegment memory = span == null ? MemorySegment.NULL : span.memory();
       // A read-only heap segment hides its array, so it stands alone.
       space = memory.isNative() ? NATIVE : memory.heapBase().orElse(memory);
       spaceHash = System.identityHashCode(space);
@@ -58,17 +65,27 @@ final class Overlaps {
 
   private final Range[] ordered;
 
-  Overlaps(Parameter[] parameters, boolean writesGradients) {
-    ranges = new Range[3 * parameters.length];
-    for (int i = 0; i < parameters.length; i++) {
-      String name = parameters[i].name();
+  public Overlaps(List<Parameter> parameters, boolean writesGradients) {
+    ranges = new Range[3 * parameters.size()];
+    List<Range> all = new ArrayList<>();
+    for (int i = 0; i < parameters.size(); i++) {
+      Parameter parameter = parameters.get(i);
+      String name = parameter.name();
       ranges[3 * i] = new Range("weight", name, true);
       ranges[3 * i + 1] = new Range("gradient", name, writesGradients);
       ranges[3 * i + 2] = new Range("row indices", name, false);
-      ranges[3 * i].cover(parameters[i].weight());
-      rebind(i, parameters[i]);
+      ranges[3 * i].cover(parameter.weight());
+      rebind(i, parameter);
+      parameter
+          .state()
+          .forEach(
+              (role, state) -> {
+                all.add(new Range(role, name, true));
+                all.getLast().cover(state);
+              });
     }
-    ordered = ranges.clone();
+    all.addAll(List.of(ranges));
+    ordered = all.toArray(Range[]::new);
   }
 
   void rebind(int index, Parameter parameter) {
@@ -77,7 +94,7 @@ final class Overlaps {
   }
 
   /** Throws if two ranges overlap and one of them is written. */
-  void refuse() {
+  public void refuse() {
     if (!isInOrder()) {
       Arrays.sort(ordered, ORDER);
     }

@@ -1,6 +1,8 @@
-package dev.descent.internal;
+package dev.descent.internal.device;
 
 import dev.descent.DeviceException;
+import dev.descent.internal.backend.Backend;
+import dev.descent.internal.backend.CudaProvider;
 import dev.descent.internal.cpu.CpuBackend;
 import dev.descent.internal.cpu.solve.CpuSpace;
 import dev.descent.internal.solve.Space;
@@ -32,13 +34,12 @@ public final class Backends {
     return CpuSpace.ofArrays(size);
   }
 
-  public static Backend cuda(int ordinal) {
+  public static CudaProvider cuda() {
     return ServiceLoader.load(CudaProvider.class, CudaProvider.class.getClassLoader())
         .findFirst()
         .orElseThrow(
             () ->
                 new DeviceException(
-                    "CUDA is not available: dev.descent:descent-cuda is not on the class path"))
-        .open(ordinal);
+                    "CUDA is not available: dev.descent:descent-cuda is not on the class path"));
   }
 }

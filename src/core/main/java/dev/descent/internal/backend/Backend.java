@@ -1,6 +1,7 @@
-package dev.descent.internal;
+package dev.descent.internal.backend;
 
 import dev.descent.DType;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.solve.Allocator;

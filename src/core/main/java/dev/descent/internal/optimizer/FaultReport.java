@@ -1,5 +1,6 @@
-package dev.descent;
+package dev.descent.internal.optimizer;
 
+import dev.descent.NonFiniteException;
 import dev.descent.internal.plan.Control;
 import dev.descent.internal.plan.Faults;
 import dev.descent.internal.plan.Slot;
@@ -8,7 +9,7 @@ import java.util.List;
 import java.util.stream.Collectors;
 
 /** Words an engine's faults as an exception. */
-final class FaultReport {
+public final class FaultReport {
   private static final int MOST_NAMES = 8;
 
   private FaultReport() {}
@@ -34,7 +35,7 @@ final class FaultReport {
   }
 
   /** Without names, the fault is a streak of skipped steps. */
-  static NonFiniteException nonFinite(List<String> names) {
+  public static NonFiniteException nonFinite(List<String> names) {
     return new NonFiniteException(
         names.isEmpty()
             ? Control.MAX_SKIP_STREAK

@@ -1,24 +1,34 @@
-package dev.descent;
+package dev.descent.internal.optimizer;
 
-import dev.descent.internal.CallerTensors;
-import dev.descent.internal.Pins;
-import dev.descent.internal.plan.Blueprint;
+import static dev.descent.internal.settings.Require.invalidParameter;
+
+import dev.descent.Device;
+import dev.descent.OptimizerSpec;
+import dev.descent.Parameter;
+import dev.descent.Tensor;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
+import dev.descent.internal.memory.Pins;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Gradient;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.function.IntPredicate;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The caller's tensors as they are bound now, and the checks that make a step on them safe. The
  * checks that visit every tensor run only after something has changed.
  */
-final class Bindings implements CallerTensors {
-  private final Device device;
+public final class Bindings {
+  private final BackendDevice device;
   private final boolean writesGradients;
   private final Parameter[] parameters;
   private final boolean[] sparse;
@@ -28,19 +38,23 @@ final class Bindings implements CallerTensors {
   /** One segment from each foreign scope that can be closed behind our back. */
   private MemorySegment[] witnesses = new MemorySegment[0];
 
-  private boolean moved = true;
+  private boolean moved;
   private boolean scopesChanged = true;
   private long closedTensorsSeen;
 
-  Bindings(Blueprint blueprint) {
-    List<Parameter> parameters = blueprint.parameters();
-    this.device = blueprint.device();
-    this.writesGradients = blueprint.stages().zeroesGradients();
+  /**
+   * Checks the names and the overlaps. A closed tensor passes here, and fails the next step.
+   *
+   * @param wasSparse by index, whether a parameter that has no gradient now takes sparse ones
+   */
+  Bindings(OptimizerSpec spec, List<Parameter> parameters, IntPredicate wasSparse) {
+    this.device = (BackendDevice) spec.device();
+    this.writesGradients = spec.stages().zeroesGradients();
     this.parameters = parameters.toArray(Parameter[]::new);
     this.sparse = new boolean[parameters.size()];
     for (int i = 0; i < sparse.length; i++) {
       Parameter parameter = parameters.get(i);
-      sparse[i] = parameter.rows() != null;
+      sparse[i] = parameter.rows() != null || wasSparse.test(i);
       Integer earlier = indices.put(parameter.name(), i);
       if (earlier != null) {
         throw new IllegalArgumentException(
@@ -48,22 +62,22 @@ final class Bindings implements CallerTensors {
                 .formatted(earlier, i, parameter.name()));
       }
     }
-    parameters.forEach(this::checkUsable);
-    overlaps = new Overlaps(this.parameters, writesGradients);
-    check();
+    overlaps = new Overlaps(parameters, writesGradients);
+    overlaps.refuse();
   }
 
-  @Override
+  public List<Parameter> all() {
+    return List.of(parameters);
+  }
+
   public int size() {
     return parameters.length;
   }
 
-  @Override
   public Parameter get(int index) {
     return parameters[index];
   }
 
-  @Override
   public int indexOf(String name) {
     Integer index = indices.get(name);
     if (index == null) {
@@ -72,22 +86,21 @@ final class Bindings implements CallerTensors {
     return index;
   }
 
-  @Override
+  /** Returns the parameter with another gradient, checked but not yet bound. */
   public Parameter withGradient(int index, @Nullable Tensor gradient, @Nullable Tensor rows) {
     Parameter old = parameters[index];
     if (gradient != null && sparse[index] != (rows != null)) {
-      throw Parameter.refuse(
+      throw invalidParameter(
           old.name(),
           sparse[index]
               ? "it is sparse, so its gradient needs row indices"
               : "it is dense; build it with Parameter.sparse to give it rows");
     }
-    Parameter parameter = new Parameter(old.name(), old.weight(), gradient, rows);
-    checkUsable(parameter);
+    Parameter parameter = new Parameter(old.name(), old.weight(), gradient, rows, old.state());
+    checkUsable(parameter, writesGradients);
     return parameter;
   }
 
-  @Override
   public void set(int index, Parameter parameter) {
     Parameter old = parameters[index];
     overlaps.rebind(index, parameter);
@@ -98,18 +111,21 @@ final class Bindings implements CallerTensors {
             || !Objects.equals(foreignScope(old.rows()), foreignScope(parameter.rows()));
   }
 
+  /** Returns null if there is no gradient, or it is closed and so will fail the next step. */
   static @Nullable Gradient gradientOf(Parameter parameter) {
-    Tensor values = parameter.gradient();
-    Tensor rows = parameter.rows();
-    return values == null ? null : new Gradient(values.span(), rows == null ? null : rows.span());
+    Span values = spanIfOpen(parameter.gradient());
+    Span rows = spanIfOpen(parameter.rows());
+    return values == null || (rows == null && parameter.rows() != null)
+        ? null
+        : new Gradient(values, rows);
   }
 
-  @Override
+  /** Throws unless a step may run now, on this thread. */
   public void check() {
     long closedTensors = device.closedTensors();
     if (scopesChanged || closedTensors != closedTensorsSeen || !witnessesHold()) {
       for (Parameter parameter : parameters) {
-        checkUsable(parameter);
+        checkUsable(parameter, writesGradients);
       }
       closedTensorsSeen = closedTensors;
     }
@@ -126,14 +142,14 @@ final class Bindings implements CallerTensors {
     }
   }
 
-  @Override
+  /** Throws unless all weights and state may be used now, whatever became of the gradients. */
   public void checkWeights() {
     for (Parameter parameter : parameters) {
-      checkUsable(parameter, "weight", parameter.weight(), true);
+      checkWeightAndState(parameter);
     }
   }
 
-  @Override
+  /** Checks every tensor, then runs work that reaches them by address. None is freed meanwhile. */
   public void hold(Runnable work) {
     long ticket = device.reclaimer().enter();
     try {
@@ -144,7 +160,7 @@ final class Bindings implements CallerTensors {
     }
   }
 
-  @Override
+  /** As {@link #hold}, for the weights alone. */
   public void holdWeights(Runnable work) {
     long ticket = device.reclaimer().enter();
     try {
@@ -173,17 +189,18 @@ final class Bindings implements CallerTensors {
   }
 
   private boolean holds(MemorySegment witness) {
-    return witness.scope().isAlive() && isAccessible(witness);
+    return witness.scope().isAlive() && isAccessible(device, witness);
   }
 
   private MemorySegment[] findWitnesses() {
     Map<MemorySegment.Scope, MemorySegment> byScope = new LinkedHashMap<>();
     for (Parameter parameter : parameters) {
-      for (Tensor tensor :
-          Arrays.asList(parameter.weight(), parameter.gradient(), parameter.rows())) {
+      List<@Nullable Tensor> tensors = new ArrayList<>(parameter.state().values());
+      Collections.addAll(tensors, parameter.weight(), parameter.gradient(), parameter.rows());
+      for (Tensor tensor : tensors) {
         MemorySegment.Scope scope = foreignScope(tensor);
-        if (scope != null) {
-          byScope.putIfAbsent(scope, tensor.span().memory());
+        if (tensor != null && scope != null) {
+          byScope.putIfAbsent(scope, DeviceTensor.of(tensor).span().memory());
         }
       }
     }
@@ -191,38 +208,50 @@ final class Bindings implements CallerTensors {
   }
 
   private static MemorySegment.@Nullable Scope foreignScope(@Nullable Tensor tensor) {
-    return tensor == null ? null : tensor.foreignScope();
+    return tensor == null ? null : DeviceTensor.of(tensor).foreignScope();
   }
 
-  private void checkUsable(Parameter parameter) {
-    checkUsable(parameter, "weight", parameter.weight(), true);
+  private static @Nullable Span spanIfOpen(@Nullable Tensor tensor) {
+    return tensor == null ? null : DeviceTensor.of(tensor).spanIfOpen();
+  }
+
+  static void checkUsable(Parameter parameter, boolean writesGradients) {
+    checkWeightAndState(parameter);
     checkUsable(parameter, "gradient", parameter.gradient(), writesGradients);
     checkUsable(parameter, "vector of row indices", parameter.rows(), false);
   }
 
-  private void checkUsable(
+  private static void checkWeightAndState(Parameter parameter) {
+    checkUsable(parameter, "weight", parameter.weight(), true);
+    if (!parameter.state().isEmpty()) { // The lambda would be allocated in a step.
+      parameter.state().forEach((role, state) -> checkUsable(parameter, role, state, true));
+    }
+  }
+
+  private static void checkUsable(
       Parameter parameter, String role, @Nullable Tensor tensor, boolean written) {
     if (tensor == null) {
       return;
     }
-    if (!tensor.isOpen()) {
+    Span span = spanIfOpen(tensor);
+    if (span == null) {
       throw new IllegalStateException(
           "Parameter '%s': its %s is closed, or its memory has been freed"
               .formatted(parameter.name(), role));
     }
-    MemorySegment memory = tensor.span().memory();
-    if (!isAccessible(memory)) {
+    MemorySegment memory = span.memory();
+    if (!isAccessible(tensor.device(), memory)) {
       throw new WrongThreadException(
           "Parameter '%s': its %s is confined to another thread; use it on that thread"
               .formatted(parameter.name(), role));
     }
     if (written && memory.isReadOnly()) {
-      throw Parameter.refuse(parameter.name(), "its " + role + " is read-only");
+      throw invalidParameter(parameter.name(), "its " + role + " is read-only");
     }
   }
 
   /** Java never reads a CUDA segment, so there its owner thread does not matter. */
-  private boolean isAccessible(MemorySegment memory) {
+  private static boolean isAccessible(Device device, MemorySegment memory) {
     return device.isCuda() || memory.isAccessibleBy(Thread.currentThread());
   }
 }

@@ -1,4 +1,4 @@
-package dev.descent.internal.cpu;
+package dev.descent.internal.cpu.threads;
 
 import java.util.Objects;
 import java.util.concurrent.atomic.AtomicInteger;

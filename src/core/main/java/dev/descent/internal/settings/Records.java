@@ -1,15 +1,15 @@
-package dev.descent;
+package dev.descent.internal.settings;
 
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.RecordComponent;
 
 /** Copies a record with one component changed, which Java has no syntax for. */
-final class Records {
+public final class Records {
   private Records() {}
 
   /** Goes through the canonical constructor, so the copy is validated like any other. */
   @SuppressWarnings({"unchecked", "TypeParameterUnusedInFormals"}) // R is the record's own type.
-  static <R> R with(Object record, String name, Object value) {
+  public static <R> R with(Object record, String name, Object value) {
     try {
       Class<?> type = record.getClass();
       String changed = type.getMethod(name).getName(); // Fails on a name that is not there.

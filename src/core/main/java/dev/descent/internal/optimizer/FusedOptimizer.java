@@ -1,37 +1,41 @@
-package dev.descent;
+package dev.descent.internal.optimizer;
 
-import dev.descent.internal.Backend;
-import dev.descent.internal.Span;
+import dev.descent.Optimizer;
+import dev.descent.OptimizerSpec;
+import dev.descent.Parameter;
+import dev.descent.Stages;
+import dev.descent.StepReport;
+import dev.descent.Tensor;
+import dev.descent.internal.backend.Backend;
 import dev.descent.internal.checkpoint.Checkpoints;
+import dev.descent.internal.checkpoint.Counts;
 import dev.descent.internal.checkpoint.Loader;
 import dev.descent.internal.checkpoint.Model;
 import dev.descent.internal.checkpoint.Saver;
-import dev.descent.internal.plan.Blueprint;
-import dev.descent.internal.plan.Engine;
+import dev.descent.internal.device.Allocations;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Faults;
 import dev.descent.internal.plan.Layout;
-import dev.descent.internal.plan.Plan;
-import dev.descent.internal.plan.RuleSpec;
-import dev.descent.internal.plan.Stages;
+import dev.descent.internal.settings.Require;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.function.LongConsumer;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** The optimizer on one device: it checks each call, and leaves the arithmetic to an engine. */
-final class FusedOptimizer implements Optimizer, Checkpoints {
-  private final Device device;
+/**
+ * The optimizer on one device: it checks each call, and leaves the arithmetic to an table.engine().
+ */
+public final class FusedOptimizer implements Optimizer, Checkpoints {
+  private final BackendDevice device;
   private final Backend backend;
   private final Stages stages;
-  private final Bindings bindings;
-  private final Allocations stateMemory;
-  private final Allocations ledgerMemory;
-  private final StateStore store;
-  private final Ledger ledger;
-  private final Engine engine;
+  private final Allocations counterMemory;
+  private final DeviceCounters counters;
+  private final ParameterTable table;
   private final double[] rates;
 
   /** The rates as the latest step saw them. */
@@ -40,58 +44,39 @@ final class FusedOptimizer implements Optimizer, Checkpoints {
   /** Made once, with its argument in a field, so that a step allocates nothing. */
   private final Runnable runStep;
 
+  private double gradientScale;
   private long stream;
   private boolean stepping;
   private @Nullable AverageSwap swap;
   private boolean closed;
 
+  /** What an engine had not yet reported when another took its place. */
+  private @Nullable RuntimeException pendingFault;
+
   /** Whether a load has begun to overwrite the state, and not finished. */
   private boolean halfLoaded;
 
-  private FusedOptimizer(Blueprint blueprint, Allocations stateMemory, Allocations ledgerMemory) {
-    this.stateMemory = stateMemory;
-    this.ledgerMemory = ledgerMemory;
-    device = blueprint.device();
+  public FusedOptimizer(OptimizerSpec spec, Map<String, Shard> shards) {
+    device = (BackendDevice) spec.device();
     backend = device.backend();
-    stages = blueprint.stages();
-    List<RuleSpec> rules = blueprint.groups().stream().map(g -> RuleSpec.of(g.rule())).toList();
-    rates = rules.stream().mapToDouble(spec -> spec.rule().learningRate()).toArray();
+    stages = spec.stages();
+    gradientScale = stages.gradientScale();
+    rates = spec.groups().stream().mapToDouble(group -> group.rule().learningRate()).toArray();
     publishedRates = rates.clone();
-    bindings = new Bindings(blueprint);
-    ledger = new Ledger(ledgerMemory, stages, bindings.size());
-    store = new StateStore(stateMemory, blueprint, rules);
-    engine =
-        backend.engine(
-            new Plan(
-                rules,
-                store.slots(),
-                stages,
-                ledger.control().span(),
-                ledger.stepCounts().span(),
-                ledger.schedule().span(),
-                normHook(stages.normReducer(), ledger)));
-    runStep = () -> engine.step(stream);
+    counterMemory = new Allocations(device);
+    ParameterTable built = null;
     try {
-      for (int i = 0; i < bindings.size(); i++) {
-        engine.bind(i, Bindings.gradientOf(bindings.get(i)));
-      }
+      counters = new DeviceCounters(counterMemory, stages);
+      built = new ParameterTable(spec, shards, counters);
+      table = built;
       device.own(this, this::close);
-    } catch (RuntimeException e) {
-      engine.close();
-      throw e;
-    }
-  }
-
-  static FusedOptimizer of(Blueprint blueprint) {
-    Allocations stateMemory = new Allocations(blueprint.device());
-    Allocations ledgerMemory = new Allocations(blueprint.device());
-    try {
-      return new FusedOptimizer(blueprint, stateMemory, ledgerMemory);
     } catch (RuntimeException | Error e) {
-      stateMemory.close();
-      ledgerMemory.close();
-      throw e;
+      try (Allocations _ = counterMemory;
+          ParameterTable _ = built) {
+        throw e;
+      }
     }
+    runStep = () -> table.engine().step(stream);
   }
 
   @Override
@@ -100,7 +85,7 @@ final class FusedOptimizer implements Optimizer, Checkpoints {
     this.stream = stream;
     stepping = true;
     try {
-      bindings.hold(runStep);
+      table.bindings().hold(runStep);
     } finally {
       stepping = false;
     }
@@ -111,7 +96,7 @@ final class FusedOptimizer implements Optimizer, Checkpoints {
   @Override
   public synchronized StepReport report() {
     synchronize();
-    return ledger.report(publishedRates);
+    return counters.report(publishedRates);
   }
 
   @Override
@@ -132,6 +117,30 @@ final class FusedOptimizer implements Optimizer, Checkpoints {
   }
 
   @Override
+  public synchronized void add(int group, List<Parameter> parameters) {
+    checkGroup(group);
+    changeParameters("add", () -> table.add(group, List.copyOf(parameters)));
+  }
+
+  @Override
+  public synchronized void replace(List<Parameter> parameters) {
+    changeParameters("replace", () -> table.replace(parameters));
+  }
+
+  @Override
+  public synchronized void remove(List<String> names) {
+    changeParameters("remove", () -> table.remove(names));
+  }
+
+  @Override
+  public synchronized void setGradientScale(double scale) {
+    checkOpen();
+    Require.positive("gradientScale", scale);
+    table.engine().setGradientScale(scale);
+    gradientScale = scale;
+  }
+
+  @Override
   public synchronized double learningRate(int group) {
     checkGroup(group);
     return rates[group];
@@ -141,65 +150,65 @@ final class FusedOptimizer implements Optimizer, Checkpoints {
   public synchronized void setLearningRate(int group, double learningRate) {
     checkGroup(group);
     Require.nonNegative("learningRate", learningRate);
-    engine.setLearningRate(group, learningRate);
+    table.engine().setLearningRate(group, learningRate);
     rates[group] = learningRate;
   }
 
   @Override
   public synchronized void publishLearningRates(long stream) {
     checkOpen();
-    engine.publishLearningRates(stream);
+    table.engine().publishLearningRates(stream);
     System.arraycopy(rates, 0, publishedRates, 0, rates.length);
   }
 
   @Override
   public synchronized Tensor lossScale() {
     checkOpen();
-    return ledger.lossScale();
+    return counters.lossScale();
   }
 
   @Override
   public synchronized List<Parameter> parameters() {
     checkOpen();
-    return IntStream.range(0, bindings.size()).mapToObj(bindings::get).toList();
+    return table.bindings().all();
   }
 
   @Override
   public synchronized Map<String, Tensor> state(String name) {
     checkOpen();
-    return store.views(bindings.indexOf(name));
+    return table.state(name).views();
   }
 
   @Override
   public synchronized long stepCount(String name) {
     checkOpen();
-    return ledger.stepCount(bindings.indexOf(name));
+    return table.stepCount(table.bindings().indexOf(name));
   }
 
   @Override
   public synchronized void setStepCount(String name, long count) {
     checkOpen();
     Require.between("count", count, 0, Long.MAX_VALUE / 2);
-    int index = bindings.indexOf(name);
-    Span average = store.slots().get(index).buffers().get(Layout.AVERAGE);
-    if (average != null && count > 0 && ledger.stepCount(index) == 0) {
+    int index = table.bindings().indexOf(name);
+    Span average = table.state(name).slot().buffers().get(Layout.AVERAGE);
+    if (average != null && count > 0 && table.stepCount(index) == 0) {
       // The first step would have started the average, and now there will be none.
-      backend.copy(bindings.get(index).weight().span(), average, 0);
+      backend.copy(DeviceTensor.of(table.bindings().get(index).weight()).span(), average, 0);
     }
-    ledger.setStepCounts(index, count);
+    table.setStepCounts(index, count);
   }
 
   @Override
   public synchronized void setSchedulePosition(long steps) {
     checkOpen();
     Require.between("steps", steps, 0, Long.MAX_VALUE / 2);
-    ledger.restore(ledger.progress().withSteps(steps));
+    counters.restore(counters.progress().withSteps(steps));
   }
 
   @Override
   public synchronized long stateBytes() {
     checkOpen();
-    return stateMemory.bytes() + engine.scratchBytes() + (swap == null ? 0 : swap.bytes());
+    return table.bytes() + (swap == null ? 0 : swap.bytes());
   }
 
   @Override
@@ -208,8 +217,8 @@ final class FusedOptimizer implements Optimizer, Checkpoints {
     if (!stages.averages()) {
       throw new IllegalStateException("There is no average; build with averageWeights(decay)");
     }
-    bindings.checkWeights();
-    swap = new AverageSwap(device, parameters(), store.slots(), ledger.readStepCounts());
+    table.bindings().checkWeights();
+    swap = new AverageSwap(device, parameters(), table.slots(), table.stepCounts());
   }
 
   @Override
@@ -218,7 +227,7 @@ final class FusedOptimizer implements Optimizer, Checkpoints {
     if (swap == null) {
       throw new IllegalStateException("The average is not swapped in");
     }
-    bindings.checkWeights();
+    table.bindings().checkWeights();
     swap.close();
     swap = null;
   }
@@ -241,7 +250,9 @@ final class FusedOptimizer implements Optimizer, Checkpoints {
     checkTraining("save");
     long ticket = device.reclaimer().enter();
     try {
-      Saver.save(file, model(wholes), ledger.counts(), withWeights, Map.copyOf(metadata));
+      Counts counts =
+          new Counts(counters.progress(), Arrays.stream(table.stepCounts()).boxed().toList());
+      Saver.save(file, model(wholes), counts, withWeights, Map.copyOf(metadata));
     } finally {
       device.reclaimer().leave(ticket);
     }
@@ -262,7 +273,9 @@ final class FusedOptimizer implements Optimizer, Checkpoints {
     try (Loader loader = Loader.verify(files, model(wholes))) {
       verified.run();
       halfLoaded = true;
-      ledger.restore(loader.apply());
+      Counts counts = loader.apply();
+      counters.restore(counts.progress());
+      table.setStepCounts(0, counts.steps().stream().mapToLong(Long::longValue).toArray());
       halfLoaded = false;
       return loader.metadata();
     } finally {
@@ -278,45 +291,67 @@ final class FusedOptimizer implements Optimizer, Checkpoints {
     checkOpen();
     closed = true;
     device.disown(this);
-    try (stateMemory;
-        ledgerMemory;
-        engine;
+    try (counterMemory;
+        table;
         AverageSwap _ = swap) {
       backend.synchronize();
       throwFaults();
     }
   }
 
-  private static @Nullable LongConsumer normHook(@Nullable NormReducer reducer, Ledger ledger) {
-    if (reducer == null) {
-      return null;
+  /** Runs a change of the parameters, which gives the table a new table.engine(). */
+  private void changeParameters(String call, Runnable change) {
+    checkNotSwapped(call);
+    if (table.engine().wasCaptured()) {
+      throw new IllegalStateException(
+          call
+              + " cannot run, because a CUDA graph has captured a step with the present parameters");
     }
-    Tensor squaredNorm = ledger.squaredNorm();
-    return stream -> reducer.reduce(squaredNorm, stream);
+    backend.synchronize();
+    pendingFault = takeFaults();
+    change.run();
+    for (int group = 0; group < rates.length; group++) {
+      table.engine().setLearningRate(group, rates[group]);
+    }
+    table.engine().setGradientScale(gradientScale);
   }
 
   private void bind(String name, @Nullable Tensor gradient, @Nullable Tensor rows) {
     checkOpen();
-    int index = bindings.indexOf(name);
-    Parameter old = bindings.get(index);
+    int index = table.bindings().indexOf(name);
+    Parameter old = table.bindings().get(index);
     if (Objects.equals(old.gradient(), gradient) && Objects.equals(old.rows(), rows)) {
       return;
     }
-    Parameter parameter = bindings.withGradient(index, gradient, rows);
-    engine.bind(index, Bindings.gradientOf(parameter));
-    bindings.set(index, parameter);
+    Parameter parameter = table.bindings().withGradient(index, gradient, rows);
+    table.engine().bind(index, Bindings.gradientOf(parameter));
+    table.bindings().set(index, parameter);
   }
 
   private Model model(Map<String, Tensor> wholes) {
-    bindings.checkWeights();
-    return new Model(backend, store.slots(), stages.lossScaling(), wholes);
+    table.bindings().checkWeights();
+    return new Model(backend, table.slots(), stages.lossScaling(), wholes);
   }
 
   private void throwFaults() {
-    Faults faults = engine.takeFaults();
-    if (faults != null) {
-      throw FaultReport.of(faults, store.slots());
+    RuntimeException fault = takeFaults();
+    if (fault != null) {
+      throw fault;
     }
+  }
+
+  private @Nullable RuntimeException takeFaults() {
+    RuntimeException earlier = pendingFault;
+    pendingFault = null;
+    Faults faults = table.engine().takeFaults();
+    if (faults == null) {
+      return earlier;
+    }
+    RuntimeException latest = FaultReport.of(faults, table.slots());
+    if (earlier != null) {
+      latest.addSuppressed(earlier);
+    }
+    return latest;
   }
 
   private void checkGroup(int group) {

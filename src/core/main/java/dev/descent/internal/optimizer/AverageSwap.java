@@ -1,7 +1,13 @@
-package dev.descent;
+package dev.descent.internal.optimizer;
 
-import dev.descent.internal.Backend;
-import dev.descent.internal.Span;
+import dev.descent.DType;
+import dev.descent.Parameter;
+import dev.descent.Tensor;
+import dev.descent.internal.backend.Backend;
+import dev.descent.internal.device.Allocations;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.Slot;
 import java.util.ArrayList;
@@ -17,7 +23,8 @@ final class AverageSwap implements AutoCloseable {
   private final List<Saved> saved = new ArrayList<>();
 
   /** A parameter that has never taken a step has no average yet, and stays as it is. */
-  AverageSwap(Device device, List<Parameter> parameters, List<Slot> slots, long[] stepCounts) {
+  AverageSwap(
+      BackendDevice device, List<Parameter> parameters, List<Slot> slots, long[] stepCounts) {
     backend = device.backend();
     memory = new Allocations(device);
     long bytes = slots.stream().mapToLong(slot -> padded(slot.weight())).sum();
@@ -49,7 +56,7 @@ final class AverageSwap implements AutoCloseable {
     try (memory) {
       backend.synchronize();
       for (Saved one : saved) {
-        if (one.owner().hasMemory()) {
+        if (DeviceTensor.of(one.owner()).hasMemory()) {
           backend.copy(one.copy(), one.weight(), 0);
         }
       }

@@ -1,42 +1,41 @@
-package dev.descent;
+package dev.descent.internal.optimizer;
 
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
-import dev.descent.internal.checkpoint.Counts;
+import dev.descent.DType;
+import dev.descent.Stages;
+import dev.descent.StepReport;
+import dev.descent.Tensor;
+import dev.descent.internal.device.Allocations;
+import dev.descent.internal.device.DeviceTensor;
+import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Control;
 import dev.descent.internal.plan.Progress;
-import dev.descent.internal.plan.Stages;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 
 /** The host's access to the counters and the schedule, which live on the device. Reads wait. */
-final class Ledger {
-  private final Tensor control;
-  private final Tensor stepCounts;
-  private final Tensor schedule;
+final class DeviceCounters {
+  private final DeviceTensor control;
+  private final DeviceTensor schedule;
 
-  Ledger(Allocations memory, Stages stages, int parameters) {
+  DeviceCounters(Allocations memory, Stages stages) {
     double[] factors = new double[(int) stages.schedule().steps() + 1];
     Arrays.setAll(factors, stages.schedule()::factor);
     control = memory.allocate(DType.U8, Control.BYTES);
-    stepCounts = memory.allocate(DType.I64, parameters);
     schedule = memory.allocate(DType.F64, factors.length);
     schedule.copyFrom(factors);
     restore(new Progress(0, 0, 0, 0, stages.seed(), (float) stages.lossScaling().initialScale()));
   }
 
-  Tensor control() {
-    return control;
+  Span control() {
+    return control.span();
   }
 
-  Tensor stepCounts() {
-    return stepCounts;
-  }
-
-  Tensor schedule() {
-    return schedule;
+  Span schedule() {
+    return schedule.span();
   }
 
   Tensor lossScale() {
@@ -82,31 +81,6 @@ final class Ledger {
     block.set(JAVA_FLOAT, Control.LOSS_SCALE, progress.lossScale());
     block.set(JAVA_FLOAT, Control.USED_LOSS_SCALE, progress.lossScale());
     control.copyFrom(0, block);
-  }
-
-  Counts counts() {
-    return new Counts(progress(), Arrays.stream(readStepCounts()).boxed().toList());
-  }
-
-  void restore(Counts counts) {
-    restore(counts.progress());
-    setStepCounts(0, counts.steps().stream().mapToLong(Long::longValue).toArray());
-  }
-
-  long[] readStepCounts() {
-    long[] counts = new long[(int) stepCounts.size()];
-    stepCounts.copyTo(0, MemorySegment.ofArray(counts));
-    return counts;
-  }
-
-  long stepCount(int parameter) {
-    long[] count = new long[1];
-    stepCounts.copyTo(parameter, MemorySegment.ofArray(count));
-    return count[0];
-  }
-
-  void setStepCounts(int firstParameter, long... counts) {
-    stepCounts.copyFrom(firstParameter, MemorySegment.ofArray(counts));
   }
 
   private double scheduleFactor(long step) {

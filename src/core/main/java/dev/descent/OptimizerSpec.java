@@ -1,0 +1,54 @@
+package dev.descent;
+
+import java.util.List;
+import java.util.Objects;
+
+/**
+ * An immutable description of an optimizer, before any memory is allocated. {@link
+ * Optimizer.Builder#spec} returns one.
+ */
+public record OptimizerSpec(Device device, List<Group> groups, Stages stages) {
+  /** Parameters that share a rule and a storage. It may be empty until {@link Optimizer#add}. */
+  public record Group(Rule rule, Storage storage, List<Parameter> parameters) {
+    /** Copies the list. */
+    public Group {
+      Objects.requireNonNull(rule, "rule");
+      Objects.requireNonNull(storage, "storage");
+      parameters = List.copyOf(parameters);
+    }
+  }
+
+  /** Copies the list, which must have a group. */
+  public OptimizerSpec {
+    Objects.requireNonNull(device, "device");
+    Objects.requireNonNull(stages, "stages");
+    groups = List.copyOf(groups);
+    if (groups.isEmpty()) {
+      throw new IllegalArgumentException("The optimizer has no group; add at least one");
+    }
+  }
+
+  /** Returns the parameters of all groups, in order. */
+  public List<Parameter> parameters() {
+    return groups.stream().flatMap(group -> group.parameters().stream()).toList();
+  }
+
+  /**
+   * Makes the checks of {@link #build}, and allocates nothing.
+   *
+   * @throws IllegalArgumentException if names repeat, memory overlaps, or settings conflict
+   */
+  public void check() {
+    Provider.get().check(this);
+  }
+
+  /**
+   * Checks the whole and allocates the state.
+   *
+   * @throws IllegalArgumentException if names repeat, memory overlaps, or settings conflict
+   * @throws OutOfDeviceMemoryException if the state does not fit
+   */
+  public Optimizer build() {
+    return Provider.get().build(this);
+  }
+}

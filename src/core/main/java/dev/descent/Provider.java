@@ -1,0 +1,49 @@
+package dev.descent;
+
+import java.nio.file.Path;
+import java.util.List;
+import java.util.ServiceLoader;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The service through which the API finds its implementation. {@code descent-core} supplies it, and
+ * a program has no reason to use it.
+ */
+public abstract class Provider {
+  private static @Nullable Provider instance;
+
+  /** For the implementation. */
+  protected Provider() {}
+
+  /** Implements {@link Device#cpu(int)}. */
+  protected abstract Device cpu(int threads);
+
+  /** Implements {@link Device#cuda}. */
+  protected abstract Device cuda(int ordinal);
+
+  /** Implements {@link Device#cudaCount}. */
+  protected abstract int cudaCount();
+
+  /** Implements {@link OptimizerSpec#check}. */
+  protected abstract void check(OptimizerSpec spec);
+
+  /** Implements {@link OptimizerSpec#build}. */
+  protected abstract Optimizer build(OptimizerSpec spec);
+
+  /** Implements {@link Optimizer#savedParameters}. */
+  protected abstract List<String> savedParameters(Path file);
+
+  static synchronized Provider get() {
+    if (instance == null) {
+      instance =
+          ServiceLoader.load(Provider.class, Provider.class.getClassLoader())
+              .findFirst()
+              .orElseThrow(
+                  () ->
+                      new DeviceException(
+                          "META-INF/services/dev.descent.Provider is missing. When you merge"
+                              + " descent-core into another jar, keep META-INF/services"));
+    }
+    return instance;
+  }
+}

@@ -1,0 +1,94 @@
+package dev.descent;
+
+import dev.descent.internal.settings.Require;
+import java.util.Objects;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Everything that an {@link Optimizer.Builder} sets besides the groups. Each component is described
+ * at the builder's method of the same name.
+ *
+ * @param clipValue infinite when off
+ * @param clipNorm infinite when off
+ * @param measuresNorm whether the global norm is taken first, so that a bad step can be skipped
+ * @param averageDecay negative when there is no average
+ * @param storage for the groups that name none
+ */
+public record Stages(
+    double gradientScale,
+    double clipValue,
+    double clipNorm,
+    boolean measuresNorm,
+    @Nullable NormReducer normReducer,
+    LossScaling lossScaling,
+    Schedule schedule,
+    boolean zeroesGradients,
+    double averageDecay,
+    Storage storage,
+    long seed) {
+  /** Every stage off, with full storage. */
+  public static final Stages NONE =
+      new Stages(
+          1,
+          Double.POSITIVE_INFINITY,
+          Double.POSITIVE_INFINITY,
+          false,
+          null,
+          LossScaling.fixed(1),
+          Schedule.constant(),
+          false,
+          -1,
+          Storage.FULL,
+          0);
+
+  /** Checks the settings. */
+  public Stages {
+    Require.positive("gradientScale", gradientScale);
+    Require.that(clipValue > 0, "clipValue", clipValue, "above 0");
+    Require.that(clipNorm > 0, "clipNorm", clipNorm, "above 0");
+    Require.that(averageDecay < 1, "averageDecay", averageDecay, "below 1");
+    Objects.requireNonNull(lossScaling, "lossScaling");
+    Objects.requireNonNull(schedule, "schedule");
+    Objects.requireNonNull(storage, "storage");
+    measuresNorm |=
+        Double.isFinite(clipNorm)
+            || normReducer != null
+            || !lossScaling.equals(LossScaling.fixed(1));
+  }
+
+  /**
+   * Returns these stages as some calls on a builder change them.
+   *
+   * <pre>{@code
+   * Stages stages = Stages.NONE.with(builder -> builder.clipNorm(1).zeroGradients());
+   * }</pre>
+   *
+   * @throws IllegalStateException if the calls add parameters, or build or shard an optimizer
+   */
+  public Stages with(Consumer<Optimizer.Builder> calls) {
+    Optimizer.Builder builder = new Optimizer.Builder(null, this);
+    calls.accept(builder);
+    return builder.stages();
+  }
+
+  /** Returns whether a step multiplies the gradients before anything else. */
+  public boolean scalesGradients() {
+    return gradientScale != 1 || !lossScaling.equals(LossScaling.fixed(1));
+  }
+
+  /** Returns whether each element of a gradient is limited. */
+  public boolean clipsValue() {
+    return Double.isFinite(clipValue);
+  }
+
+  /** Returns whether the gradients are clipped by their global norm. */
+  public boolean clipsNorm() {
+    return Double.isFinite(clipNorm);
+  }
+
+  /** Returns whether an average of the weights is kept. */
+  public boolean averages() {
+    return averageDecay >= 0;
+  }
+}

@@ -1,0 +1,45 @@
+package dev.descent.internal;
+
+import dev.descent.Device;
+import dev.descent.Optimizer;
+import dev.descent.OptimizerSpec;
+import dev.descent.Provider;
+import dev.descent.internal.checkpoint.Loader;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.Backends;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+
+/** Connects the API's static methods to their implementation. */
+public final class CoreProvider extends Provider {
+  @Override
+  protected Device cpu(int threads) {
+    return new BackendDevice(Backends.cpu(threads));
+  }
+
+  @Override
+  protected Device cuda(int ordinal) {
+    return new BackendDevice(Backends.cuda().open(ordinal));
+  }
+
+  @Override
+  protected int cudaCount() {
+    return Backends.cuda().deviceCount();
+  }
+
+  @Override
+  protected void check(OptimizerSpec spec) {
+    Internals.bind(spec);
+  }
+
+  @Override
+  protected Optimizer build(OptimizerSpec spec) {
+    return Internals.build(spec, Map.of());
+  }
+
+  @Override
+  protected List<String> savedParameters(Path file) {
+    return Loader.parameters(file);
+  }
+}

@@ -1,0 +1,83 @@
+package dev.descent.internal.optimizer;
+
+import static dev.descent.internal.settings.Require.invalidParameter;
+
+import dev.descent.DType;
+import dev.descent.Muon;
+import dev.descent.OptimizerSpec;
+import dev.descent.Parameter;
+import dev.descent.Rule;
+import dev.descent.Stages;
+import dev.descent.Storage;
+import dev.descent.Tensor;
+import dev.descent.internal.plan.RuleSpec;
+import java.util.Arrays;
+
+/** The checks that a parameter suits its device, rule, storage and stages. */
+public final class ParameterChecks {
+  private ParameterChecks() {}
+
+  /** Checks every parameter and all their memory. */
+  public static Bindings check(OptimizerSpec spec) {
+    for (OptimizerSpec.Group group : spec.groups()) {
+      group.parameters().forEach(parameter -> check(parameter, group, spec));
+    }
+    Bindings bindings = new Bindings(spec, spec.parameters(), i -> false);
+    bindings.check();
+    return bindings;
+  }
+
+  static void check(Parameter parameter, OptimizerSpec.Group group, OptimizerSpec spec) {
+    String name = parameter.name();
+    Tensor weight = parameter.weight();
+    if (!weight.device().equals(spec.device())) {
+      throw invalidParameter(
+          name,
+          "its weight is on %s, which is not the optimizer's Device, %s"
+              .formatted(weight.device(), spec.device()));
+    }
+    if (weight.type() == DType.F64) {
+      throw invalidParameter(name, "its weight is F64; an optimizer trains F32, BF16 and F16");
+    }
+    if (group.rule() instanceof Muon) {
+      checkMatrix(name, weight);
+    }
+    if (parameter.rows() != null) {
+      checkSparse(name, group.rule(), group.storage(), spec.stages());
+    }
+    Bindings.checkUsable(parameter, spec.stages().zeroesGradients());
+  }
+
+  private static void checkMatrix(String name, Tensor weight) {
+    long[] shape = weight.shape();
+    if (shape.length != 2) {
+      throw invalidParameter(
+          name,
+          "Muon needs a matrix, but the shape is " + Arrays.toString(shape) + "; give it to AdamW");
+    }
+    if (weight.size() > 1L << 30 || Math.max(shape[0], shape[1]) > 1L << 24) {
+      throw invalidParameter(
+          name,
+          "Muon takes at most 2^30 elements and 2^24 on a side, but the shape is "
+              + Arrays.toString(shape));
+    }
+  }
+
+  private static void checkSparse(String name, Rule rule, Storage storage, Stages stages) {
+    if (!RuleSpec.of(rule).takesSparseRows()) {
+      throw invalidParameter(
+          name, "sparse rows work with SGD, AdaGrad and Adam without AMSGrad, not " + rule);
+    }
+    if (rule.weightDecay() != 0) {
+      throw invalidParameter(
+          name, "weight decay would have to visit every row, so with sparse rows it must be 0");
+    }
+    if (stages.averages()) {
+      throw invalidParameter(name, "averaging would have to visit every row of a sparse table");
+    }
+    if (storage == Storage.COMPACT) {
+      throw invalidParameter(
+          name, "compact blocks span rows, so sparse rows need a group with FULL or BF16 storage");
+    }
+  }
+}

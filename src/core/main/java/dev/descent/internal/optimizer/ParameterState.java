@@ -1,0 +1,91 @@
+package dev.descent.internal.optimizer;
+
+import static dev.descent.internal.settings.Require.invalidParameter;
+
+import dev.descent.Parameter;
+import dev.descent.Tensor;
+import dev.descent.internal.device.Allocations;
+import dev.descent.internal.device.DeviceTensor;
+import dev.descent.internal.memory.Span;
+import dev.descent.internal.plan.BufferSpec;
+import dev.descent.internal.plan.Layout;
+import dev.descent.internal.plan.Slot;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+
+/**
+ * One parameter's state.
+ *
+ * @param buffers the tensors behind the slot's buffers
+ * @param memory the allocations that it shares with the parameters that were added with it
+ */
+record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory) {
+  /** A parameter with all that decides which state it needs. */
+  record Request(Parameter parameter, int group, Layout layout, long firstElement) {}
+
+  /**
+   * Describes a parameter to the engine, with its buffers in the caller's memory or else our own.
+   */
+  static ParameterState of(Request request, Map<String, Tensor> own, Allocations memory) {
+    Parameter parameter = request.parameter();
+    Tensor weight = parameter.weight();
+    Map<String, Tensor> buffers = new LinkedHashMap<>();
+    Map<String, Span> spans = new LinkedHashMap<>();
+    for (BufferSpec spec : request.layout().buffers(weight.size())) {
+      Tensor all =
+          Objects.requireNonNull(parameter.state().getOrDefault(spec.name(), own.get(spec.name())));
+      if (all.type() != spec.type()
+          || all.size() != spec.size()
+          || !all.device().equals(weight.device())) {
+        throw invalidParameter(
+            parameter.name(),
+            "its %s is %s; it must be %d %s elements on its weight's Device"
+                .formatted(spec.name(), all, spec.size(), spec.type()));
+      }
+      Tensor buffer =
+          spec.size() == weight.size() ? all.slice(0, weight.shape()) : all.slice(0, spec.size());
+      buffers.put(spec.name(), buffer);
+      spans.put(spec.name(), DeviceTensor.of(buffer).span());
+    }
+    if (!buffers.keySet().containsAll(parameter.state().keySet())) {
+      throw invalidParameter(
+          parameter.name(),
+          "its state is named %s, not %s".formatted(buffers.keySet(), parameter.state().keySet()));
+    }
+    Slot slot =
+        new Slot(
+            parameter.name(),
+            request.group(),
+            request.layout(),
+            Arrays.stream(weight.shape()).boxed().toList(),
+            parameter.rows() != null,
+            request.firstElement(),
+            DeviceTensor.of(weight).span(),
+            spans);
+    return new ParameterState(slot, buffers, memory);
+  }
+
+  /** Returns the same state for a weight of the same type and shape in other memory. */
+  ParameterState movedTo(Parameter parameter) {
+    List<Long> shape = Arrays.stream(parameter.weight().shape()).boxed().toList();
+    if (parameter.weight().type() != slot.weight().type() || !shape.equals(slot.shape())) {
+      throw invalidParameter(
+          parameter.name(),
+          "its weight is now %s, but its state is for %s%s"
+              .formatted(parameter.weight(), slot.weight().type(), slot.shape()));
+    }
+    return of(
+        new Request(parameter, slot.group(), slot.layout(), slot.firstElement()), buffers, memory);
+  }
+
+  /** Returns new views, so that closing one affects nobody else. */
+  Map<String, Tensor> views() {
+    Map<String, Tensor> views = new LinkedHashMap<>();
+    buffers.forEach((name, all) -> views.put(name, all.slice(0, all.shape())));
+    return Collections.unmodifiableMap(views);
+  }
+}
