@@ -60,4 +60,26 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <!-- The contract of the front ends is among core's tests, which are not built when skipped. -->
+    <profile>
+      <id>tests</id>
+      <activation>
+        <property>
+          <name>maven.test.skip</name>
+          <value>!true</value>
+        </property>
+      </activation>
+      <dependencies>
+        <dependency>
+          <groupId>dev.descent</groupId>
+          <artifactId>descent-core</artifactId>
+          <version>${project.version}</version>
+          <type>test-jar</type>
+          <scope>test</scope>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
 </project>

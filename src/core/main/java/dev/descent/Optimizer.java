@@ -7,6 +7,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.function.ToIntFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -79,7 +80,12 @@ public interface Optimizer extends AutoCloseable {
    * @throws OutOfDeviceMemoryException if the state does not fit; nothing has changed
    * @throws IllegalStateException if the average is swapped in, or a CUDA graph has captured a step
    */
-  void add(int group, List<Parameter> parameters);
+  default void add(int group, List<Parameter> parameters) {
+    add(parameters, _ -> group);
+  }
+
+  /** As {@link #add(int, List)}, for parameters of several groups at once. */
+  void add(List<Parameter> parameters, ToIntFunction<Parameter> groupOf);
 
   /**
    * Puts each parameter in place of the one with its name, as after a framework has moved a weight.

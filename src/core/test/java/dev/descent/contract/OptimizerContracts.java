@@ -72,6 +72,14 @@ public abstract class OptimizerContracts {
   }
 
   @Nested
+  class Membership extends MembershipContract {
+    @Override
+    protected Device open() {
+      return OptimizerContracts.this.open();
+    }
+  }
+
+  @Nested
   class Checkpoints extends CheckpointContract {
     @Override
     protected Device open() {

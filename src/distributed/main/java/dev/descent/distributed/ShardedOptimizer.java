@@ -14,6 +14,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.Supplier;
+import java.util.function.ToIntFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -144,7 +145,7 @@ public final class ShardedOptimizer implements Optimizer {
 
   /** Always throws, since the shards are laid out once. */
   @Override
-  public void add(int group, List<Parameter> parameters) {
+  public void add(List<Parameter> parameters, ToIntFunction<Parameter> groupOf) {
     throw refuseChange("add");
   }
 

@@ -1,14 +1,11 @@
 package dev.descent.pytorch;
 
+import static dev.descent.adapter.ModelParameter.refuse;
+
 import dev.descent.DType;
 import dev.descent.Device;
-import dev.descent.DeviceException;
-import dev.descent.Optimizer;
-import dev.descent.Parameter;
-import dev.descent.Rule;
-import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.util.List;
+import java.util.function.Consumer;
 import org.bytedeco.javacpp.Pointer;
 import org.bytedeco.javacpp.PointerScope;
 import org.bytedeco.pytorch.Scalar;
@@ -16,32 +13,29 @@ import org.bytedeco.pytorch.Tensor;
 import org.bytedeco.pytorch.cuda.CUDAStream;
 import org.bytedeco.pytorch.global.torch;
 import org.bytedeco.pytorch.global.torch_cuda;
+import org.jspecify.annotations.Nullable;
 
 /** PyTorch's tensors on one device as Descent's, with no copy. */
 final class TorchMemory implements AutoCloseable {
   private static final int HOST = -1;
 
-  private final Arena lifetime = Arena.ofShared();
   private final int ordinal;
   private final Device device;
 
-  /** Opens the device that holds a tensor, and checks that a step on it shows in PyTorch. */
+  /** Opens the device that holds a tensor. */
   TorchMemory(String name, Tensor sample) {
     ordinal = ordinalOf(name, sample);
     device = ordinal == HOST ? Device.cpu(torch.get_num_threads()) : Device.cuda(ordinal);
-    try (PointerScope _ = new PointerScope()) {
-      verify(sample.device());
-    } catch (RuntimeException e) {
-      device.close();
-      throw e;
-    }
   }
 
-  static IllegalArgumentException refuse(String name, String reason) {
-    return new IllegalArgumentException("Parameter '" + name + "': " + reason);
+  /** Returns whether what {@link #wrap} gave earlier still describes a tensor's memory. */
+  static boolean describes(dev.descent.Tensor wrapped, Tensor tensor) {
+    return address(tensor) == wrapped.address()
+        && tensor.nbytes() == wrapped.byteSize()
+        && tensor.is_contiguous();
   }
 
-  static long address(Tensor tensor) {
+  private static long address(Tensor tensor) {
     Pointer data = tensor.data_ptr();
     return data == null ? 0 : data.address();
   }
@@ -70,21 +64,38 @@ final class TorchMemory implements AutoCloseable {
           || tensor.is_neg()) {
         throw refuse(name, "its " + role + " is not contiguous, so it cannot be used in place");
       }
-      DType type = typeOf(name, role, tensor);
+      DType type = typeOf(tensor);
+      if (type == null) {
+        throw refuse(
+            name,
+            "its "
+                + role
+                + " is "
+                + tensor.scalar_type().intern()
+                + "; use Float, BFloat16 or Half");
+      }
       long bytes = tensor.nbytes();
       long offset = tensor.storage_offset() * type.bytes();
       if (bytes > 0 && offset + bytes > tensor.storage().nbytes()) {
         throw refuse(name, "the storage of its " + role + " has been freed or shrunk");
       }
-      MemorySegment memory =
-          MemorySegment.ofAddress(address(tensor)).reinterpret(bytes, lifetime, null);
+      MemorySegment memory = MemorySegment.ofAddress(address(tensor)).reinterpret(bytes);
       return device.wrap(memory, type, tensor.shape());
     }
   }
 
-  /** Marks all wrapped memory as freed, so that nothing writes to it any more. */
-  void disown() {
-    lifetime.close();
+  /** Serves {@link dev.descent.adapter.ParameterSource#probe}. */
+  float[] probe(float[] values, Consumer<dev.descent.Tensor> update) {
+    try (PointerScope _ = new PointerScope()) {
+      org.bytedeco.pytorch.Device where =
+          new org.bytedeco.pytorch.Device(ordinal == HOST ? "cpu" : "cuda:" + ordinal);
+      // The product is a kernel of PyTorch's, which the step must wait for.
+      Tensor all = Tensor.create(values).to(where, torch.ScalarType.Float).mul(new Scalar(1));
+      update.accept(wrap("probe", "weight", all.narrow(0, 1, values.length - 1L)));
+      float[] seen = new float[values.length];
+      all.cpu().data_ptr_float().get(seen);
+      return seen;
+    }
   }
 
   @Override
@@ -97,43 +108,22 @@ final class TorchMemory implements AutoCloseable {
       return HOST;
     }
     if (!tensor.is_cuda()) {
-      throw refuse(name, "it is neither on the CPU nor on a CUDA card");
+      throw refuse(name, "it is neither on the CPU nor on a CUDA GPU");
     }
-    try (org.bytedeco.pytorch.Device card = tensor.device()) {
-      return card.index();
+    try (org.bytedeco.pytorch.Device gpu = tensor.device()) {
+      return gpu.index();
     }
   }
 
-  private static DType typeOf(String name, String role, Tensor tensor) {
-    torch.ScalarType type = tensor.scalar_type().intern();
-    return switch (type) {
+  /** Returns null for a type that Descent does not use. */
+  static @Nullable DType typeOf(Tensor tensor) {
+    return switch (tensor.scalar_type().intern()) {
       case Float -> DType.F32;
       case BFloat16 -> DType.BF16;
       case Half -> DType.F16;
       case Long -> DType.I64;
-      default ->
-          throw refuse(name, "its " + role + " is " + type + "; use Float, BFloat16 or Half");
+      default -> null;
     };
-  }
-
-  /** Steps a view that starts inside its storage, between two of PyTorch's own kernels. */
-  private void verify(org.bytedeco.pytorch.Device where) {
-    Tensor all = Tensor.create(1f, 2f, 3f, 4f).to(where, torch.ScalarType.Float);
-    Tensor gradient = all.narrow(0, 0, 2).mul(new Scalar(10));
-    Parameter probe =
-        new Parameter(
-            "probe",
-            wrap("probe", "weight", all.narrow(0, 1, 2)),
-            wrap("probe", "gradient", gradient));
-    try (Optimizer sgd = Optimizer.builder(device).add(Rule.sgd(1), List.of(probe)).build()) {
-      sgd.step(stream());
-      if (!all.equal(Tensor.create(1f, -8f, -17f, 4f).to(where, torch.ScalarType.Float))) {
-        throw new DeviceException(
-            "This build of PyTorch cannot be updated in place on "
-                + device
-                + ": a test step did not show in its tensor");
-      }
-    }
   }
 
   /** Apart, since the classes that it needs come only with PyTorch's GPU build. */

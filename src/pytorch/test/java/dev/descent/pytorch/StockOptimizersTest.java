@@ -1,6 +1,7 @@
 package dev.descent.pytorch;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 import static org.junit.jupiter.params.provider.Arguments.arguments;
 
@@ -83,7 +84,7 @@ class StockOptimizersTest {
                       }
                     })
                 .build()) {
-      ours.step();
+      assertThatThrownBy(ours::step).hasMessageContaining("No parameter has a gradient");
       for (long i = 0; i < 5; i++) {
         Tensor rows = Tensor.create(new long[] {i, 7, i, 9}).narrow(0, 0, 4 - i % 2);
         torch.embedding(expected, rows, -1, false, true).sin().sum().backward();

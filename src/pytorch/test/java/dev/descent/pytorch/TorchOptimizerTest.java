@@ -13,11 +13,16 @@ import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import java.nio.file.Path;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.bytedeco.javacpp.Pointer;
 import org.bytedeco.javacpp.PointerScope;
+import org.bytedeco.pytorch.IValue;
+import org.bytedeco.pytorch.IValueVector;
+import org.bytedeco.pytorch.JitModule;
+import org.bytedeco.pytorch.QualifiedName;
 import org.bytedeco.pytorch.Scalar;
 import org.bytedeco.pytorch.Tensor;
 import org.bytedeco.pytorch.global.torch;
@@ -166,13 +171,126 @@ class TorchOptimizerTest {
             .add(Rule.sgd(1))
             .stages(b -> b.averageWeights(0.5))
             .build()) {
-      optimizer.setLearningRate(0, 0.5);
+      optimizer.step();
       optimizer.swapInAverage();
       weight.set_data(torch.zeros(2));
       assertThatThrownBy(optimizer::step).hasMessageContaining("'w' has moved");
       assertThatThrownBy(optimizer::swapOutAverage).hasMessageContaining("'w' has moved");
     }
     assertThat(floats(weight)).containsOnly(0f);
+  }
+
+  @Test
+  void followsAWeightThatSetDataGivesOtherMemory() {
+    Tensor weight = torch.ones(2).requires_grad_();
+    weight.sum().backward();
+    try (TorchOptimizer optimizer = of(weight, Rule.momentum(1))) {
+      optimizer.step();
+      weight.set_data(torch.zeros(2));
+      optimizer.step();
+    }
+    assertThat(floats(weight)).containsOnly(-1.9f);
+  }
+
+  @Test
+  void seesEveryNewGradientWhenZeroGradIsMixedWithZeroing() {
+    Tensor weight = torch.zeros(2).requires_grad_();
+    try (TorchOptimizer optimizer =
+        TorchOptimizer.builder(Map.of("w", weight))
+            .add(Rule.sgd(1))
+            .stages(b -> b.zeroGradients())
+            .build()) {
+      for (int i = 0; i < 20; i++) {
+        try (PointerScope _ = new PointerScope()) {
+          if (i % 2 == 0) {
+            weight.mutable_grad().reset();
+          } else {
+            weight.mul(new Scalar(100)).sum().backward();
+            optimizer.zeroGrad();
+            assertThat(weight.grad().defined()).isFalse();
+          }
+          weight.sum().backward();
+          optimizer.step();
+        }
+      }
+    }
+    assertThat(floats(weight)).containsOnly(-20f);
+  }
+
+  @Test
+  void trainsTwoSparseTablesWhoseOutputsAreAdded() {
+    Tensor words = torch.zeros(4, 2).requires_grad_();
+    Tensor positions = torch.zeros(4, 2).requires_grad_();
+    Tensor rows = Tensor.create(1L, 3L);
+    try (TorchOptimizer optimizer =
+        TorchOptimizer.builder(Map.of("words", words, "positions", positions))
+            .addSparse(Rule.sgd(1), (_, _) -> true)
+            .stages(b -> b.zeroGradients())
+            .build()) {
+      for (int i = 0; i < 2; i++) {
+        Tensor sum =
+            torch
+                .embedding(words, rows, -1, false, true)
+                .add(torch.embedding(positions, rows, -1, false, true));
+        sum.mul(torch.ones(2, 2)).sum().backward();
+        optimizer.step();
+      }
+    }
+    assertThat(floats(words))
+        .isEqualTo(floats(positions))
+        .containsExactly(0, 0, -2, -2, 0, 0, -2, -2);
+  }
+
+  @Test
+  void namesATiedTensorInAnUnorderedMapByItsLowestName() {
+    Tensor tied = torch.ones(2).requires_grad_();
+    Map<String, Tensor> tensors = new HashMap<>(Map.of("p", tied, "a", tied)); // Iterates p first.
+    Path file = folder.resolve("tied.safetensors");
+    try (TorchOptimizer optimizer = TorchOptimizer.builder(tensors).add(Rule.sgd(1)).build()) {
+      optimizer.save(file);
+    }
+    assertThat(Optimizer.savedParameters(file)).containsExactly("a");
+  }
+
+  @Test
+  void trainsATorchScriptModule() {
+    JitModule module = new JitModule(new QualifiedName("Scale"));
+    module.register_parameter("gain", torch.ones(2).requires_grad_(), false);
+    module.register_parameter("bias", torch.zeros(2).requires_grad_(), false);
+    module.define("def forward(self, x):\n  return self.gain * x + self.bias\n");
+    IValueVector input = new IValueVector(new IValue(Tensor.create(2f, 3f)));
+    try (TorchOptimizer optimizer =
+        TorchOptimizer.builder(module)
+            .add(Rule.sgd(0), (name, _) -> name.equals("bias"))
+            .add(Rule.sgd(1))
+            .build()) {
+      module.forward(input).toTensor().sum().backward();
+      optimizer.step();
+    }
+    assertThat(floats(module.forward(input).toTensor())).containsExactly(-2, -6);
+  }
+
+  @Test
+  void takesInALayerThatTheModuleHasGained() {
+    Model model = new Model();
+    try (TorchOptimizer optimizer = adamW(model)) {
+      model.train(optimizer, 0, 1);
+      Tensor adapter = model.module.register_parameter("adapter", torch.zeros(2));
+      optimizer.add(model.module);
+      adapter.sum().backward();
+      optimizer.step();
+      assertThat(floats(adapter)).containsOnly(new float[] {-0.01f}, within(1e-6f));
+      assertThat(optimizer.stepCount("head.bias")).isEqualTo(2);
+      assertThatThrownBy(() -> optimizer.add(Map.of("adapter", torch.zeros(2))))
+          .hasMessageContaining("another tensor of that name");
+    }
+  }
+
+  @Test
+  void refusesAGroupAfterTheOneThatTakesTheRest() {
+    TorchOptimizer.Builder builder = TorchOptimizer.builder(new Model().module).add(Rule.sgd(1));
+    assertThatThrownBy(() -> builder.add(Rule.sgd(2), (_, _) -> true))
+        .hasMessageContaining("Group 1 takes no parameter");
   }
 
   static Stream<Arguments> unfit() {

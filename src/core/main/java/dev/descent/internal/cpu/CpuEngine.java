@@ -2,6 +2,7 @@ package dev.descent.internal.cpu;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.Stages;
 import dev.descent.internal.cpu.frame.Variant;
 import dev.descent.internal.cpu.threads.Workers;
@@ -30,7 +31,8 @@ final class CpuEngine implements Engine {
   private final WholeTensors wholeTensors;
   private final RowSweep[] tables;
   private final Map<Integer, RowSweep> tablesBySlot = new HashMap<>();
-  private final Map<Variant, Recipe> recipes = new HashMap<>();
+  private final Map<Variant, Passes> passes = new HashMap<>();
+  private final Map<Map.Entry<Integer, Variant>, Recipe> recipes = new HashMap<>();
 
   private Stages stages;
   private @Nullable Faults faults;
@@ -74,6 +76,7 @@ final class CpuEngine implements Engine {
     counters.setGradientScale(scale);
     if (scale != 1 && !stages.scalesGradients()) { // The loops were traced without the multiply.
       stages = stages.with(builder -> builder.gradientScale(scale));
+      passes.clear();
       recipes.clear();
       for (CpuSlot slot : slots) {
         slot.forgetRecipe();
@@ -198,9 +201,10 @@ final class CpuEngine implements Engine {
     }
     Slot slot = bound.slot();
     MemoryKind weightKind = MemoryKind.of(slot.weight());
-    Variant variant =
-        new Variant(slot.group(), slot.layout(), slot.sparse(), weightKind, gradient.type(), kind);
-    return recipes.computeIfAbsent(variant, _ -> new Recipe(variant, stages));
+    Variant variant = new Variant(slot.layout(), slot.sparse(), weightKind, gradient.type(), kind);
+    Passes loops = passes.computeIfAbsent(variant, _ -> Passes.of(variant, stages));
+    return recipes.computeIfAbsent(
+        Map.entry(slot.group(), variant), _ -> new Recipe(slot.group(), variant, loops));
   }
 
   private List<CpuSlot> select(Predicate<Slot> test) {

@@ -1,21 +1,24 @@
 package dev.descent.internal.cpu;
 
-import dev.descent.Stages;
 import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Variant;
 
-/** A variant's loops, and the coefficients that its tensors share while their counts agree. */
+/**
+ * A variant's loops, and the coefficients that one group's tensors share while their counts agree.
+ */
 final class Recipe {
   final Variant variant;
   final Passes passes;
 
+  private final int group;
   private float[] shared = new float[0];
   private long sharedRound = -1;
   private long sharedStep;
 
-  Recipe(Variant variant, Stages stages) {
+  Recipe(int group, Variant variant, Passes passes) {
+    this.group = group;
     this.variant = variant;
-    this.passes = Passes.of(variant, stages);
+    this.passes = passes;
   }
 
   /** Returns the coefficients at a step count: those of the last tensor, or else {@code own}. */
@@ -23,7 +26,7 @@ final class Recipe {
     if (sharedRound != counters.round() || sharedStep != step) {
       float clip = counters.clipFactor();
       float rescale = variant.layout().rule().rule().maximize() ? -clip : clip;
-      double rate = counters.rate(variant.group());
+      double rate = counters.rate(group);
       passes.coefficients().evaluate(own, rate, step, counters.unscale(), rescale);
       shared = own;
       sharedRound = counters.round();

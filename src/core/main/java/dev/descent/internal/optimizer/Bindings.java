@@ -97,7 +97,7 @@ public final class Bindings {
               : "it is dense; build it with Parameter.sparse to give it rows");
     }
     Parameter parameter = new Parameter(old.name(), old.weight(), gradient, rows, old.state());
-    checkUsable(parameter, writesGradients);
+    checkGradient(parameter, writesGradients);
     return parameter;
   }
 
@@ -142,8 +142,15 @@ public final class Bindings {
     }
   }
 
-  /** Throws unless all weights and state may be used now, whatever became of the gradients. */
+  /** Throws unless every weight may be read and written now, whatever became of the gradients. */
   public void checkWeights() {
+    for (Parameter parameter : parameters) {
+      checkUsable(parameter, "weight", parameter.weight(), true);
+    }
+  }
+
+  /** As {@link #checkWeights}, and for the state in the caller's memory too. */
+  void checkWeightsAndState() {
     for (Parameter parameter : parameters) {
       checkWeightAndState(parameter);
     }
@@ -217,6 +224,10 @@ public final class Bindings {
 
   static void checkUsable(Parameter parameter, boolean writesGradients) {
     checkWeightAndState(parameter);
+    checkGradient(parameter, writesGradients);
+  }
+
+  private static void checkGradient(Parameter parameter, boolean writesGradients) {
     checkUsable(parameter, "gradient", parameter.gradient(), writesGradients);
     checkUsable(parameter, "vector of row indices", parameter.rows(), false);
   }

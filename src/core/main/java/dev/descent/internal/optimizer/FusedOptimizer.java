@@ -24,6 +24,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.function.ToIntFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -117,9 +118,8 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   }
 
   @Override
-  public synchronized void add(int group, List<Parameter> parameters) {
-    checkGroup(group);
-    changeParameters("add", () -> table.add(group, List.copyOf(parameters)));
+  public synchronized void add(List<Parameter> parameters, ToIntFunction<Parameter> groupOf) {
+    changeParameters("add", () -> table.add(parameters, groupOf));
   }
 
   @Override
@@ -217,7 +217,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     if (!stages.averages()) {
       throw new IllegalStateException("There is no average; build with averageWeights(decay)");
     }
-    table.bindings().checkWeights();
+    table.bindings().checkWeightsAndState();
     swap = new AverageSwap(device, parameters(), table.slots(), table.stepCounts());
   }
 
@@ -329,7 +329,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   }
 
   private Model model(Map<String, Tensor> wholes) {
-    table.bindings().checkWeights();
+    table.bindings().checkWeightsAndState();
     return new Model(backend, table.slots(), stages.lossScaling(), wholes);
   }
 

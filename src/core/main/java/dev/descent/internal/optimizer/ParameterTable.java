@@ -1,5 +1,6 @@
 package dev.descent.internal.optimizer;
 
+import dev.descent.internal.settings.Require;
 import dev.descent.DType;
 import dev.descent.NormReducer;
 import dev.descent.OptimizerSpec;
@@ -24,6 +25,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.function.LongConsumer;
+import java.util.function.ToIntFunction;
 import java.util.stream.Collectors;
 
 /**
@@ -60,7 +62,9 @@ final class ParameterTable implements AutoCloseable {
     rules = spec.groups().stream().map(group -> RuleSpec.of(group.rule())).toList();
     List<Request> requests = new ArrayList<>();
     for (int group = 0; group < rules.size(); group++) {
-      requests.addAll(requests(group, spec.groups().get(group).parameters(), shards));
+      for (Parameter parameter : spec.groups().get(group).parameters()) {
+        requests.add(request(parameter, group, shards));
+      }
     }
     ParameterChecks.check(spec);
     contents = extend(List.of(), requests);
@@ -103,10 +107,15 @@ final class ParameterTable implements AutoCloseable {
     contents.stepCounts().copyFrom(firstIndex, MemorySegment.ofArray(counts));
   }
 
-  void add(int group, List<Parameter> parameters) {
-    parameters.forEach(
-        parameter -> ParameterChecks.check(parameter, spec.groups().get(group), spec));
-    change(extend(rows(), requests(group, parameters, Map.of())));
+  void add(List<Parameter> parameters, ToIntFunction<Parameter> groupOf) {
+    List<Request> requests = new ArrayList<>();
+    for (Parameter parameter : parameters) {
+      int group = groupOf.applyAsInt(parameter);
+      Require.between("group", group, 0, rules.size() - 1L);
+      ParameterChecks.check(parameter, spec.groups().get(group), spec);
+      requests.add(request(parameter, group, Map.of()));
+    }
+    change(extend(rows(), requests));
   }
 
   void replace(List<Parameter> parameters) {
@@ -141,17 +150,12 @@ final class ParameterTable implements AutoCloseable {
     }
   }
 
-  private List<Request> requests(int group, List<Parameter> parameters, Map<String, Shard> shards) {
-    List<Request> requests = new ArrayList<>();
-    for (Parameter parameter : parameters) {
-      Tensor weight = parameter.weight();
-      Shard shard = shards.getOrDefault(parameter.name(), new Shard(0, weight.size()));
-      Storage storage = spec.groups().get(group).storage().forSize(shard.wholeSize());
-      Layout layout =
-          new Layout(rules.get(group), weight.type(), storage, spec.stages().averages());
-      requests.add(new Request(parameter, group, layout, shard.firstElement()));
-    }
-    return requests;
+  private Request request(Parameter parameter, int group, Map<String, Shard> shards) {
+    Tensor weight = parameter.weight();
+    Shard shard = shards.getOrDefault(parameter.name(), new Shard(0, weight.size()));
+    Storage storage = spec.groups().get(group).storage().forSize(shard.wholeSize());
+    Layout layout = new Layout(rules.get(group), weight.type(), storage, spec.stages().averages());
+    return new Request(parameter, group, layout, shard.firstElement());
   }
 
   private List<Row> rows() {

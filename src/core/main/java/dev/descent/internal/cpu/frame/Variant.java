@@ -6,7 +6,6 @@ import dev.descent.internal.plan.Layout;
 
 /** Everything about a tensor that decides its loops and their coefficients. */
 public record Variant(
-    int group,
     Layout layout,
     boolean sparse,
     MemoryKind weightKind,

@@ -81,6 +81,7 @@ class StreamTest {
             parameter.gradient().copyFrom(gradient);
           }
           optimizer.setLearningRate(0, t < 5 ? 0.1 : 0.01);
+          optimizer.setGradientScale(1.0 / (1 + t % 3));
           optimizer.publishLearningRates(stream.handle());
         }
         eager.step(stream.handle());
@@ -114,6 +115,23 @@ class StreamTest {
     assertThatThrownBy(() -> stream.capture(() -> optimizer.step(stream.handle())))
         .isInstanceOf(IllegalStateException.class)
         .hasMessageContaining("publishLearningRates");
+  }
+
+  @Test
+  void aGradientScaleIsNeverFrozenIntoAGraph() {
+    Optimizer optimizer = builderOf(Rule.sgd(1), vector("w", 0)).build();
+    optimizer.setGradientScale(2);
+    assertThatThrownBy(() -> stream.capture(() -> optimizer.step(stream.handle())))
+        .hasMessageContaining("publishLearningRates");
+  }
+
+  @Test
+  void noParameterJoinsOnceAGraphHoldsAStep() {
+    Optimizer optimizer = builderOf(Rule.sgd(1), vector("w", 0)).build();
+    try (CudaGraph _ = stream.capture(() -> optimizer.step(stream.handle()))) {
+      assertThatThrownBy(() -> optimizer.add(0, List.of(vector("late", 0))))
+          .hasMessageContaining("CUDA graph");
+    }
   }
 
   private Optimizer everything() {

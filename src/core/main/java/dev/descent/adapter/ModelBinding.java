@@ -1,0 +1,272 @@
+package dev.descent.adapter;
+
+import dev.descent.CheckpointException;
+import dev.descent.NonFiniteException;
+import dev.descent.Optimizer;
+import dev.descent.OptimizerSpec;
+import dev.descent.Parameter;
+import dev.descent.Stages;
+import dev.descent.Storage;
+import dev.descent.adapter.TrackedParameter.Added;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.SequencedMap;
+import java.util.function.Predicate;
+
+/**
+ * Keeps an optimizer's parameters in line with a model's: it adds each as it first trains, follows
+ * it when it moves, and binds its gradient. Call it inside {@link ParameterSource#run}.
+ */
+final class ModelBinding {
+  private static final System.Logger LOG = System.getLogger(ModelOptimizer.class.getName());
+
+  private final ParameterSource source;
+  private final List<ParameterGroup> groups;
+  private final boolean zeroesGradients;
+  private final Optimizer optimizer;
+  private ModelIndex index;
+
+  ModelBinding(ParameterSource source, List<ParameterGroup> groups, Stages stages) {
+    this.source = source;
+    this.groups = List.copyOf(groups);
+    zeroesGradients = stages.zeroesGradients();
+    index = new ModelIndex(source.parameters(), this.groups);
+    index.checkGroups(this.groups);
+    // What is trainable now is checked now, although it gets no state before it trains.
+    spec(stages, index.all().stream().filter(TrackedParameter::isTrainable).toList()).check();
+    optimizer = spec(stages, List.of()).build();
+  }
+
+  Optimizer optimizer() {
+    return optimizer;
+  }
+
+  /** Returns the model's parameters as they are now. */
+  ModelIndex index() {
+    List<? extends ModelParameter> listing = source.parameters();
+    if (!index.isOf(listing)) {
+      ModelIndex next = new ModelIndex(listing, groups);
+      List<TrackedParameter> gone = new ArrayList<>();
+      for (TrackedParameter old : index.all()) {
+        if (old.added != null) {
+          TrackedParameter successor = next.successorOf(old.added);
+          if (successor == null || successor.added != null) {
+            gone.add(old);
+          } else {
+            successor.added = old.added;
+          }
+        }
+      }
+      remove(gone);
+      index = next;
+    }
+    return index;
+  }
+
+  /** Binds each trainable parameter's new gradient, and takes a step. */
+  void step() {
+    List<TrackedParameter> all = index().all();
+    boolean anyGradient = false;
+    boolean outOfDate = false;
+    for (TrackedParameter parameter : all) {
+      boolean trainable = parameter.isTrainable();
+      parameter.gradient = trainable ? parameter.source().gradient() : null;
+      if (!trainable && zeroesGradients) {
+        parameter.source().clearGradient(); // It would otherwise be applied on thawing.
+      }
+      anyGradient |= parameter.gradient != null;
+      outOfDate |=
+          parameter.added == null
+              ? parameter.gradient != null
+              : parameter.differsFrom(parameter.added);
+    }
+    if (!anyGradient) {
+      throw new IllegalStateException(
+          "No parameter has a gradient. Call backward before step, with at least one parameter that is not frozen");
+    }
+    if (outOfDate) {
+      followMoves();
+      addWhere(parameter -> parameter.gradient != null);
+    }
+    all.forEach(this::bindGradient);
+    try {
+      optimizer.step(source.stream());
+    } catch (NonFiniteException e) {
+      afterStep(all); // The step was taken all the same.
+      throw e;
+    }
+    afterStep(all);
+  }
+
+  /** Brings the optimizer up to date between steps, and gives state to the chosen parameters. */
+  void update(Predicate<TrackedParameter> needsState) {
+    index().all().forEach(parameter -> parameter.gradient = null);
+    followMoves();
+    addWhere(needsState);
+  }
+
+  /** Gives state to the parameters that a checkpoint has, and loads it. */
+  Map<String, String> load(Path file) {
+    update(_ -> false);
+    // In the file's order, which is the order in which the saved run summed its norm.
+    SequencedMap<TrackedParameter, String> joining = new LinkedHashMap<>();
+    for (String name : Optimizer.savedParameters(file)) {
+      TrackedParameter parameter = index.find(name);
+      if (parameter == null) {
+        throw new CheckpointException(
+            "Cannot load %s: the model has no parameter '%s'".formatted(file, name));
+      }
+      if (parameter.added == null) {
+        joining.put(parameter, name);
+      }
+    }
+    for (TrackedParameter parameter : index.all()) {
+      if (parameter.added == null && parameter.isTrainable() && !joining.containsKey(parameter)) {
+        throw new CheckpointException(
+            "Cannot load %s: it has no parameter '%s'. If that was frozen in the saved run, freeze it before load"
+                .formatted(file, parameter.name()));
+      }
+    }
+    add(joining);
+    try {
+      return optimizer.load(file);
+    } catch (CheckpointException refused) {
+      forget(List.copyOf(joining.keySet()));
+      throw refused;
+    }
+  }
+
+  /** Returns the names of the weights that have left the memory which the optimizer knows. */
+  List<String> movedWeights() {
+    List<String> moved = new ArrayList<>();
+    for (TrackedParameter parameter : index.all()) {
+      if (parameter.added != null && hasMoved(parameter.source(), parameter.added)) {
+        moved.add(parameter.name());
+      }
+    }
+    return moved;
+  }
+
+  private static boolean hasMoved(ModelParameter parameter, Added added) {
+    try {
+      return !parameter.weight().equals(added.weight());
+    } catch (IllegalArgumentException | IllegalStateException closedOrUnusable) {
+      return true;
+    }
+  }
+
+  private OptimizerSpec spec(Stages stages, List<TrackedParameter> parameters) {
+    Map<Integer, List<Parameter>> members = new HashMap<>();
+    for (TrackedParameter parameter : parameters) {
+      members
+          .computeIfAbsent(parameter.group(), _ -> new ArrayList<>())
+          .add(parameter.describe(parameter.name()));
+    }
+    List<OptimizerSpec.Group> resolved = new ArrayList<>();
+    for (ParameterGroup group : groups) {
+      Storage storage = Objects.requireNonNullElse(group.storage(), stages.storage());
+      resolved.add(
+          new OptimizerSpec.Group(
+              group.rule(), storage, members.getOrDefault(resolved.size(), List.of())));
+    }
+    return new OptimizerSpec(source.device(), resolved, stages);
+  }
+
+  private void followMoves() {
+    List<TrackedParameter> moved = new ArrayList<>();
+    List<TrackedParameter> replaced = new ArrayList<>();
+    for (TrackedParameter parameter : index.all()) {
+      Added added = parameter.added;
+      if (added == null || !parameter.differsFrom(added)) {
+        continue;
+      }
+      if (parameter.fits(added)) {
+        moved.add(parameter);
+      } else if (!parameter.source().identity().equals(added.identity())) {
+        replaced.add(parameter);
+      } else {
+        throw new IllegalStateException(
+            "Parameter '%s' has moved, and is now %s, but its state is for %s. Convert the model before it trains"
+                .formatted(parameter.name(), parameter.source().weight(), added.weight()));
+      }
+    }
+    remove(replaced);
+    if (!moved.isEmpty()) {
+      List<Parameter> described = moved.stream().map(p -> p.describe(p.name())).toList();
+      unbindGradients();
+      optimizer.replace(described);
+      for (int i = 0; i < moved.size(); i++) {
+        moved.get(i).noteAdded(described.get(i));
+      }
+    }
+  }
+
+  private void addWhere(Predicate<TrackedParameter> needsState) {
+    SequencedMap<TrackedParameter, String> joining = new LinkedHashMap<>();
+    index.all().stream()
+        .filter(parameter -> parameter.added == null && needsState.test(parameter))
+        .sorted(Comparator.comparingInt(TrackedParameter::group))
+        .forEachOrdered(parameter -> joining.put(parameter, parameter.name()));
+    add(joining);
+  }
+
+  /** Takes each parameter with the name that the optimizer is to know it by. */
+  private void add(SequencedMap<TrackedParameter, String> joining) {
+    if (joining.isEmpty()) {
+      return;
+    }
+    List<Parameter> described = new ArrayList<>();
+    joining.forEach((parameter, name) -> described.add(parameter.describe(name)));
+    unbindGradients();
+    optimizer.add(described, parameter -> index.get(parameter.name()).group());
+    described.forEach(parameter -> index.get(parameter.name()).noteAdded(parameter));
+  }
+
+  private void remove(List<TrackedParameter> parameters) {
+    if (!parameters.isEmpty()) {
+      List<String> names = parameters.stream().map(TrackedParameter::name).toList();
+      forget(parameters);
+      LOG.log(
+          System.Logger.Level.WARNING,
+          "Dropped the optimizer state of {0}, which the model has removed, renamed or replaced with another shape",
+          names);
+    }
+  }
+
+  private void forget(List<TrackedParameter> parameters) {
+    if (!parameters.isEmpty()) {
+      unbindGradients();
+      optimizer.remove(parameters.stream().map(TrackedParameter::name).toList());
+      parameters.forEach(parameter -> parameter.added = null);
+    }
+  }
+
+  /** The last step's gradients may have been freed, and other tensors may lie there now. */
+  private void unbindGradients() {
+    optimizer.parameters().forEach(parameter -> optimizer.setGradient(parameter.name(), null));
+  }
+
+  private void bindGradient(TrackedParameter parameter) {
+    Gradient gradient = parameter.gradient;
+    if (gradient != null && gradient.rows() != null) {
+      optimizer.setGradient(parameter.name(), gradient.rows(), gradient.values());
+    } else if (parameter.added != null) {
+      optimizer.setGradient(parameter.name(), gradient == null ? null : gradient.values());
+    }
+  }
+
+  private void afterStep(List<TrackedParameter> all) {
+    for (TrackedParameter parameter : all) {
+      if (parameter.gradient != null) {
+        parameter.gradient = null;
+        parameter.source().afterStep(zeroesGradients);
+      }
+    }
+  }
+}

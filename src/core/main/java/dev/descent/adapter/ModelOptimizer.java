@@ -1,0 +1,249 @@
+package dev.descent.adapter;
+
+import dev.descent.Optimizer;
+import dev.descent.Stages;
+import dev.descent.StepReport;
+import dev.descent.Tensor;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Supplier;
+
+/**
+ * Trains a framework's model in one fused step. Every adapter is built on it, so they all behave
+ * alike.
+ *
+ * <p>A parameter gets its state when it first trains. One that is frozen, or that backward has not
+ * reached, is left alone with its state and step count, as {@code torch.optim} leaves one whose
+ * gradient is {@code None}. A tied tensor takes one step, in the group of its first name.
+ *
+ * <p>The methods mean what they do in {@link Optimizer}. Any thread may call them; calls take
+ * turns.
+ */
+public class ModelOptimizer implements AutoCloseable {
+  private final ParameterSource source;
+  private final ModelBinding binding;
+  private final Optimizer optimizer;
+  private boolean averageSwappedIn;
+  private boolean closed;
+
+  /**
+   * Takes over a source, checks its trainable parameters, and allocates no state yet.
+   *
+   * @param groups numbered from 0 in this order
+   * @throws IllegalArgumentException if a group takes no parameter, or a trainable parameter has no
+   *     group or cannot be updated in place
+   * @throws DeviceException if the framework does not see a test step
+   */
+  public ModelOptimizer(ParameterSource source, List<ParameterGroup> groups, Stages stages) {
+    this.source = source;
+    try {
+      StartUpCheck.run(source);
+      binding = within(source, () -> new ModelBinding(source, groups, stages));
+    } catch (RuntimeException | Error e) {
+      try (source) {
+        throw e;
+      }
+    }
+    optimizer = binding.optimizer();
+  }
+
+  /**
+   * Updates each trainable parameter that has a gradient. On CUDA the step is queued on the
+   * framework's stream, and waits only when a parameter first trains or has moved.
+   *
+   * @throws IllegalStateException if no trainable parameter has a gradient
+   */
+  public void step() {
+    run(binding::step);
+  }
+
+  /** Discards all gradients, as {@code zero_grad()} does in PyTorch. */
+  public void zeroGrad() {
+    run(() -> binding.index().all().forEach(parameter -> parameter.source().clearGradient()));
+  }
+
+  /** Returns what the latest step did. Waits for the device. */
+  public StepReport report() {
+    return optimizer.report();
+  }
+
+  /** Waits for the device, then throws if a step has met a fault that was not yet reported. */
+  public void synchronize() {
+    optimizer.synchronize();
+  }
+
+  /** Returns the factor to multiply the next loss by. Waits for the device. */
+  public float lossScale() {
+    return optimizer.lossScale().toFloatArray()[0];
+  }
+
+  /** Returns a group's learning rate before the schedule. */
+  public double learningRate(int group) {
+    return optimizer.learningRate(group);
+  }
+
+  /** Sets a group's learning rate before the schedule, from the next step on. */
+  public void setLearningRate(int group, double learningRate) {
+    optimizer.setLearningRate(group, learningRate);
+  }
+
+  /** Sets the first factor on the gradients, such as 1 / tokens, from the next step on. */
+  public void setGradientScale(double scale) {
+    optimizer.setGradientScale(scale);
+  }
+
+  /** Sets the number of steps applied so far, which is the position in the schedule. */
+  public void setSchedulePosition(long steps) {
+    optimizer.setSchedulePosition(steps);
+  }
+
+  /** Gives every trainable parameter its state now, instead of at its first step. */
+  public void allocateState() {
+    run(() -> binding.update(TrackedParameter::isTrainable));
+  }
+
+  /** Returns writable views of a parameter's state, or an empty map if it has none yet. */
+  public Map<String, Tensor> state(String name) {
+    return call(
+        () -> {
+          TrackedParameter parameter = binding.index().get(name);
+          if (parameter.added != null && parameter.differsFrom(parameter.added)) {
+            binding.update(_ -> false);
+          }
+          return parameter.added == null ? Map.of() : optimizer.state(parameter.name());
+        });
+  }
+
+  /** Returns how many steps a parameter has taken. Waits for the device. */
+  public long stepCount(String name) {
+    return call(
+        () -> {
+          TrackedParameter parameter = binding.index().get(name);
+          return parameter.added == null ? 0 : optimizer.stepCount(parameter.name());
+        });
+  }
+
+  /** Sets a parameter's step count, and first gives it state if it has none. */
+  public void setStepCount(String name, long count) {
+    run(
+        () -> {
+          TrackedParameter parameter = binding.index().get(name);
+          if (parameter.added == null || parameter.differsFrom(parameter.added)) {
+            binding.update(parameter::equals);
+          }
+          optimizer.setStepCount(parameter.name(), count);
+        });
+  }
+
+  /** Returns the bytes of state, masters, averages and working memory that are held now. */
+  public long stateBytes() {
+    return optimizer.stateBytes();
+  }
+
+  /** Puts the averages in place of the weights, as {@link Optimizer#swapInAverage} does. */
+  public void swapInAverage() {
+    run(
+        () -> {
+          binding.update(_ -> false);
+          optimizer.swapInAverage();
+          averageSwappedIn = true;
+        });
+  }
+
+  /** Puts the weights back, bit for bit. */
+  public void swapOutAverage() {
+    run(
+        () -> {
+          List<String> moved = averageSwappedIn ? binding.movedWeights() : List.of();
+          if (!moved.isEmpty()) {
+            throw new IllegalStateException(
+                "Parameter '%s' has moved while its average was swapped in. close() puts back the other weights"
+                    .formatted(moved.getFirst()));
+          }
+          optimizer.swapOutAverage();
+          averageSwappedIn = false;
+        });
+  }
+
+  /** Saves as {@link #save(Path, Map)} does, with no metadata. */
+  public final void save(Path file) {
+    save(file, Map.of());
+  }
+
+  /**
+   * Saves the weights and the state of each parameter that is trainable or has trained, as {@link
+   * Optimizer#save(Path, Map)} does. It first calls {@link #allocateState}. Parameters that were
+   * always frozen are not in the file, and neither are buffers such as batch-norm statistics.
+   */
+  public synchronized void save(Path file, Map<String, String> metadata) {
+    allocateState();
+    run(() -> optimizer.save(file, metadata));
+  }
+
+  /** Saves as {@link #saveState(Path, Map)} does, with no metadata. */
+  public final void saveState(Path file) {
+    saveState(file, Map.of());
+  }
+
+  /** As {@link #save(Path, Map)}, but without the weights, which the framework then saves. */
+  public synchronized void saveState(Path file, Map<String, String> metadata) {
+    allocateState();
+    run(() -> optimizer.saveState(file, metadata));
+  }
+
+  /**
+   * Continues from a checkpoint, as {@link Optimizer#load} does, and returns its metadata. The file
+   * must have each parameter that is trainable now or has trained. It may have frozen ones too.
+   */
+  public Map<String, String> load(Path file) {
+    return call(() -> binding.load(file));
+  }
+
+  /**
+   * Puts back weights that are swapped out, frees the state, closes the source, and throws any
+   * fault not yet reported. A second call does nothing.
+   */
+  @Override
+  public synchronized void close() {
+    if (closed) {
+      return;
+    }
+    closed = true;
+    try (source;
+        optimizer) {
+      if (averageSwappedIn) {
+        source.run(
+            () -> {
+              var _ =
+                  binding.movedWeights(); // Makes the source close them, so they are not written.
+              optimizer.close();
+            });
+      }
+    }
+  }
+
+  private synchronized void run(Runnable work) {
+    checkOpen();
+    source.run(work);
+  }
+
+  private synchronized <T> T call(Supplier<T> work) {
+    checkOpen();
+    return within(source, work);
+  }
+
+  /** Throws if the optimizer is closed. */
+  protected final synchronized void checkOpen() {
+    if (closed) {
+      throw new IllegalStateException("The optimizer is closed");
+    }
+  }
+
+  private static <T> T within(ParameterSource source, Supplier<T> work) {
+    List<T> result = new ArrayList<>(1);
+    source.run(() -> result.add(work.get()));
+    return result.getFirst();
+  }
+}

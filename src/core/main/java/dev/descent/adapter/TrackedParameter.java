@@ -1,0 +1,99 @@
+package dev.descent.adapter;
+
+import dev.descent.Parameter;
+import dev.descent.Tensor;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One tensor of the model, under one name or several, and what the optimizer was last told of it.
+ */
+final class TrackedParameter {
+  /** What the optimizer holds for a parameter that has state. */
+  record Added(
+      String name, Object identity, Tensor weight, Map<String, Tensor> state, boolean sparse) {}
+
+  private final List<ModelParameter> aliases = new ArrayList<>(1);
+  private final ModelParameter first;
+  private final int group;
+
+  /** Null until the parameter has state. */
+  @Nullable Added added;
+
+  /** The gradient for the coming step. */
+  @Nullable Gradient gradient;
+
+  TrackedParameter(ModelParameter first, int group) {
+    this.first = first;
+    this.group = group;
+  }
+
+  void addAlias(ModelParameter alias) {
+    aliases.add(alias);
+  }
+
+  /** Returns the parameter under its first name, which speaks for all of them. */
+  ModelParameter source() {
+    return first;
+  }
+
+  /** Returns the name in the optimizer. That is the first one, unless a checkpoint had another. */
+  String name() {
+    return added == null ? first.name() : added.name();
+  }
+
+  int group() {
+    if (group < 0) {
+      throw ModelParameter.refuse(name(), "no group takes it; add one, or freeze the parameter");
+    }
+    return group;
+  }
+
+  /** Returns -1 if no group takes the parameter, which matters only once it trains. */
+  int groupOrNone() {
+    return group;
+  }
+
+  boolean isTrainable() {
+    for (int i = 0; i < aliases.size(); i++) {
+      if (aliases.get(i).isTrainable()) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** Returns whether the optimizer must hear of new memory, or of another kind of gradient. */
+  boolean differsFrom(Added added) {
+    return !first.weight().equals(added.weight())
+        || !first.state().equals(added.state())
+        || (gradient != null && (gradient.rows() != null) != added.sparse());
+  }
+
+  /** Returns whether the weight still has the type and the shape that its state was made for. */
+  boolean fits(Added added) {
+    Tensor weight = first.weight();
+    return weight.type() == added.weight().type()
+        && Arrays.equals(weight.shape(), added.weight().shape());
+  }
+
+  /** Describes the parameter as it is now. */
+  Parameter describe(String name) {
+    Tensor values = gradient == null ? null : gradient.values();
+    Tensor rows = gradient == null ? null : gradient.rows();
+    return new Parameter(name, first.weight(), values, rows, first.state());
+  }
+
+  void noteAdded(Parameter parameter) {
+    added =
+        new Added(
+            parameter.name(),
+            first.identity(),
+            parameter.weight(),
+            parameter.state(),
+            parameter.rows() != null);
+  }
+}

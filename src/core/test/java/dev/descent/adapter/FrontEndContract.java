@@ -1,0 +1,450 @@
+package dev.descent.adapter;
+
+import static dev.descent.adapter.FrontEnd.NAMES;
+import static dev.descent.adapter.FrontEnd.SIDE;
+import static dev.descent.contract.Fixtures.filled;
+import static dev.descent.contract.Fixtures.gaussian;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import dev.descent.CheckpointException;
+import dev.descent.DType;
+import dev.descent.Device;
+import dev.descent.LossScaling;
+import dev.descent.NonFiniteException;
+import dev.descent.Optimizer;
+import dev.descent.Parameter;
+import dev.descent.Rule;
+import dev.descent.Schedule;
+import dev.descent.Storage;
+import dev.descent.adapter.FrontEnd.Controls;
+import dev.descent.adapter.FrontEnd.Feature;
+import dev.descent.contract.Fixtures;
+import dev.descent.contract.RuleTable;
+import java.lang.reflect.InvocationTargetException;
+import java.lang.reflect.Method;
+import java.lang.reflect.Modifier;
+import java.lang.reflect.Proxy;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.function.Consumer;
+import java.util.stream.Collectors;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/**
+ * What holds in every front end. Each runs beside core's optimizer on the same device and the same
+ * gradients, and must give its bits.
+ */
+public abstract class FrontEndContract {
+  private static final String RULES = "dev.descent.contract.RuleTable#rows";
+  private static final int SIZE = SIDE * SIDE;
+  private static final Rule ADAM_W = Rule.adamW(0.01);
+
+  private final List<AutoCloseable> resources = new ArrayList<>();
+
+  @TempDir Path folder;
+
+  /** Returns a new model. */
+  protected abstract FrontEnd open();
+
+  /** Opens the kind of device that the framework works on. */
+  protected Device openDevice() {
+    return Device.cpu(1);
+  }
+
+  protected Set<Feature> missing() {
+    return Set.of();
+  }
+
+  @AfterEach
+  void closeAll() throws Exception {
+    for (AutoCloseable resource : resources.reversed()) {
+      resource.close();
+    }
+  }
+
+  @ParameterizedTest
+  @MethodSource(RULES)
+  void followsFreezingThawingAndUnreachedParameters(RuleTable.Row row) {
+    Pair pair = new Pair(row.rule(), _ -> {}, "c");
+    pair.train(0);
+    pair.freeze("a", true); // Late: it has momentum, and a gradient that is zero.
+    pair.train(1);
+    pair.freeze("c", false);
+    pair.train(2);
+    pair.freeze("a", false);
+    pair.train(3, has(Feature.UNREACHED) ? List.of("a", "c") : NAMES);
+    pair.train(4);
+  }
+
+  @ParameterizedTest
+  @MethodSource(RULES)
+  void resumesBitForBitWithTheFrozenSetChangingOnBothSides(RuleTable.Row row) {
+    require(Feature.WHOLE_MODEL);
+    Consumer<Optimizer.Builder> stages = b -> b.clipNorm(1).schedule(Schedule.cosine(5, 0.1));
+    Path file = folder.resolve("run.safetensors");
+    Pair original = new Pair(row.rule(), stages, "a", "c");
+    original.train(0);
+    original.freeze("a", false);
+    original.train(1);
+    original.freeze("b", true);
+    original.controls.save(file, Map.of("batch", "2"));
+    Pair resumed = new Pair(row.rule(), stages, "b", "c");
+    assertThat(resumed.controls.load(file)).isEqualTo(Map.of("batch", "2"));
+    for (Pair pair : List.of(original, resumed)) {
+      pair.stepFrontEnd(gradients(2, NAMES));
+      pair.freeze("b", false);
+      pair.freeze("c", false);
+      pair.stepFrontEnd(gradients(3, NAMES));
+    }
+    for (String name : NAMES) {
+      assertThat(resumed.frontEnd.weights(name)).isEqualTo(original.frontEnd.weights(name));
+    }
+    assertThat(resumed.controls.report()).isEqualTo(original.controls.report());
+  }
+
+  @Test
+  void aParameterGetsStateWhenItFirstTrains() {
+    require(Feature.LATE_STATE);
+    Pair pair = new Pair(ADAM_W, _ -> {}, "a");
+    assertThat(pair.controls.stateBytes()).isZero();
+    pair.train(0, has(Feature.UNREACHED) ? List.of("c") : NAMES);
+    assertThat(pair.controls.stateBytes()).isEqualTo((has(Feature.UNREACHED) ? 8L : 16L) * SIZE);
+    pair.freeze("a", false);
+    pair.train(1);
+    assertThat(pair.controls.stateBytes()).isEqualTo(24L * SIZE);
+  }
+
+  @Test
+  void aGradientFromBeforeFreezingIsNotAppliedOnThawing() {
+    Pair pair = new Pair(ADAM_W, _ -> {});
+    pair.train(0);
+    pair.frontEnd.backward(gradients(1, NAMES));
+    pair.freeze("a", true);
+    pair.frontEnd.step();
+    pair.stepReference(gradients(1, NAMES));
+    pair.freeze("a", false);
+    pair.train(2);
+  }
+
+  @Test
+  void aTiedTensorTakesOneStepOnTheSumOfItsGradients() {
+    require(Feature.TIES);
+    FrontEnd frontEnd = own(open());
+    frontEnd.tie();
+    float[] expected = frontEnd.weights("a");
+    frontEnd.start(List.of(ParameterGroup.of(Rule.lion(0.25))), _ -> {});
+    frontEnd.backward(Map.of("a", filled(SIZE, -1), "b", filled(SIZE, 3), "c", filled(SIZE, 1)));
+    frontEnd.step();
+    for (int i = 0; i < SIZE; i++) {
+      expected[i] -= 0.25f;
+    }
+    assertThat(frontEnd.weights("a")).isEqualTo(frontEnd.weights("b")).isEqualTo(expected);
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {0, 2})
+  void nanInEveryTensorFailsOneStepAndNoOther(int badStep) {
+    Pair pair = new Pair(Rule.momentum(0.1).withWeightDecay(0.1), _ -> {});
+    for (int t = 0; t < 5; t++) {
+      if (t != badStep) {
+        pair.train(t);
+        continue;
+      }
+      assertThatThrownBy(() -> pair.stepFrontEnd(nans())).isInstanceOf(NonFiniteException.class);
+      assertThatThrownBy(() -> pair.stepReference(nans())).isInstanceOf(NonFiniteException.class);
+      pair.assertSameWeights();
+    }
+  }
+
+  @Test
+  void skipsAreCountedAcrossChangesOfRateAndTheFiftiethThrows() {
+    require(Feature.WHOLE_MODEL);
+    Pair pair = new Pair(ADAM_W, b -> b.clipNorm(1));
+    pair.train(0);
+    for (int skips = 1; skips < 50; skips++) {
+      pair.controls.setLearningRate(0, 1.0 / skips);
+      pair.stepFrontEnd(nans());
+    }
+    assertThatThrownBy(() -> pair.stepFrontEnd(nans())).hasMessageContaining("50 steps in a row");
+    assertThat(pair.controls.report().skippedSteps()).isEqualTo(50);
+    pair.controls.setLearningRate(0, ADAM_W.learningRate());
+    pair.train(1);
+  }
+
+  @Test
+  void refusesAGroupThatTakesNothing() {
+    require(Feature.WHOLE_MODEL);
+    FrontEnd frontEnd = own(open());
+    List<ParameterGroup> groups =
+        List.of(
+            ParameterGroup.of(ADAM_W, _ -> false).withStorage(Storage.BF16),
+            ParameterGroup.of(ADAM_W));
+    assertThatThrownBy(
+            () -> {
+              frontEnd.start(groups, _ -> {});
+              frontEnd.backward(gradients(0, NAMES));
+              frontEnd.step();
+            })
+        .isInstanceOf(IllegalArgumentException.class)
+        .hasMessageContaining("takes no parameter");
+  }
+
+  @Test
+  void refusesAStepWithNoGradient() {
+    require(Feature.WHOLE_MODEL);
+    Pair pair = new Pair(ADAM_W, _ -> {});
+    assertThatThrownBy(pair.frontEnd::step)
+        .isInstanceOf(IllegalStateException.class)
+        .hasMessageContaining("gradient");
+    pair.train(0);
+    if (has(Feature.UNREACHED)) {
+      assertThatThrownBy(pair.frontEnd::step).hasMessageContaining("No parameter has a gradient");
+    }
+    pair.train(1);
+  }
+
+  @Test
+  void refusesStagesThatAddBuildOrShard() {
+    List<Consumer<Optimizer.Builder>> misuses =
+        List.of(b -> b.add(ADAM_W, List.of()), Optimizer.Builder::build, Optimizer.Builder::spec);
+    for (Consumer<Optimizer.Builder> misuse : misuses) {
+      FrontEnd frontEnd = own(open());
+      assertThatThrownBy(() -> frontEnd.start(List.of(ParameterGroup.of(ADAM_W)), misuse))
+          .hasMessageContaining("only takes settings");
+    }
+  }
+
+  @Test
+  void groupsHaveTheirOwnRuleStorageAndRate() {
+    require(Feature.WHOLE_MODEL);
+    List<ParameterGroup> groups =
+        List.of(
+            ParameterGroup.of(Rule.lion(0.01), "a"::equals).withStorage(Storage.COMPACT),
+            ParameterGroup.of(ADAM_W));
+    Pair pair = new Pair(groups, _ -> {});
+    pair.train(0);
+    pair.controls.setLearningRate(pair.frontEnd.groupNumber(1), 0.5);
+    pair.reference.setLearningRate(1, 0.5);
+    pair.train(1);
+    assertThat(pair.controls.learningRate(pair.frontEnd.groupNumber(0))).isEqualTo(0.01);
+    assertThat(pair.controls.learningRate(pair.frontEnd.groupNumber(1))).isEqualTo(0.5);
+    for (String name : NAMES) {
+      String own = pair.frontEnd.nameOf(name);
+      assertThat(pair.controls.stepCount(own)).isEqualTo(2);
+      assertThat(Fixtures.bytes(pair.controls.state(own).get("firstMoment")))
+          .isEqualTo(Fixtures.bytes(pair.reference.state(own).get("firstMoment")));
+    }
+  }
+
+  @Test
+  void theGradientScaleChangesBetweenSteps() {
+    Pair pair = new Pair(Rule.momentum(0.1), _ -> {});
+    for (int t = 0; t < 3; t++) {
+      pair.controls.setGradientScale(1.0 / (t + 2));
+      pair.reference.setGradientScale(1.0 / (t + 2));
+      pair.train(t);
+    }
+  }
+
+  @Test
+  void scalesTheLoss() {
+    require(Feature.WHOLE_MODEL);
+    Consumer<Optimizer.Builder> stages = b -> b.lossScaling(LossScaling.dynamic());
+    if (!has(Feature.LOSS_SCALING)) {
+      assertThatThrownBy(() -> new Pair(ADAM_W, stages)).hasMessageContaining("lossScaling");
+      return;
+    }
+    Pair pair = new Pair(Rule.sgd(100), stages);
+    assertThat(pair.controls.lossScale()).isEqualTo(65_536);
+    pair.stepFrontEnd(nans());
+    pair.stepReference(nans());
+    assertThat(pair.controls.lossScale()).isEqualTo(32_768);
+    pair.train(0);
+    assertThat(pair.controls.report()).isEqualTo(pair.reference.report());
+  }
+
+  @Test
+  void swapsTheAverageInAndOut() {
+    require(Feature.WHOLE_MODEL);
+    Pair pair = new Pair(ADAM_W, b -> b.averageWeights(0.5), "c");
+    pair.train(0);
+    pair.train(1);
+    float[] trained = pair.frontEnd.weights("a");
+    pair.controls.swapInAverage();
+    pair.reference.swapInAverage();
+    pair.assertSameWeights();
+    assertThat(pair.frontEnd.weights("a")).isNotEqualTo(trained);
+    pair.controls.swapOutAverage();
+    assertThat(pair.frontEnd.weights("a")).isEqualTo(trained);
+  }
+
+  @Test
+  void refusesACheckpointThatLacksATrainableParameterAndChangesNothing() {
+    require(Feature.WHOLE_MODEL);
+    Path file = folder.resolve("run.safetensors");
+    Pair original = new Pair(ADAM_W, _ -> {}, "c");
+    original.train(0);
+    original.controls.save(file, Map.of());
+    Pair thawed = new Pair(ADAM_W, _ -> {});
+    assertThatThrownBy(() -> thawed.controls.load(file))
+        .isInstanceOf(CheckpointException.class)
+        .hasMessageContaining("no parameter '" + thawed.frontEnd.nameOf("c") + "'");
+    thawed.train(0);
+    Pair otherRule = new Pair(Rule.lion(0.01), _ -> {}, "c");
+    assertThatThrownBy(() -> otherRule.controls.load(file)).hasMessageContaining("rule");
+    assertThat(otherRule.controls.stateBytes()).isZero();
+    otherRule.train(0);
+  }
+
+  @Test
+  void offersEveryControlOfModelOptimizer() {
+    Class<?> type = own(open()).start(List.of(ParameterGroup.of(ADAM_W)), _ -> {}).getClass();
+    for (Method control : ModelOptimizer.class.getDeclaredMethods()) {
+      if (Modifier.isPublic(control.getModifiers()) && !control.getName().equals("step")) {
+        assertThat(type.getMethods())
+            .as(control.toString())
+            .anyMatch(
+                method ->
+                    method.getName().equals(control.getName())
+                        && Arrays.equals(method.getParameterTypes(), control.getParameterTypes()));
+      }
+    }
+  }
+
+  private boolean has(Feature feature) {
+    return !missing().contains(feature);
+  }
+
+  private void require(Feature feature) {
+    assumeTrue(has(feature), "This front end has no " + feature);
+  }
+
+  private <T extends AutoCloseable> T own(T resource) {
+    resources.add(resource);
+    return resource;
+  }
+
+  private static Map<String, float[]> gradients(int batch, List<String> names) {
+    return names.stream()
+        .collect(
+            Collectors.toMap(
+                name -> name, name -> gaussian(3L * batch + NAMES.indexOf(name), SIZE)));
+  }
+
+  private static Map<String, float[]> nans() {
+    return NAMES.stream().collect(Collectors.toMap(name -> name, _ -> filled(SIZE, Float.NaN)));
+  }
+
+  private static Controls controlsOf(Object optimizer) {
+    return (Controls)
+        Proxy.newProxyInstance(
+            Controls.class.getClassLoader(),
+            new Class<?>[] {Controls.class},
+            (_, method, arguments) -> {
+              try {
+                return optimizer
+                    .getClass()
+                    .getMethod(method.getName(), method.getParameterTypes())
+                    .invoke(optimizer, arguments);
+              } catch (InvocationTargetException e) {
+                throw e.getCause();
+              }
+            });
+  }
+
+  /** A front end, and core's optimizer on a copy of its weights. */
+  private final class Pair {
+    final FrontEnd frontEnd = own(open());
+    final Controls controls;
+    final Optimizer reference;
+    private final Device device = own(openDevice());
+    private final Map<String, Parameter> parameters = new HashMap<>();
+    private final Set<String> frozen = new HashSet<>();
+
+    Pair(Rule rule, Consumer<Optimizer.Builder> stages, String... frozenAtFirst) {
+      this(List.of(ParameterGroup.of(rule)), stages, frozenAtFirst);
+    }
+
+    Pair(List<ParameterGroup> groups, Consumer<Optimizer.Builder> stages, String... frozenAtFirst) {
+      for (String name : NAMES) {
+        parameters.put(
+            name,
+            Fixtures.parameter(
+                device, frontEnd.nameOf(name), DType.F32, frontEnd.weights(name), SIDE, SIDE));
+      }
+      List.of(frozenAtFirst).forEach(name -> freeze(name, true));
+      controls = controlsOf(frontEnd.start(groups, stages));
+      Optimizer.Builder builder = Optimizer.builder(device);
+      for (ParameterGroup group : groups) {
+        List<Parameter> members =
+            NAMES.stream()
+                .filter(name -> groups.get(ParameterGroup.indexOf(groups, name)).equals(group))
+                .map(parameters::get)
+                .toList();
+        builder.add(
+            group.rule(), members, Objects.requireNonNullElse(group.storage(), Storage.FULL));
+      }
+      stages.accept(builder);
+      reference = builder.build();
+    }
+
+    void freeze(String name, boolean isFrozen) {
+      frontEnd.setFrozen(name, isFrozen);
+      frozen.remove(name);
+      if (isFrozen) {
+        frozen.add(name);
+      }
+    }
+
+    void train(int batch) {
+      train(batch, NAMES);
+    }
+
+    void train(int batch, List<String> reached) {
+      stepFrontEnd(gradients(batch, reached));
+      stepReference(gradients(batch, reached));
+      assertSameWeights();
+    }
+
+    void stepFrontEnd(Map<String, float[]> gradients) {
+      frontEnd.backward(gradients);
+      frontEnd.step();
+      if (device.isCuda() && has(Feature.WHOLE_MODEL)) {
+        controls.report(); // Waits, so that a fault shows now.
+      }
+    }
+
+    void stepReference(Map<String, float[]> gradients) {
+      parameters.forEach(
+          (name, parameter) -> {
+            boolean trains = gradients.containsKey(name) && !frozen.contains(name);
+            if (trains) {
+              parameter.gradient().copyFrom(gradients.get(name));
+            }
+            reference.setGradient(parameter.name(), trains ? parameter.gradient() : null);
+          });
+      reference.step();
+      reference.synchronize();
+    }
+
+    void assertSameWeights() {
+      parameters.forEach(
+          (name, parameter) ->
+              assertThat(frontEnd.weights(name)).as(name).isEqualTo(Fixtures.weights(parameter)));
+    }
+  }
+}

@@ -1,0 +1,104 @@
+package dev.descent.adapter;
+
+import static dev.descent.adapter.FrontEnd.SIDE;
+import static dev.descent.contract.Fixtures.filled;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import dev.descent.DType;
+import dev.descent.Device;
+import dev.descent.Rule;
+import dev.descent.adapter.PlainFrontEnd.Variable;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+
+/** The contract on a framework of plain tensors, and models that change their structure. */
+class ModelOptimizerTest extends FrontEndContract {
+  private static final float[] ONES = filled(SIDE * SIDE, 1);
+  private static final List<ParameterGroup> MOMENTUM = List.of(ParameterGroup.of(Rule.momentum(1)));
+
+  @Override
+  protected PlainFrontEnd open() {
+    return new PlainFrontEnd(Device.cpu(1));
+  }
+
+  @Test
+  void aWeightThatMovesKeepsItsStateUnlessItsTypeChanges() {
+    try (PlainFrontEnd model = open()) {
+      ModelOptimizer optimizer = trainedOnce(model);
+      model.get("a").weight.close();
+      model.get("a").weight = model.device().allocate(DType.F32, SIDE, SIDE);
+      model.backward(Map.of("a", ONES));
+      optimizer.step();
+      assertThat(model.weights("a")).containsOnly(-1.9f);
+      model.get("a").weight = model.device().allocate(DType.BF16, SIDE, SIDE);
+      model.backward(Map.of("b", ONES));
+      assertThatThrownBy(optimizer::step).hasMessageContaining("'a' has moved, and is now BF16");
+    }
+  }
+
+  @Test
+  void aNewHeadStartsAfreshAndARemovedLayerLosesItsState() {
+    try (PlainFrontEnd model = open()) {
+      ModelOptimizer optimizer = trainedOnce(model);
+      model.put("a", new Variable(model.device().allocate(DType.F32, 2)));
+      model.put("b", null);
+      model.backward(Map.of("a", new float[] {1, 1}, "c", ONES));
+      optimizer.step();
+      assertThat(model.weights("a")).containsOnly(-1);
+      assertThat(optimizer.stepCount("a")).isEqualTo(1);
+      assertThat(optimizer.stepCount("c")).isEqualTo(2);
+      assertThatThrownBy(() -> optimizer.state("b")).hasMessageContaining("no parameter named 'b'");
+    }
+  }
+
+  @Test
+  void stateNeverPassesToAnotherTensorWhenNamesShift() {
+    try (PlainFrontEnd model = open()) {
+      ModelOptimizer optimizer = trainedOnce(model);
+      model.put("d", model.get("c"));
+      model.put("c", new Variable(model.device().allocate(DType.F32, SIDE, SIDE)));
+      model.backward(Map.of("c", ONES, "d", ONES));
+      optimizer.step();
+      assertThat(model.weights("c")).containsOnly(-1);
+    }
+  }
+
+  @Test
+  void loadsATiedTensorThatWasSavedUnderItsOtherName() {
+    Path file = folder.resolve("tied.safetensors");
+    try (PlainFrontEnd saved = open();
+        PlainFrontEnd tied = open()) {
+      saved.put("a", null);
+      ModelOptimizer first = saved.start(MOMENTUM, _ -> {});
+      saved.backward(Map.of("b", ONES));
+      first.step();
+      first.save(file);
+      tied.tie();
+      ModelOptimizer second = tied.start(MOMENTUM, _ -> {});
+      second.load(file);
+      assertThat(tied.weights("a")).isEqualTo(saved.weights("b"));
+      assertThat(second.stepCount("a")).isEqualTo(1);
+    }
+  }
+
+  @Test
+  void aFrozenParameterNeedsNoGroupUntilItThaws() {
+    try (PlainFrontEnd model = open()) {
+      model.setFrozen("c", true);
+      model.start(List.of(ParameterGroup.of(Rule.sgd(1), name -> !name.equals("c"))), _ -> {});
+      model.setFrozen("c", false);
+      model.backward(Map.of("c", ONES));
+      assertThatThrownBy(model::step).hasMessageContaining("'c': no group takes it");
+    }
+  }
+
+  private static ModelOptimizer trainedOnce(PlainFrontEnd model) {
+    ModelOptimizer optimizer = model.start(MOMENTUM, _ -> {});
+    model.backward(Map.of("a", ONES, "b", ONES, "c", ONES));
+    optimizer.step();
+    return optimizer;
+  }
+}
