@@ -28,14 +28,16 @@ final class TorchMemory implements AutoCloseable {
     device = ordinal == HOST ? Device.cpu(torch.get_num_threads()) : Device.cuda(ordinal);
   }
 
-  /** Returns whether what {@link #wrap} gave earlier still describes a tensor's memory. */
-  static boolean describes(dev.descent.Tensor wrapped, Tensor tensor) {
-    return address(tensor) == wrapped.address()
+  /** Returns whether what {@link #wrap} gave earlier still describes a tensor at this address. */
+  static boolean describes(dev.descent.Tensor wrapped, Tensor tensor, long address) {
+    return address == wrapped.address()
         && tensor.nbytes() == wrapped.byteSize()
-        && tensor.is_contiguous();
+        && tensor.is_contiguous()
+        // Asking for the type is slow, and only the two 16-bit types have the same size.
+        && (wrapped.type() == DType.F32 || typeOf(tensor) == wrapped.type());
   }
 
-  private static long address(Tensor tensor) {
+  static long address(Tensor tensor) {
     Pointer data = tensor.data_ptr();
     return data == null ? 0 : data.address();
   }
@@ -55,33 +57,31 @@ final class TorchMemory implements AutoCloseable {
    * @param role what the tensor is to the parameter, for a message
    */
   dev.descent.Tensor wrap(String name, String role, Tensor tensor) {
-    try (PointerScope _ = new PointerScope()) {
-      if (ordinalOf(name, tensor) != ordinal) {
-        throw refuse(name, "its " + role + " is not on " + device + " with the other tensors");
-      }
-      if (tensor.layout().intern() != torch.Layout.Strided
-          || !tensor.is_contiguous()
-          || tensor.is_neg()) {
-        throw refuse(name, "its " + role + " is not contiguous, so it cannot be used in place");
-      }
-      DType type = typeOf(tensor);
-      if (type == null) {
-        throw refuse(
-            name,
-            "its "
-                + role
-                + " is "
-                + tensor.scalar_type().intern()
-                + "; use Float, BFloat16 or Half");
-      }
-      long bytes = tensor.nbytes();
-      long offset = tensor.storage_offset() * type.bytes();
-      if (bytes > 0 && offset + bytes > tensor.storage().nbytes()) {
-        throw refuse(name, "the storage of its " + role + " has been freed or shrunk");
-      }
-      MemorySegment memory = MemorySegment.ofAddress(address(tensor)).reinterpret(bytes);
-      return device.wrap(memory, type, tensor.shape());
+    if (tensor.layout().intern() != torch.Layout.Strided) {
+      throw notContiguous(name, role);
     }
+    return wrap(name, role, tensor, address(tensor));
+  }
+
+  /** As {@link #wrap(String, String, Tensor)}, for a dense tensor whose address is known. */
+  dev.descent.Tensor wrap(String name, String role, Tensor tensor, long address) {
+    if (ordinalOf(name, tensor) != ordinal) {
+      throw refuse(name, "its " + role + " is not on " + device + " with the other tensors");
+    }
+    if (!tensor.is_contiguous() || tensor.is_neg()) {
+      throw notContiguous(name, role);
+    }
+    DType type = typeOf(tensor);
+    if (type == null) {
+      throw refuse(
+          name,
+          "its " + role + " is " + tensor.scalar_type().intern() + "; use Float, BFloat16 or Half");
+    }
+    long bytes = tensor.nbytes();
+    if (bytes > 0 && tensor.storage_offset() * type.bytes() + bytes > tensor.storage().nbytes()) {
+      throw refuse(name, "the storage of its " + role + " has been freed or shrunk");
+    }
+    return device.wrap(MemorySegment.ofAddress(address).reinterpret(bytes), type, tensor.shape());
   }
 
   /** Serves {@link dev.descent.adapter.ParameterSource#probe}. */
@@ -103,6 +103,10 @@ final class TorchMemory implements AutoCloseable {
     device.close();
   }
 
+  private static IllegalArgumentException notContiguous(String name, String role) {
+    return refuse(name, "its " + role + " is not contiguous, so it cannot be used in place");
+  }
+
   private static int ordinalOf(String name, Tensor tensor) {
     if (tensor.is_cpu()) {
       return HOST;
@@ -116,7 +120,7 @@ final class TorchMemory implements AutoCloseable {
   }
 
   /** Returns null for a type that Descent does not use. */
-  static @Nullable DType typeOf(Tensor tensor) {
+  private static @Nullable DType typeOf(Tensor tensor) {
     return switch (tensor.scalar_type().intern()) {
       case Float -> DType.F32;
       case BFloat16 -> DType.BF16;

@@ -62,9 +62,7 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
 
   @Override
   public dev.descent.Tensor weight() {
-    if (weight != null
-        && !(TorchMemory.describes(weight, tensor)
-            && TorchMemory.typeOf(tensor) == weight.type())) {
+    if (weight != null && !TorchMemory.describes(weight, tensor, TorchMemory.address(tensor))) {
       weight.close();
       weight = null;
     }
@@ -94,8 +92,9 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
     if (sparse) {
       return rowsOf(gradient);
     }
-    if (dense == null || !TorchMemory.describes(dense.values(), gradient)) {
-      dense = new Gradient(memory.wrap(name, "gradient", gradient));
+    long address = TorchMemory.address(gradient);
+    if (dense == null || !TorchMemory.describes(dense.values(), gradient, address)) {
+      dense = new Gradient(memory.wrap(name, "gradient", gradient, address));
     }
     return dense;
   }

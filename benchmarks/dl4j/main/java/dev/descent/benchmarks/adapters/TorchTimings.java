@@ -1,10 +1,16 @@
 package dev.descent.benchmarks.adapters;
 
+import dev.descent.DType;
+import dev.descent.Device;
+import dev.descent.Optimizer;
+import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.benchmarks.adapters.Race.Entrant;
 import dev.descent.pytorch.TorchOptimizer;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
+import java.util.Objects;
 import org.bytedeco.javacpp.PointerScope;
 import org.bytedeco.pytorch.AdamW;
 import org.bytedeco.pytorch.AdamWOptions;
@@ -28,17 +34,38 @@ public final class TorchTimings {
     Model ours = new Model(stack);
     AdamW stock = new AdamW(theirs.module.parameters(), new AdamWOptions(Stack.RATE));
     try (TorchOptimizer fused =
-        TorchOptimizer.builder(ours.module).add(Rule.adamW(Stack.RATE)).build()) {
+            TorchOptimizer.builder(ours.module).add(Rule.adamW(Stack.RATE)).build();
+        Device device = Device.cpu(torch.get_num_threads())) {
+      Optimizer core = coreOptimizer(device, stack);
       Runnable stockStep = () -> stock.step().close();
       Race.run(
           stack + ", the step after a new backward pass",
           new Entrant("LibTorch", theirs::backward, stockStep),
-          new Entrant("Descent", ours::backward, fused::step));
+          new Entrant("Descent", ours::backward, fused::step),
+          new Entrant("Core alone", ours::backward, core::step));
       Race.run(
           stack + ", the whole iteration",
           new Entrant("LibTorch", () -> theirs.iterate(stockStep)),
           new Entrant("Descent", () -> ours.iterate(fused::step)));
     }
+  }
+
+  /** Returns core's optimizer on tensors of its own, with the shapes of the model's. */
+  private static Optimizer coreOptimizer(Device device, Stack stack) {
+    List<Parameter> parameters = new ArrayList<>();
+    for (int i = 0; i < 2 * stack.layers; i++) {
+      float[] values = new float[i % 2 == 0 ? stack.width * stack.width : stack.width];
+      Arrays.fill(values, 0.01f);
+      Parameter parameter =
+          new Parameter(
+              "p" + i,
+              device.allocate(DType.F32, values.length),
+              device.allocate(DType.F32, values.length));
+      parameter.weight().copyFrom(values);
+      Objects.requireNonNull(parameter.gradient()).copyFrom(values);
+      parameters.add(parameter);
+    }
+    return Optimizer.builder(device).add(Rule.adamW(Stack.RATE), parameters).build();
   }
 
   private static final class Model {
