@@ -62,6 +62,11 @@ public final class CompareCommand implements Callable<Integer> {
       throw new ParameterException(
           spec.commandLine(), "--steps is " + steps + "; it must be from 1 to 10,000");
     }
+    if (contenders.isEmpty() || landscapes.isEmpty()) {
+      throw new ParameterException(
+          spec.commandLine(),
+          (contenders.isEmpty() ? "--method" : "--landscape") + " has no name; give at least one");
+    }
     System.setProperty("java.awt.headless", "true");
     try (Device cpu = Device.cpu(1)) {
       Files.createDirectories(folder);

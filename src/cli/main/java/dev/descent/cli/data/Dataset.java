@@ -11,6 +11,8 @@ import java.util.stream.Stream;
 
 /** Examples to train on, and others to test on. */
 public record Dataset(Examples train, Examples test) {
+  private static final String IMAGES = "-images-idx3-ubyte";
+
   private interface Source {
     Idx read(String name) throws IOException;
   }
@@ -64,18 +66,25 @@ public record Dataset(Examples train, Examples test) {
   }
 
   private static Dataset read(Source source) throws IOException {
-    return new Dataset(examples(source, "train"), examples(source, "t10k"));
+    Idx train = source.read("train" + IMAGES);
+    Idx test = source.read("t10k" + IMAGES);
+    Dataset dataset = new Dataset(examples(source, "train", train), examples(source, "t10k", test));
+    if (!train.shape().equals(test.shape())) {
+      throw new IOException(
+          "The training images have the shape %s, but the test images have %s"
+              .formatted(train.shape(), test.shape()));
+    }
+    return dataset;
   }
 
-  private static Examples examples(Source source, String part) throws IOException {
+  private static Examples examples(Source source, String part, Idx images) throws IOException {
     String labelFile = part + "-labels-idx1-ubyte";
-    String imageFile = part + "-images-idx3-ubyte";
+    String imageFile = part + IMAGES;
     Idx labels = source.read(labelFile);
     if (labels.width() != 1) {
       throw new IOException(
           "%s has %d values for each label; it must have 1".formatted(labelFile, labels.width()));
     }
-    Idx images = source.read(imageFile);
     if (images.width() == 1) {
       throw new IOException(imageFile + " has one value for each image, as a file of labels does");
     }

@@ -5,13 +5,15 @@ import java.io.DataInputStream;
 import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
+import java.util.ArrayList;
 import java.util.HexFormat;
+import java.util.List;
 import java.util.zip.GZIPInputStream;
 import java.util.zip.ZipException;
 
-/** The contents of an IDX file of unsigned bytes: {@code count} items of {@code width} each. */
+/** The contents of an IDX file of unsigned bytes: {@code count} items of the same shape. */
 @SuppressWarnings("ArrayRecordComponent") // It is handed on at once, and never compared.
-record Idx(int count, int width, byte[] values) {
+record Idx(int count, List<Long> shape, byte[] values) {
   private static final int UNSIGNED_BYTES = 0x08;
   private static final int MAX_VALUES = 2_000_000_000;
   private static final int BUFFER = 1 << 16;
@@ -26,6 +28,10 @@ record Idx(int count, int width, byte[] values) {
     } catch (ZipException e) {
       throw new IOException("its gzip data is damaged (" + e.getMessage() + ")", e);
     }
+  }
+
+  int width() {
+    return values.length / count;
   }
 
   private static InputStream unzipped(InputStream source) throws IOException {
@@ -46,10 +52,16 @@ record Idx(int count, int width, byte[] values) {
     }
     long count = Integer.toUnsignedLong(in.readInt());
     double size = (double) count;
+    List<Long> shape = new ArrayList<>();
     for (int axis = 1; axis < axes; axis++) {
-      size *= Integer.toUnsignedLong(in.readInt());
+      shape.add(Integer.toUnsignedLong(in.readInt()));
+      size *= shape.getLast();
     }
-    if (!(size >= 1 && size <= MAX_VALUES)) {
+    if (count == 0 || shape.contains(0L)) {
+      throw new IOException(
+          "it is empty: its header says %d items of the shape %s".formatted(count, shape));
+    }
+    if (size > MAX_VALUES) {
       throw new IOException(
           "its header promises %.3g values; there must be from 1 to %,d"
               .formatted(size, MAX_VALUES));
@@ -66,6 +78,6 @@ record Idx(int count, int width, byte[] values) {
       throw new IOException(
           "it holds more than the %,d values that its header promises".formatted(values.length));
     }
-    return new Idx((int) count, values.length / (int) count, values);
+    return new Idx((int) count, shape, values);
   }
 }

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.descent.Device;
 import dev.descent.cli.Main;
+import dev.descent.cli.Run;
 import dev.descent.cli.compare.Trail.Stop;
 import dev.descent.solve.GradientCheck;
 import java.io.IOException;
@@ -57,6 +58,12 @@ class CompareTest {
         .isGreaterThan(2 * turns(run(Contender.MOMENTUM, Landscape.NOISE)));
     assertThat(run(Contender.ADAGRAD, Landscape.SLOPE).loss()).isGreaterThan(5);
     assertThat(run(Contender.RMSPROP, Landscape.SLOPE).loss()).isLessThan(0.01);
+  }
+
+  @Test
+  void anEmptyListOfNamesIsRefusedInOneLine() {
+    Run.of("compare --method ,").failsWith(2, "--method has no name");
+    Run.of("compare --landscape ,").failsWith(2, "--landscape has no name");
   }
 
   private int compare(String... flags) {

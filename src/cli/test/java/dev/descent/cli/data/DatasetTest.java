@@ -91,7 +91,7 @@ class DatasetTest {
     write(IMAGES, idx(30, 2_000_000, 30, 30));
     refusedWith(IMAGES, "truncated", "holds 30");
     write(IMAGES, idx(0, 0, 2, 3));
-    refusedWith(IMAGES, "from 1 to");
+    refusedWith(IMAGES, "it is empty");
     write(IMAGES, idx(31, 5, 2, 3));
     refusedWith(IMAGES, "more than the 30 values");
   }
@@ -112,6 +112,8 @@ class DatasetTest {
     refusedWith("4 images", "5 labels");
     write(IMAGES, idx(20, 5, 2, 2));
     refusedWith("4 pixels", "have 6");
+    write(IMAGES, idx(30, 5, 3, 2));
+    refusedWith("shape [3, 2]", "have [2, 3]");
   }
 
   @Test
