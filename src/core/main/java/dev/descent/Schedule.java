@@ -8,7 +8,8 @@ import java.util.function.LongToDoubleFunction;
  * A factor on every group's learning rate, as a function of the number of steps applied so far. A
  * skipped step does not advance it.
  *
- * <p>A schedule has a length, and keeps its value at that length from then on. The optimizer
+ * <p>A schedule has a length, and keeps its value at that length from then on. One of length 0 has
+ * no decay to make, and stays at 1, as when the warm-up takes the whole run. The optimizer
  * evaluates it once, as it is built, and gives the device the table. That is why neither a skip nor
  * a replayed CUDA graph needs the host.
  */
@@ -20,7 +21,7 @@ public final class Schedule {
   private final LongToDoubleFunction factor;
 
   private Schedule(long steps, LongToDoubleFunction factor) {
-    Require.between("steps", steps, 1, MAX_STEPS);
+    Require.between("steps", steps, 0, MAX_STEPS);
     this.steps = steps;
     this.factor = Objects.requireNonNull(factor, "factor");
   }
@@ -48,7 +49,7 @@ public final class Schedule {
   /** Returns a straight line from 1 to {@code finalFactor}. */
   public static Schedule linear(long steps, double finalFactor) {
     Require.nonNegative("finalFactor", finalFactor);
-    return of(steps, step -> 1 + (finalFactor - 1) * ((double) step / steps));
+    return of(steps, step -> 1 + (finalFactor - 1) * (steps == 0 ? 0 : (double) step / steps));
   }
 
   /** Returns half a cosine wave from 1 to {@code finalFactor}. */
@@ -56,7 +57,11 @@ public final class Schedule {
     Require.nonNegative("finalFactor", finalFactor);
     return of(
         steps,
-        step -> finalFactor + (1 - finalFactor) * (1 + StrictMath.cos(Math.PI * step / steps)) / 2);
+        step ->
+            finalFactor
+                + (1 - finalFactor)
+                    * (1 + StrictMath.cos(steps == 0 ? 0 : Math.PI * step / steps))
+                    / 2);
   }
 
   /** Returns a factor that is multiplied by {@code gamma} after each {@code period} steps. */

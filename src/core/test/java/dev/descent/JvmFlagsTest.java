@@ -23,8 +23,16 @@ class JvmFlagsTest {
   }
 
   @Test
+  void aFlagThatTurnsTheOptimizingCompilerOffIsNamed() throws Exception {
+    assertThat(runJvm(VECTOR, "-XX:TieredStopAtLevel=1"))
+        .contains("started with -XX:TieredStopAtLevel=1", train());
+  }
+
+  @Test
   void narrowVectorsGiveTheSameBits() throws Exception {
-    assertThat(runJvm(VECTOR, "-XX:MaxVectorSize=16")).contains(train());
+    assertThat(runJvm(VECTOR, "-XX:MaxVectorSize=16"))
+        .contains(train())
+        .doesNotContain("optimizing compiler");
   }
 
   public static void main(String[] args) {

@@ -37,7 +37,7 @@ class SettingsTest {
         refusal("initialScale is 0.0", () -> LossScaling.fixed(0)),
         refusal("growth is 0.5", () -> LossScaling.dynamic().withGrowth(0.5, 10)),
         refusal("backoff is 2.0", () -> LossScaling.dynamic().withBackoff(2)),
-        refusal("steps is 0", () -> Schedule.cosine(0, 0)),
+        refusal("steps is -1", () -> Schedule.cosine(-1, 0)),
         refusal("steps is 9223372036854775807", () -> Schedule.of(Long.MAX_VALUE, _ -> 1)),
         refusal("step 2 is -1.0", () -> Schedule.of(5, step -> 1.0 - step).factor(2)),
         refusal("threads is 0", () -> Device.cpu(0)),
@@ -71,6 +71,8 @@ class SettingsTest {
     assertFactors(Schedule.step(5, 2, 0.5), 1, 1, 0.5, 0.5, 0.25, 0.25, 0.25);
     assertFactors(Schedule.exponential(3, 0.5), 1, 0.5, 0.25, 0.125, 0.125);
     assertFactors(Schedule.warmupStableDecay(2, 2, 2, 0), 0.5, 1, 1, 1, 1, 0.5, 0, 0);
+    assertFactors(Schedule.warmupStableDecay(2, 2, 0, 0), 0.5, 1, 1, 1, 1, 1);
+    assertFactors(Schedule.cosine(0, 0.1).withWarmup(4), 0.25, 0.5, 0.75, 1, 1, 1);
     assertFactors(Schedule.of(1, step -> 4 - 3.0 * step).withWarmup(2), 2, 4, 4, 1, 1);
   }
 

@@ -65,9 +65,23 @@ public final class AtomicFile {
       throw e;
     }
     if (posix) { // Elsewhere a folder cannot be opened.
-      try (FileChannel entries = FileChannel.open(folder, READ)) {
-        entries.force(true);
-      }
+      syncFolder(folder);
+    }
+  }
+
+  /** The file is whole and in place by now, so a failure here does not fail the save. */
+  static void syncFolder(Path folder) {
+    try (FileChannel entries = FileChannel.open(folder, READ)) {
+      entries.force(true);
+    } catch (IOException e) {
+      boolean unsupported = "Invalid argument".equals(e.getMessage()); // As on some network mounts.
+      LOG.log(
+          unsupported ? Level.DEBUG : Level.WARNING,
+          () ->
+              "Could not sync "
+                  + folder
+                  + ", so a power cut may bring back the earlier file: "
+                  + e);
     }
   }
 

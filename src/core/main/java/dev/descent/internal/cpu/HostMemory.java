@@ -5,8 +5,6 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import dev.descent.OutOfDeviceMemoryException;
-import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -24,14 +22,13 @@ final class HostMemory {
   /** From this size on, asking Linux what is free costs nothing beside the allocation. */
   private static final long WORTH_CHECKING = 64 << 20;
 
-  private static final Path MEMINFO = Path.of("/proc/meminfo");
-  private static final boolean LINUX = Files.isReadable(MEMINFO);
+  private static final boolean LINUX = Files.isReadable(Path.of("/proc/meminfo"));
 
   private HostMemory() {}
 
   static MemorySegment allocate(long bytes, Arena arena) {
     // Linux grants more than it has, and then kills the process that touches it.
-    if (LINUX && bytes >= WORTH_CHECKING && bytes > availableBytes()) {
+    if (LINUX && bytes >= WORTH_CHECKING && bytes > FreeMemory.bytes(Path.of("/"))) {
       throw outOfMemory(bytes);
     }
     try {
@@ -43,20 +40,10 @@ final class HostMemory {
     }
   }
 
-  private static long availableBytes() {
-    try {
-      return Files.readAllLines(MEMINFO).stream()
-          .filter(line -> line.startsWith("MemAvailable:") || line.startsWith("SwapFree:"))
-          .mapToLong(line -> 1024 * Long.parseLong(line.replaceAll("\\D", "")))
-          .sum();
-    } catch (IOException e) {
-      throw new UncheckedIOException(e);
-    }
-  }
-
   private static OutOfDeviceMemoryException outOfMemory(long bytes) {
     return new OutOfDeviceMemoryException(
-        "Out of memory: the host cannot allocate %,d bytes".formatted(bytes));
+        "Out of memory: the host, or the container that Java runs in, cannot allocate %,d bytes"
+            .formatted(bytes));
   }
 
   /** An arena would touch its memory before it could be advised, so this goes to the C library. */

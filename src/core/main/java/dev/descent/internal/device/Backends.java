@@ -1,5 +1,6 @@
 package dev.descent.internal.device;
 
+import dev.descent.Device;
 import dev.descent.DeviceException;
 import dev.descent.internal.backend.Backend;
 import dev.descent.internal.backend.CudaProvider;
@@ -7,6 +8,7 @@ import dev.descent.internal.cpu.CpuBackend;
 import dev.descent.internal.cpu.solve.CpuSpace;
 import dev.descent.internal.solve.Space;
 import java.lang.foreign.MemorySegment;
+import java.lang.management.ManagementFactory;
 import java.util.ServiceLoader;
 
 /** Opens back ends, and says what is missing when it cannot. */
@@ -26,6 +28,7 @@ public final class Backends {
           "The CPU device needs native memory: start Java with --enable-native-access=ALL-UNNAMED",
           e);
     }
+    warnWithoutOptimizingCompiler();
     return new CpuBackend(threads);
   }
 
@@ -41,5 +44,22 @@ public final class Backends {
             () ->
                 new DeviceException(
                     "CUDA is not available: dev.descent:descent-cuda is not on the class path"));
+  }
+
+  /** Only the optimizing compiler, C2, turns the Vector API into vector instructions. */
+  private static void warnWithoutOptimizingCompiler() {
+    if (ModuleLayer.boot().findModule("java.management").isEmpty()) {
+      return;
+    }
+    for (String flag : ManagementFactory.getRuntimeMXBean().getInputArguments()) {
+      if (flag.matches("-XX:TieredStopAtLevel=[0-3]|-XX:CompilationMode=quick-only|-Xint")) {
+        System.getLogger(Device.class.getName())
+            .log(
+                System.Logger.Level.WARNING,
+                "Java was started with {0}, which turns its optimizing compiler off, so steps on the CPU will be"
+                    + " about 1,000 times slower. Remove the flag; IDEs often add it",
+                flag);
+      }
+    }
   }
 }

@@ -3,6 +3,8 @@ package dev.descent.internal.checkpoint;
 import static dev.descent.internal.checkpoint.Training.adamW;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIOException;
+import static org.assertj.core.api.Assertions.assertThatNoException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.descent.DType;
@@ -13,6 +15,7 @@ import dev.descent.Rule;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
@@ -48,6 +51,16 @@ class AtomicSaveTest extends OnCpu {
     } catch (UncheckedIOException e) {
       System.out.println(e.getMessage());
     }
+  }
+
+  @Test
+  @EnabledOnOs(OS.LINUX)
+  void aFolderThatCannotBeSyncedDoesNotFailTheSave() throws IOException {
+    Path unsyncable = Path.of("/proc");
+    try (FileChannel channel = FileChannel.open(unsyncable)) {
+      assertThatIOException().isThrownBy(() -> channel.force(true));
+    }
+    assertThatNoException().isThrownBy(() -> AtomicFile.syncFolder(unsyncable));
   }
 
   @Test

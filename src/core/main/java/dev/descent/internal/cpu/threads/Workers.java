@@ -135,6 +135,7 @@ public final class Workers implements AutoCloseable {
       } else if (System.nanoTime() - idleSince < SPIN_NANOS) {
         Thread.onSpinWait();
       } else {
+        Thread.interrupted(); // With the flag set, park would return at once, for ever.
         LockSupport.park(this);
       }
     }

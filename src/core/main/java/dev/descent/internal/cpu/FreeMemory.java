@@ -1,0 +1,74 @@
+package dev.descent.internal.cpu;
+
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+
+/** How much memory Linux can still give this process: the host's, within its cgroups' limits. */
+final class FreeMemory {
+  /** The files of one version of cgroups, and the key in memory.stat of the cache it can drop. */
+  private record Controller(String mount, String limit, String usage, List<String> cache) {}
+
+  private static final Controller V1 =
+      new Controller(
+          "sys/fs/cgroup/memory",
+          "memory.limit_in_bytes",
+          "memory.usage_in_bytes",
+          List.of("total_inactive_file", "total_active_file"));
+  private static final Controller V2 =
+      new Controller(
+          "sys/fs/cgroup", "memory.max", "memory.current", List.of("inactive_file", "active_file"));
+
+  private FreeMemory() {}
+
+  /** Reads {@code proc} and {@code sys} under {@code root}. */
+  static long bytes(Path root) {
+    long free = 1024 * sum(root.resolve("proc/meminfo"), List.of("MemAvailable:", "SwapFree:"));
+    for (String line : lines(root.resolve("proc/self/cgroup"))) {
+      String[] fields = line.split(":", 3);
+      if (fields[1].isEmpty() || List.of(fields[1].split(",", -1)).contains("memory")) {
+        free = Math.min(free, within(root, fields[1].isEmpty() ? V2 : V1, fields[2]));
+      }
+    }
+    return free;
+  }
+
+  /**
+   * Any ancestor may set the limit: Slurm sets it on the job, and a container sees it at the top.
+   */
+  private static long within(Path root, Controller controller, String cgroup) {
+    Path mount = root.resolve(controller.mount());
+    long free = Long.MAX_VALUE;
+    for (Path folder = mount.resolve("." + cgroup).normalize();
+        folder != null && folder.startsWith(mount);
+        folder = folder.getParent()) {
+      List<String> limit = lines(folder.resolve(controller.limit()));
+      List<String> usage = lines(folder.resolve(controller.usage()));
+      if (!limit.isEmpty() && !usage.isEmpty() && !limit.getFirst().equals("max")) {
+        long held =
+            Long.parseLong(usage.getFirst())
+                - sum(folder.resolve("memory.stat"), controller.cache());
+        free = Math.min(free, Long.parseLong(limit.getFirst()) - Math.max(0, held));
+      }
+    }
+    return free;
+  }
+
+  private static long sum(Path file, List<String> keys) {
+    return lines(file).stream()
+        .map(line -> line.split(" +", -1))
+        .filter(words -> keys.contains(words[0]))
+        .mapToLong(words -> Long.parseLong(words[1]))
+        .sum();
+  }
+
+  private static List<String> lines(Path file) {
+    try {
+      return Files.isReadable(file) ? Files.readAllLines(file) : List.of();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+}

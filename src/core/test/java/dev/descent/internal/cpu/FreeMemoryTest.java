@@ -1,0 +1,51 @@
+package dev.descent.internal.cpu;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class FreeMemoryTest {
+  @TempDir Path root;
+
+  @BeforeEach
+  void describeTheHost() throws IOException {
+    write("proc/meminfo", "MemTotal:   100 kB\nMemAvailable:   7 kB\nSwapFree: 3 kB\n");
+  }
+
+  @Test
+  void withoutALimitItIsTheHosts() throws IOException {
+    assertThat(FreeMemory.bytes(root)).isEqualTo(10_240);
+    write("proc/self/cgroup", "0::/\n");
+    write("sys/fs/cgroup/memory.max", "max\n");
+    write("sys/fs/cgroup/memory.current", "9000\n");
+    assertThat(FreeMemory.bytes(root)).isEqualTo(10_240);
+  }
+
+  @Test
+  void anAncestorsLimitCountsAndItsPageCacheIsFree() throws IOException {
+    write("proc/self/cgroup", "0::/job/task\n");
+    write("sys/fs/cgroup/job/memory.max", "5000\n");
+    write("sys/fs/cgroup/job/memory.current", "4500\n");
+    write("sys/fs/cgroup/job/memory.stat", "anon 1500\ninactive_file 2000\nactive_file 1000\n");
+    assertThat(FreeMemory.bytes(root)).isEqualTo(3500);
+  }
+
+  @Test
+  void aContainerOnCgroupsV1SeesItsLimitAtTheTop() throws IOException {
+    write("proc/self/cgroup", "3:cpu,cpuacct:/docker/abc\n2:memory:/docker/abc\n");
+    write("sys/fs/cgroup/memory/memory.limit_in_bytes", "5000\n");
+    write("sys/fs/cgroup/memory/memory.usage_in_bytes", "4500\n");
+    write("sys/fs/cgroup/memory/memory.stat", "inactive_file 1\ntotal_inactive_file 100\n");
+    assertThat(FreeMemory.bytes(root)).isEqualTo(600);
+  }
+
+  private void write(String file, String text) throws IOException {
+    Files.createDirectories(root.resolve(file).getParent());
+    Files.writeString(root.resolve(file), text);
+  }
+}

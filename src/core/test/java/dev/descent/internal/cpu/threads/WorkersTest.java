@@ -1,0 +1,36 @@
+package dev.descent.internal.cpu.threads;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicReference;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+
+class WorkersTest {
+  /** A thread whose flag stays set cannot park, and would spin until the device closes. */
+  @Test
+  @Timeout(60)
+  void anInterruptedThreadGoesBackToWaiting() throws InterruptedException {
+    AtomicReference<Thread> helper = new AtomicReference<>();
+    try (Workers workers = new Workers(2)) {
+      while (helper.get() == null) {
+        workers.run(
+            2,
+            (_, worker) -> {
+              if (worker == 1) {
+                helper.set(Thread.currentThread());
+              }
+              Thread.yield();
+            });
+      }
+      helper.get().interrupt();
+      while (helper.get().isInterrupted() || helper.get().getState() != Thread.State.WAITING) {
+        Thread.sleep(1);
+      }
+      CountDownLatch done = new CountDownLatch(8);
+      workers.run(8, (_, _) -> done.countDown());
+      assertThat(done.getCount()).isZero();
+    }
+  }
+}
