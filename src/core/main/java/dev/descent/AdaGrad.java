@@ -21,7 +21,7 @@ public record AdaGrad(
     boolean epsilonInsideRoot,
     double initialAccumulator,
     double learningRateDecay)
-    implements Options.HasRoot<AdaGrad> {
+    implements Rule.Typed<AdaGrad>, Options.HasRoot<AdaGrad> {
   /** Checks the settings. */
   public AdaGrad {
     Require.basics(learningRate, weightDecay);

@@ -16,7 +16,7 @@ import dev.descent.internal.settings.Require;
  */
 public record Adadelta(
     double learningRate, double weightDecay, boolean maximize, double rho, double epsilon)
-    implements Options.HasRho<Adadelta>, Options.HasEpsilon<Adadelta> {
+    implements Rule.Typed<Adadelta>, Options.HasRho<Adadelta>, Options.HasEpsilon<Adadelta> {
   /** Checks the settings. */
   public Adadelta {
     Require.basics(learningRate, weightDecay);

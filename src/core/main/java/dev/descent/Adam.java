@@ -23,7 +23,7 @@ public record Adam(
     boolean epsilonInsideRoot,
     boolean biasCorrection,
     boolean amsGrad)
-    implements Options.AdamFamily<Adam> {
+    implements Rule.Typed<Adam>, Options.AdamFamily<Adam> {
   /** Checks the settings. */
   public Adam {
     Require.basics(learningRate, weightDecay);

@@ -13,7 +13,7 @@ public record AdamW(
     boolean epsilonInsideRoot,
     boolean biasCorrection,
     boolean amsGrad)
-    implements Options.AdamFamily<AdamW> {
+    implements Rule.Typed<AdamW>, Options.AdamFamily<AdamW> {
   /** Checks the settings. */
   public AdamW {
     Require.basics(learningRate, weightDecay);

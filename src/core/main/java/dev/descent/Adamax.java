@@ -20,7 +20,7 @@ public record Adamax(
     double beta1,
     double beta2,
     double epsilon)
-    implements Options.HasBetas<Adamax>, Options.HasEpsilon<Adamax> {
+    implements Rule.Typed<Adamax>, Options.HasBetas<Adamax>, Options.HasEpsilon<Adamax> {
   /** Checks the settings. */
   public Adamax {
     Require.basics(learningRate, weightDecay);

@@ -19,7 +19,7 @@ public record Lamb(
     double beta1,
     double beta2,
     double epsilon)
-    implements Options.HasBetas<Lamb>, Options.HasEpsilon<Lamb> {
+    implements Rule.Typed<Lamb>, Options.HasBetas<Lamb>, Options.HasEpsilon<Lamb> {
   /** Checks the settings. */
   public Lamb {
     Require.basics(learningRate, weightDecay);

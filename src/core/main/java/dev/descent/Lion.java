@@ -12,7 +12,7 @@ import dev.descent.internal.settings.Require;
  */
 public record Lion(
     double learningRate, double weightDecay, boolean maximize, double beta1, double beta2)
-    implements Options.HasBetas<Lion> {
+    implements Rule.Typed<Lion>, Options.HasBetas<Lion> {
   /** Checks the settings. */
   public Lion {
     Require.basics(learningRate, weightDecay);

@@ -20,7 +20,7 @@ public record Momentum(
     double momentum,
     double dampening,
     boolean learningRateInVelocity)
-    implements Options.HeavyBall<Momentum> {
+    implements Rule.Typed<Momentum>, Options.HeavyBall<Momentum> {
   /** Checks the settings. */
   public Momentum {
     Require.basics(learningRate, weightDecay);

@@ -23,7 +23,7 @@ public record Muon(
     double epsilon,
     NewtonSchulz newtonSchulz,
     RateAdjustment rateAdjustment)
-    implements Options.HasMomentum<Muon>, Options.HasEpsilon<Muon> {
+    implements Rule.Typed<Muon>, Options.HasMomentum<Muon>, Options.HasEpsilon<Muon> {
   /** Checks the settings. */
   public Muon {
     Require.basics(learningRate, weightDecay);

@@ -21,7 +21,10 @@ public record NAdam(
     double epsilon,
     boolean decoupledWeightDecay,
     double momentumDecay)
-    implements Options.HasBetas<NAdam>, Options.HasEpsilon<NAdam>, Options.HasDecayChoice<NAdam> {
+    implements Rule.Typed<NAdam>,
+        Options.HasBetas<NAdam>,
+        Options.HasEpsilon<NAdam>,
+        Options.HasDecayChoice<NAdam> {
   /** Checks the settings. */
   public NAdam {
     Require.basics(learningRate, weightDecay);

@@ -19,7 +19,7 @@ public record Nesterov(
     boolean maximize,
     double momentum,
     boolean learningRateInVelocity)
-    implements Options.HeavyBall<Nesterov> {
+    implements Rule.Typed<Nesterov>, Options.HeavyBall<Nesterov> {
   /** Checks the settings. */
   public Nesterov {
     Require.basics(learningRate, weightDecay);

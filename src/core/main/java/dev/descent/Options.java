@@ -6,28 +6,8 @@ import static dev.descent.internal.settings.Records.with;
 public final class Options {
   private Options() {}
 
-  /** The options of every rule. */
-  public sealed interface Basic<R extends Rule> extends Rule
-      permits Sgd, HasMomentum, HasRho, HasBetas, HasEpsilon, HasDecayChoice {
-    @Override
-    default R withLearningRate(double learningRate) {
-      return with(this, "learningRate", learningRate);
-    }
-
-    @Override
-    default R withWeightDecay(double weightDecay) {
-      return with(this, "weightDecay", weightDecay);
-    }
-
-    @Override
-    default R withMaximize() {
-      return with(this, "maximize", true);
-    }
-  }
-
   /** A rule with a velocity. */
-  public sealed interface HasMomentum<R extends Rule> extends Basic<R>
-      permits HeavyBall, RmsProp, Muon {
+  public interface HasMomentum<R extends Rule> {
     /** Returns μ, the share of the velocity that each step keeps. */
     double momentum();
 
@@ -38,8 +18,7 @@ public final class Options {
   }
 
   /** Momentum and Nesterov. */
-  public sealed interface HeavyBall<R extends Rule> extends HasMomentum<R>
-      permits Momentum, Nesterov {
+  public interface HeavyBall<R extends Rule> extends HasMomentum<R> {
     /** Returns whether the velocity holds past steps instead of past gradients. */
     boolean learningRateInVelocity();
 
@@ -53,7 +32,7 @@ public final class Options {
   }
 
   /** A rule with a running average of squares. */
-  public sealed interface HasRho<R extends Rule> extends Basic<R> permits RmsProp, Adadelta {
+  public interface HasRho<R extends Rule> {
     /** Returns ρ, the share of the average that each step keeps. */
     double rho();
 
@@ -64,8 +43,7 @@ public final class Options {
   }
 
   /** A rule with two rates of decay. */
-  public sealed interface HasBetas<R extends Rule> extends Basic<R>
-      permits AdamFamily, Adamax, NAdam, RAdam, Lion, Lamb {
+  public interface HasBetas<R extends Rule> {
     /** Returns β₁. */
     double beta1();
 
@@ -79,8 +57,7 @@ public final class Options {
   }
 
   /** A rule that divides. */
-  public sealed interface HasEpsilon<R extends Rule> extends Basic<R>
-      permits HasRoot, Adadelta, Adamax, NAdam, RAdam, Lamb, Muon {
+  public interface HasEpsilon<R extends Rule> {
     /** Returns ε, which keeps the divisor from zero. */
     double epsilon();
 
@@ -91,8 +68,7 @@ public final class Options {
   }
 
   /** A rule that divides by √c + ε. */
-  public sealed interface HasRoot<R extends Rule> extends HasEpsilon<R>
-      permits AdaGrad, RmsProp, AdamFamily {
+  public interface HasRoot<R extends Rule> extends HasEpsilon<R> {
     /** Returns whether the divisor is √(c + ε). */
     boolean epsilonInsideRoot();
 
@@ -106,8 +82,7 @@ public final class Options {
   }
 
   /** Adam and AdamW. */
-  public sealed interface AdamFamily<R extends Rule> extends HasBetas<R>, HasRoot<R>
-      permits Adam, AdamW {
+  public interface AdamFamily<R extends Rule> extends HasBetas<R>, HasRoot<R> {
     /** Returns whether the moments are divided by 1 − βᵗ. */
     boolean biasCorrection();
 
@@ -126,7 +101,7 @@ public final class Options {
   }
 
   /** A rule that can decay weights either way. */
-  public sealed interface HasDecayChoice<R extends Rule> extends Basic<R> permits NAdam, RAdam {
+  public interface HasDecayChoice<R extends Rule> {
     /** Returns whether decay is θ ×= 1 − λw instead of g += wθ. */
     boolean decoupledWeightDecay();
 

@@ -33,6 +33,12 @@ public abstract class Provider {
   /** Implements {@link Optimizer#savedParameters}. */
   protected abstract List<String> savedParameters(Path file);
 
+  /** Implements {@link Rule#all}. */
+  protected abstract List<Rule> rules();
+
+  /** Implements {@link Rule#descriptor}. */
+  protected abstract RuleDescriptor describe(Rule rule);
+
   static synchronized Provider get() {
     if (instance == null) {
       instance =

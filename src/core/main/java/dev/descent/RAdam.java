@@ -19,7 +19,10 @@ public record RAdam(
     double beta2,
     double epsilon,
     boolean decoupledWeightDecay)
-    implements Options.HasBetas<RAdam>, Options.HasEpsilon<RAdam>, Options.HasDecayChoice<RAdam> {
+    implements Rule.Typed<RAdam>,
+        Options.HasBetas<RAdam>,
+        Options.HasEpsilon<RAdam>,
+        Options.HasDecayChoice<RAdam> {
   /** Checks the settings. */
   public RAdam {
     Require.basics(learningRate, weightDecay);

@@ -22,7 +22,10 @@ public record RmsProp(
     boolean epsilonInsideRoot,
     boolean centered,
     double momentum)
-    implements Options.HasRho<RmsProp>, Options.HasRoot<RmsProp>, Options.HasMomentum<RmsProp> {
+    implements Rule.Typed<RmsProp>,
+        Options.HasRho<RmsProp>,
+        Options.HasRoot<RmsProp>,
+        Options.HasMomentum<RmsProp> {
   /** Checks the settings. */
   public RmsProp {
     Require.basics(learningRate, weightDecay);

@@ -1,12 +1,48 @@
 package dev.descent;
 
+import dev.descent.internal.settings.Records;
+import java.util.List;
+import java.util.Map;
+
 /**
  * An update rule with its settings: an immutable, validated value.
  *
  * <p>Defaults are PyTorch's. In the formulas θ is the weight, g its gradient, λ the learning rate,
  * w the weight decay and t the parameter's own step count from 1. State starts at zero.
  */
-public sealed interface Rule permits Options.Basic {
+public sealed interface Rule {
+  /** Returns the rule's own type {@code R} from the options that all rules have, so calls chain. */
+  sealed interface Typed<R extends Rule> extends Rule
+      permits Sgd,
+          Momentum,
+          Nesterov,
+          AdaGrad,
+          RmsProp,
+          Adadelta,
+          Adam,
+          AdamW,
+          Adamax,
+          NAdam,
+          RAdam,
+          Lion,
+          Lamb,
+          Muon {
+    @Override
+    default R withLearningRate(double learningRate) {
+      return Records.with(this, "learningRate", learningRate);
+    }
+
+    @Override
+    default R withWeightDecay(double weightDecay) {
+      return Records.with(this, "weightDecay", weightDecay);
+    }
+
+    @Override
+    default R withMaximize() {
+      return Records.with(this, "maximize", true);
+    }
+  }
+
   /** Returns λ, before any schedule. */
   double learningRate();
 
@@ -24,6 +60,46 @@ public sealed interface Rule permits Options.Basic {
 
   /** Returns this rule set to climb the gradient. */
   Rule withMaximize();
+
+  /** Returns the rule's states, its form of weight decay and whether it needs whole tensors. */
+  default RuleDescriptor descriptor() {
+    return Provider.get().describe(this);
+  }
+
+  /** Returns the name of the rule's class, such as "AdamW". */
+  default String name() {
+    return getClass().getSimpleName();
+  }
+
+  /** Returns every setting by name, as numbers, booleans, strings and maps that JSON can hold. */
+  default Map<String, Object> settings() {
+    return Records.toMap(this);
+  }
+
+  /**
+   * Returns the rule with the given {@link #name} and {@link #settings}. The learning rate is
+   * required. Any other setting that is missing takes its default, so a rule that was saved before
+   * a setting existed still opens.
+   *
+   * @throws IllegalArgumentException if the name or a setting is unknown, or a value is not valid
+   */
+  static Rule of(String name, Map<String, ?> settings) {
+    List<String> names = all().stream().map(Rule::name).toList();
+    if (name == null || !names.contains(name)) {
+      throw new IllegalArgumentException(
+          "The rule is '%s'; it must be one of %s".formatted(name, names));
+    }
+    if (settings == null || !settings.containsKey("learningRate")) {
+      throw new IllegalArgumentException(
+          "The settings of %s are %s; they must include learningRate".formatted(name, settings));
+    }
+    return (Rule) Records.withAll(all().get(names.indexOf(name)), settings);
+  }
+
+  /** Returns every rule with its default settings, at a rate that suits a small network. */
+  static List<Rule> all() {
+    return Provider.get().rules();
+  }
 
   /** Returns plain gradient descent. */
   static Sgd sgd(double learningRate) {

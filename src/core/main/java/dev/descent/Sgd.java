@@ -4,7 +4,7 @@ import dev.descent.internal.settings.Require;
 
 /** Gradient descent: θ −= λg. Weight decay is g += wθ. */
 public record Sgd(double learningRate, double weightDecay, boolean maximize)
-    implements Options.Basic<Sgd> {
+    implements Rule.Typed<Sgd> {
   /** Checks the settings. */
   public Sgd {
     Require.basics(learningRate, weightDecay);

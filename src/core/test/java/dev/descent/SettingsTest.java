@@ -5,6 +5,11 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
+import dev.descent.RuleDescriptor.Decay;
+import dev.descent.RuleDescriptor.State;
+import dev.descent.contract.RuleTable;
+import java.util.List;
+import java.util.Map;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
@@ -34,6 +39,12 @@ class SettingsTest {
         refusal("learningRateDecay is -1.0", () -> Rule.adagrad(1).withLearningRateDecay(-1)),
         refusal("momentumDecay is -1.0", () -> Rule.nadam(1).withMomentumDecay(-1)),
         refusal("steps is 100", () -> Rule.muon(1).withNewtonSchulzSteps(100)),
+        refusal("rule is 'Adan'", () -> Rule.of("Adan", Map.of("learningRate", 1))),
+        refusal("learningRate is -1.0", () -> Rule.of("Sgd", Map.of("learningRate", -1))),
+        refusal("'learningRate' is fast", () -> Rule.of("Sgd", Map.of("learningRate", "fast"))),
+        refusal(
+            "'rateAdjustment' is NONE",
+            () -> Rule.of("Muon", Map.of("learningRate", 1, "rateAdjustment", "NONE"))),
         refusal("initialScale is 0.0", () -> LossScaling.fixed(0)),
         refusal("growth is 0.5", () -> LossScaling.dynamic().withGrowth(0.5, 10)),
         refusal("backoff is 2.0", () -> LossScaling.dynamic().withBackoff(2)),
@@ -61,6 +72,50 @@ class SettingsTest {
     assertThat(adam.withBetas(0.5, 0.6).withAmsGrad())
         .isEqualTo(new Adam(0.1, 0, false, 0.5, 0.6, 1e-8, false, true, true));
     assertThat(adam).isEqualTo(Rule.adam(0.1));
+  }
+
+  @ParameterizedTest
+  @MethodSource("dev.descent.contract.RuleTable#rows")
+  void aRuleComesBackFromItsNameAndSettings(RuleTable.Row row) {
+    assertThat(Rule.of(row.rule().name(), row.rule().settings())).isEqualTo(row.rule());
+  }
+
+  @Test
+  void theSavedFormHoldsOnlyPlainValues() {
+    assertThat(Rule.muon(0.5).name() + Rule.muon(0.5).settings())
+        .isEqualTo(
+            "Muon{learningRate=0.5, weightDecay=0.1, maximize=false, momentum=0.95, nesterov=true,"
+                + " epsilon=1.0E-7, newtonSchulz={a=3.4445, b=-4.775, c=2.0315, steps=5},"
+                + " rateAdjustment=ORIGINAL}");
+  }
+
+  @Test
+  void aSavedRuleThatLacksASettingTakesItsDefault() {
+    assertThat(Rule.of("AdamW", Map.of("learningRate", 1))).isEqualTo(Rule.adamW(1));
+    assertThat(Rule.of("Muon", Map.of("learningRate", 0.5, "newtonSchulz", Map.of("steps", 2))))
+        .isEqualTo(Rule.muon(0.5).withNewtonSchulzSteps(2));
+  }
+
+  @Test
+  void aSavedRuleNeedsItsRateAndNoUnknownSetting() {
+    assertThatThrownBy(() -> Rule.of("Sgd", Map.of())).hasMessageContaining("learningRate");
+    assertThatThrownBy(() -> Rule.of("Sgd", Map.of("learningRate", 1, "beta", 1)))
+        .isInstanceOf(IllegalArgumentException.class)
+        .hasMessageContainingAll("Sgd has the settings", "beta");
+  }
+
+  @Test
+  void theDescriptorFollowsTheSettings() {
+    assertThat(Rule.rmsprop(1).withMomentum(0.5).descriptor())
+        .isEqualTo(
+            new RuleDescriptor(
+                List.of(new State("cache", 0), new State("velocity", 0)), Decay.COUPLED, false));
+    assertThat(Rule.adagrad(1).withInitialAccumulator(0.1).descriptor().states())
+        .containsExactly(new State("cache", 0.1));
+    assertThat(Rule.radam(1).withDecoupledWeightDecay().descriptor().decay())
+        .isEqualTo(Decay.DECOUPLED);
+    assertThat(Rule.lamb(1).descriptor().decay()).isEqualTo(Decay.IN_FORMULA);
+    assertThat(Rule.lamb(1).descriptor().needsWholeTensor()).isTrue();
   }
 
   @Test

@@ -4,9 +4,12 @@ import dev.descent.Device;
 import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
 import dev.descent.Provider;
+import dev.descent.Rule;
+import dev.descent.RuleDescriptor;
 import dev.descent.internal.checkpoint.Loader;
 import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.device.Backends;
+import dev.descent.internal.rules.Rules;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
@@ -41,5 +44,15 @@ public final class CoreProvider extends Provider {
   @Override
   protected List<String> savedParameters(Path file) {
     return Loader.parameters(file);
+  }
+
+  @Override
+  protected List<Rule> rules() {
+    return Rules.all();
+  }
+
+  @Override
+  protected RuleDescriptor describe(Rule rule) {
+    return Rules.descriptor(rule);
   }
 }

@@ -11,7 +11,6 @@ import dev.descent.distributed.Sharding.Piece;
 import dev.descent.internal.Internals;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.optimizer.Shard;
-import dev.descent.internal.plan.RuleSpec;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.HashMap;
@@ -75,7 +74,7 @@ final class LocalShard implements AutoCloseable {
     owned.forEach(piece -> byParameter.put(piece.parameter(), piece));
     List<OptimizerSpec.Group> groups = new ArrayList<>();
     for (OptimizerSpec.Group group : whole.groups()) {
-      boolean keepsShape = RuleSpec.of(group.rule()).needsWholeTensor();
+      boolean keepsShape = group.rule().descriptor().needsWholeTensor();
       int first = pieces.size();
       for (Parameter parameter : group.parameters()) {
         Piece piece = byParameter.getOrDefault(pieces.size(), new Piece(pieces.size(), 0, 0, 0));

@@ -6,6 +6,7 @@ import dev.descent.Parameter;
 import dev.descent.Tensor;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.RuleSpec;
+import dev.descent.internal.rules.Rules;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Comparator;
@@ -66,7 +67,7 @@ final class Sharding {
   static Sharding of(OptimizerSpec spec, int workers) {
     List<Item> items = new ArrayList<>();
     for (OptimizerSpec.Group group : spec.groups()) {
-      RuleSpec rule = RuleSpec.of(group.rule());
+      RuleSpec rule = Rules.spec(group.rule());
       for (Parameter parameter : group.parameters()) {
         Tensor weight = parameter.weight();
         long stateBytes =

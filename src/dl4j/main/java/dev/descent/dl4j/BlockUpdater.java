@@ -1,8 +1,7 @@
 package dev.descent.dl4j;
 
 import dev.descent.Rule;
-import dev.descent.internal.plan.RuleSpec;
-import dev.descent.internal.plan.StateSpec;
+import dev.descent.RuleDescriptor;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -40,7 +39,7 @@ final class BlockUpdater implements GradientUpdater<DescentUpdater> {
 
   @Override
   public void setState(Map<String, INDArray> arrays, boolean initialize) {
-    List<String> names = config.states().stream().map(StateSpec::name).toList();
+    List<String> names = config.states().stream().map(RuleDescriptor.State::name).toList();
     if (!arrays.keySet().equals(Set.copyOf(names))) {
       throw new IllegalArgumentException(
           "%s keeps the state %s, not %s".formatted(config.ruleName(), names, arrays.keySet()));
@@ -61,9 +60,9 @@ final class BlockUpdater implements GradientUpdater<DescentUpdater> {
     if (view == null) {
       return;
     }
-    List<StateSpec> specs = config.states();
+    List<RuleDescriptor.State> specs = config.states();
     Map<String, INDArray> arrays = new LinkedHashMap<>();
-    for (StateSpec spec : specs) {
+    for (RuleDescriptor.State spec : specs) {
       long length = view.length() / specs.size();
       arrays.put(spec.name(), Nd4jMemory.range(view, arrays.size() * length, length));
     }
@@ -114,7 +113,7 @@ final class BlockUpdater implements GradientUpdater<DescentUpdater> {
           "DL4J ran its own update, as it does for pretraining or after clear(), on a network that"
               + " is attached to FusedTraining. Close the FusedTraining first");
     }
-    if (RuleSpec.of(rule).needsWholeTensor()) {
+    if (rule.descriptor().needsWholeTensor()) {
       throw needsFusedRoute(config.ruleName() + " works on one whole variable at a time");
     }
     if (rule.weightDecay() != 0) {

@@ -1,8 +1,7 @@
 package dev.descent.dl4j;
 
 import dev.descent.Rule;
-import dev.descent.internal.plan.RuleSpec;
-import dev.descent.internal.plan.StateSpec;
+import dev.descent.RuleDescriptor;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.List;
@@ -66,7 +65,7 @@ public final class DescentUpdater implements IUpdater {
       @JsonProperty("rule") String name,
       @JsonProperty("settings") Map<String, Object> settings,
       @JsonProperty("learningRateSchedule") @Nullable ISchedule schedule) {
-    return new DescentUpdater(RuleSettings.toRule(name, settings), schedule);
+    return new DescentUpdater(Rule.of(name, settings), schedule);
   }
 
   /** Returns the rule. */
@@ -143,8 +142,8 @@ public final class DescentUpdater implements IUpdater {
   }
 
   /** Returns the rule's states, in their order in DL4J's view. */
-  List<StateSpec> states() {
-    return RuleSpec.of(rule).states().stream().filter(StateSpec::used).toList();
+  List<RuleDescriptor.State> states() {
+    return rule.descriptor().states();
   }
 
   Route route() {
@@ -157,12 +156,12 @@ public final class DescentUpdater implements IUpdater {
 
   @JsonProperty("rule")
   String ruleName() {
-    return rule.getClass().getSimpleName();
+    return rule.name();
   }
 
   @JsonProperty("settings")
   Map<String, Object> settings() {
-    return RuleSettings.of(rule);
+    return rule.settings();
   }
 
   @Serial

@@ -4,8 +4,8 @@ import dev.descent.Adam;
 import dev.descent.AdamW;
 import dev.descent.Options;
 import dev.descent.Rule;
+import dev.descent.RuleDescriptor;
 import dev.descent.Sgd;
-import dev.descent.internal.plan.RuleSpec;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -45,7 +45,7 @@ record Penalties(DescentUpdater updater, List<Regularization> unfused) {
 
   private static @Nullable Rule fold(Rule rule, Regularization term) {
     if (term instanceof L2Regularization l2 && l2.getL2() instanceof FixedSchedule fixed) {
-      boolean coupled = RuleSpec.of(rule.withWeightDecay(1)).coupledDecay() != 0;
+      boolean coupled = rule.descriptor().decay() == RuleDescriptor.Decay.COUPLED;
       return coupled && !rule.maximize() ? addDecay(rule, fixed) : null;
     }
     if (term instanceof WeightDecay decay
@@ -59,7 +59,7 @@ record Penalties(DescentUpdater updater, List<Regularization> unfused) {
 
   /** Returns the same rule in a form whose decay is θ −= λwθ, if it has one. */
   private static @Nullable Rule decoupled(Rule rule) {
-    if (rule instanceof Sgd || RuleSpec.of(rule.withWeightDecay(1)).decoupledDecay() != 0) {
+    if (rule instanceof Sgd || rule.descriptor().decay() == RuleDescriptor.Decay.DECOUPLED) {
       return rule;
     }
     return switch (rule) {
@@ -74,7 +74,7 @@ record Penalties(DescentUpdater updater, List<Regularization> unfused) {
               a.epsilonInsideRoot(),
               a.biasCorrection(),
               a.amsGrad());
-      case Options.HasDecayChoice<?> choice when choice.weightDecay() == 0 ->
+      case Options.HasDecayChoice<?> choice when rule.weightDecay() == 0 ->
           choice.withDecoupledWeightDecay();
       default -> null;
     };

@@ -1,7 +1,7 @@
 package dev.descent.dl4j;
 
+import dev.descent.RuleDescriptor;
 import dev.descent.Tensor;
-import dev.descent.internal.plan.StateSpec;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -22,7 +22,7 @@ final class StateView {
 
   Map<String, Tensor> of(Variable variable) {
     UpdaterBlock block = Objects.requireNonNull(blocks.floorEntry(variable.offset())).getValue();
-    List<StateSpec> specs = variable.penalties().updater().states();
+    List<RuleDescriptor.State> specs = variable.penalties().updater().states();
     int blockSize = block.getParamOffsetEnd() - block.getParamOffsetStart();
     int stateSize = block.getUpdaterViewOffsetEnd() - block.getUpdaterViewOffsetStart();
     long within = variable.offset() - block.getParamOffsetStart();
@@ -32,7 +32,7 @@ final class StateView {
           "DL4J laid out its state for another updater; call setUpdater(null) to start afresh");
     }
     Map<String, Tensor> state = new HashMap<>();
-    for (StateSpec spec : specs) {
+    for (RuleDescriptor.State spec : specs) {
       long start = block.getUpdaterViewOffsetStart() + (long) state.size() * blockSize + within;
       state.put(spec.name(), all.slice(start, variable.size()));
     }

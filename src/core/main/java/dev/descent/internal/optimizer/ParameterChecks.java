@@ -10,7 +10,7 @@ import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.Storage;
 import dev.descent.Tensor;
-import dev.descent.internal.plan.RuleSpec;
+import dev.descent.internal.rules.Rules;
 import java.util.Arrays;
 
 /** The checks that a parameter suits its device, rule, storage and stages. */
@@ -64,7 +64,7 @@ public final class ParameterChecks {
   }
 
   private static void checkSparse(String name, Rule rule, Storage storage, Stages stages) {
-    if (!RuleSpec.of(rule).takesSparseRows()) {
+    if (!Rules.spec(rule).takesSparseRows()) {
       throw invalidParameter(
           name, "sparse rows work with SGD, AdaGrad and Adam without AMSGrad, not " + rule);
     }

@@ -1,6 +1,5 @@
 package dev.descent.internal.optimizer;
 
-import dev.descent.internal.settings.Require;
 import dev.descent.DType;
 import dev.descent.NormReducer;
 import dev.descent.OptimizerSpec;
@@ -17,6 +16,8 @@ import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.Slot;
+import dev.descent.internal.rules.Rules;
+import dev.descent.internal.settings.Require;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -59,7 +60,7 @@ final class ParameterTable implements AutoCloseable {
     this.spec = spec;
     this.counters = counters;
     device = (BackendDevice) spec.device();
-    rules = spec.groups().stream().map(group -> RuleSpec.of(group.rule())).toList();
+    rules = spec.groups().stream().map(group -> Rules.spec(group.rule())).toList();
     List<Request> requests = new ArrayList<>();
     for (int group = 0; group < rules.size(); group++) {
       for (Parameter parameter : spec.groups().get(group).parameters()) {

@@ -15,23 +15,23 @@ public record StateSpec(String name, Kind kind, double initial, boolean optional
     DIVISOR
   }
 
-  static StateSpec signed(String name) {
+  public static StateSpec signed(String name) {
     return new StateSpec(name, Kind.SIGNED, 0, false, true);
   }
 
-  static StateSpec nonNegative(String name) {
+  public static StateSpec nonNegative(String name) {
     return new StateSpec(name, Kind.NON_NEGATIVE, 0, false, true);
   }
 
-  static StateSpec divisor(String name) {
+  public static StateSpec divisor(String name) {
     return new StateSpec(name, Kind.DIVISOR, 0, false, true);
   }
 
-  StateSpec onlyIf(boolean used) {
+  public StateSpec onlyIf(boolean used) {
     return new StateSpec(name, kind, initial, true, used);
   }
 
-  StateSpec startingAt(double initial) {
+  public StateSpec startingAt(double initial) {
     return new StateSpec(name, kind, initial, optional, used);
   }
 

@@ -1,32 +1,95 @@
 package dev.descent.internal.settings;
 
+import java.lang.invoke.MethodType;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.RecordComponent;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
-/** Copies a record with one component changed, which Java has no syntax for. */
+/** Reads a record's components by name, and copies it with some changed. */
 public final class Records {
   private Records() {}
 
-  /** Goes through the canonical constructor, so the copy is validated like any other. */
+  /** Returns a copy with one component changed. */
   @SuppressWarnings({"unchecked", "TypeParameterUnusedInFormals"}) // R is the record's own type.
   public static <R> R with(Object record, String name, Object value) {
+    return (R) withAll(record, Map.of(name, value));
+  }
+
+  /**
+   * Returns a copy with the named components changed, each given as itself or in the form of {@link
+   * #toMap}. It goes through the canonical constructor, so the copy is validated like any other.
+   */
+  public static Object withAll(Object record, Map<?, ?> changes) {
+    Class<?> type = record.getClass();
+    List<RecordComponent> components = List.of(type.getRecordComponents());
+    List<String> names = components.stream().map(RecordComponent::getName).toList();
+    if (!names.containsAll(changes.keySet())) {
+      throw new IllegalArgumentException(
+          "%s has the settings %s, not %s"
+              .formatted(type.getSimpleName(), names, changes.keySet()));
+    }
+    Object[] values = components.stream().map(each -> changed(record, each, changes)).toArray();
+    Class<?>[] types = components.stream().map(RecordComponent::getType).toArray(Class<?>[]::new);
     try {
-      Class<?> type = record.getClass();
-      String changed = type.getMethod(name).getName(); // Fails on a name that is not there.
-      RecordComponent[] components = type.getRecordComponents();
-      Class<?>[] types = new Class<?>[components.length];
-      Object[] values = new Object[components.length];
-      for (int i = 0; i < components.length; i++) {
-        RecordComponent component = components[i];
-        types[i] = component.getType();
-        values[i] =
-            component.getName().equals(changed) ? value : component.getAccessor().invoke(record);
-      }
-      return (R) type.getDeclaredConstructor(types).newInstance(values);
+      return type.getDeclaredConstructor(types).newInstance(values);
     } catch (InvocationTargetException e) {
       throw (RuntimeException) e.getCause();
     } catch (ReflectiveOperationException e) {
-      throw new LinkageError("Cannot set " + name + " on " + record, e);
+      throw new LinkageError("Cannot construct " + type, e);
     }
+  }
+
+  /** Returns the components in order. A record among them becomes a map, and an enum its name. */
+  public static Map<String, Object> toMap(Object record) {
+    Map<String, Object> map = new LinkedHashMap<>();
+    for (RecordComponent component : record.getClass().getRecordComponents()) {
+      Object plain =
+          switch (read(record, component)) {
+            case Record nested -> toMap(nested);
+            case Enum<?> constant -> constant.name();
+            case Object value -> value;
+          };
+      map.put(component.getName(), plain);
+    }
+    return map;
+  }
+
+  private static Object changed(Object record, RecordComponent component, Map<?, ?> changes) {
+    Object old = read(record, component);
+    if (!changes.containsKey(component.getName())) {
+      return old;
+    }
+    Object value = changes.get(component.getName());
+    Class<?> boxed = MethodType.methodType(component.getType()).wrap().returnType();
+    return switch (value) {
+      case Object same when boxed.isInstance(same) -> same;
+      case Number number when boxed == Double.class -> number.doubleValue();
+      case Map<?, ?> nested when old instanceof Record -> withAll(old, nested);
+      case String name when old instanceof Enum<?> constant ->
+          Arrays.stream(constant.getDeclaringClass().getEnumConstants())
+              .filter(candidate -> candidate.name().equals(name))
+              .findFirst()
+              .orElseThrow(() -> wrongType(component, name));
+      case null, default -> throw wrongType(component, value);
+    };
+  }
+
+  private static Object read(Object record, RecordComponent component) {
+    try {
+      return component.getAccessor().invoke(record);
+    } catch (ReflectiveOperationException e) {
+      throw new LinkageError("Cannot read " + component, e);
+    }
+  }
+
+  private static IllegalArgumentException wrongType(
+      RecordComponent component, @Nullable Object value) {
+    return new IllegalArgumentException(
+        "'%s' is %s; it must be a %s"
+            .formatted(component.getName(), value, component.getType().getSimpleName()));
   }
 }

@@ -1,8 +1,8 @@
 package dev.descent.internal.cpu.frame;
 
-import dev.descent.internal.cpu.rules.Element.Coefficient;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Trace;
+import dev.descent.internal.rules.Element.Coefficient;
 import java.util.ArrayList;
 import java.util.List;
 

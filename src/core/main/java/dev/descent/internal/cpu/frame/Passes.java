@@ -1,10 +1,11 @@
 package dev.descent.internal.cpu.frame;
 
 import dev.descent.Stages;
-import dev.descent.internal.cpu.rules.Formula;
 import dev.descent.internal.cpu.trace.Cell;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Trace;
+import dev.descent.internal.rules.Formula;
+import dev.descent.internal.rules.Rules;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
@@ -24,7 +25,7 @@ public record Passes(
 
   public static Passes of(Variant variant, Stages stages) {
     Coefficients coefficients = new Coefficients();
-    Formula formula = Formula.of(variant.layout().rule().rule());
+    Formula formula = Rules.formula(variant.layout().rule().rule());
     return new Passes(
         coefficients,
         stages.measuresNorm() ? norm(variant, stages, coefficients) : null,

@@ -1,9 +1,9 @@
-package dev.descent.internal.cpu.rules;
+package dev.descent.internal.rules;
 
-import static dev.descent.internal.cpu.rules.Terms.average;
-import static dev.descent.internal.cpu.rules.Terms.averageSquare;
-import static dev.descent.internal.cpu.rules.Terms.root;
-import static dev.descent.internal.cpu.rules.Terms.weightedSquare;
+import static dev.descent.internal.rules.Terms.average;
+import static dev.descent.internal.rules.Terms.averageSquare;
+import static dev.descent.internal.rules.Terms.root;
+import static dev.descent.internal.rules.Terms.weightedSquare;
 
 import dev.descent.RmsProp;
 import dev.descent.internal.cpu.trace.Floats;

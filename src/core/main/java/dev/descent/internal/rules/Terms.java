@@ -1,4 +1,4 @@
-package dev.descent.internal.cpu.rules;
+package dev.descent.internal.rules;
 
 import dev.descent.Options;
 import dev.descent.internal.cpu.trace.Floats;

@@ -1,7 +1,7 @@
-package dev.descent.internal.cpu.rules;
+package dev.descent.internal.rules;
 
-import static dev.descent.internal.cpu.rules.Terms.average;
-import static dev.descent.internal.cpu.rules.Terms.mix;
+import static dev.descent.internal.rules.Terms.average;
+import static dev.descent.internal.rules.Terms.mix;
 
 import dev.descent.Muon;
 import dev.descent.internal.cpu.trace.Floats;

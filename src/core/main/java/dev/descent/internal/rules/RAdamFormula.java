@@ -1,9 +1,9 @@
-package dev.descent.internal.cpu.rules;
+package dev.descent.internal.rules;
 
-import static dev.descent.internal.cpu.rules.Terms.average;
-import static dev.descent.internal.cpu.rules.Terms.averageSquare;
-import static dev.descent.internal.cpu.rules.Terms.correction;
-import static dev.descent.internal.cpu.rules.Terms.power;
+import static dev.descent.internal.rules.Terms.average;
+import static dev.descent.internal.rules.Terms.averageSquare;
+import static dev.descent.internal.rules.Terms.correction;
+import static dev.descent.internal.rules.Terms.power;
 
 import dev.descent.RAdam;
 import dev.descent.internal.cpu.trace.Floats;

@@ -1,13 +1,12 @@
-package dev.descent.internal.cpu.rules;
+package dev.descent.internal.rules;
 
-import static dev.descent.internal.cpu.rules.Terms.average;
-import static dev.descent.internal.cpu.rules.Terms.averageSquare;
-import static dev.descent.internal.cpu.rules.Terms.correction;
-import static dev.descent.internal.cpu.rules.Terms.power;
+import static dev.descent.internal.rules.Terms.average;
+import static dev.descent.internal.rules.Terms.averageSquare;
+import static dev.descent.internal.rules.Terms.correction;
+import static dev.descent.internal.rules.Terms.power;
 
 import dev.descent.NAdam;
 import dev.descent.internal.cpu.trace.Floats;
-import dev.descent.internal.plan.RuleSpec;
 
 /** {@link NAdam}. */
 record NAdamFormula(NAdam rule) implements Formula {
@@ -15,7 +14,7 @@ record NAdamFormula(NAdam rule) implements Formula {
   public Floats update(Element e) {
     Floats firstMoment = average(e, "firstMoment", rule.beta1(), e.gradient());
     Floats secondMoment = averageSquare(e, "secondMoment", rule.beta2(), e.gradient());
-    double fade = RuleSpec.fadePerStep(rule);
+    double fade = fadePerStep(rule);
     Floats ofGradient =
         e.coefficient(
             (rate, t) -> rate * rootBias(t) * (1 - momentum(fade, t)) / (1 - product(fade, t)));
@@ -29,6 +28,11 @@ record NAdamFormula(NAdam rule) implements Formula {
     Floats epsilon = e.coefficient((_, t) -> rule.epsilon() * rootBias(t));
     Floats ahead = ofGradient.mul(e.gradient()).add(ofMoment.mul(firstMoment));
     return ahead.div(secondMoment.sqrt().add(epsilon));
+  }
+
+  /** Returns 0.96^ψ, worked out in Java alone so that both back ends start from the same bits. */
+  static double fadePerStep(NAdam rule) {
+    return StrictMath.pow(0.96, rule.momentumDecay());
   }
 
   private double rootBias(long step) {

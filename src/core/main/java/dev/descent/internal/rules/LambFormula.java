@@ -1,8 +1,8 @@
-package dev.descent.internal.cpu.rules;
+package dev.descent.internal.rules;
 
-import static dev.descent.internal.cpu.rules.Terms.average;
-import static dev.descent.internal.cpu.rules.Terms.averageSquare;
-import static dev.descent.internal.cpu.rules.Terms.correction;
+import static dev.descent.internal.rules.Terms.average;
+import static dev.descent.internal.rules.Terms.averageSquare;
+import static dev.descent.internal.rules.Terms.correction;
 
 import dev.descent.Lamb;
 import dev.descent.internal.cpu.trace.Floats;

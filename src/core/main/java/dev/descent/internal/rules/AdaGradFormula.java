@@ -1,7 +1,7 @@
-package dev.descent.internal.cpu.rules;
+package dev.descent.internal.rules;
 
-import static dev.descent.internal.cpu.rules.Terms.root;
-import static dev.descent.internal.cpu.rules.Terms.weightedSquare;
+import static dev.descent.internal.rules.Terms.root;
+import static dev.descent.internal.rules.Terms.weightedSquare;
 
 import dev.descent.AdaGrad;
 import dev.descent.internal.cpu.trace.Floats;

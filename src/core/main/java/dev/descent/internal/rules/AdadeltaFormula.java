@@ -1,6 +1,6 @@
-package dev.descent.internal.cpu.rules;
+package dev.descent.internal.rules;
 
-import static dev.descent.internal.cpu.rules.Terms.averageSquare;
+import static dev.descent.internal.rules.Terms.averageSquare;
 
 import dev.descent.Adadelta;
 import dev.descent.internal.cpu.trace.Floats;

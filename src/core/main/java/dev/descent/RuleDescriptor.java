@@ -1,0 +1,30 @@
+package dev.descent;
+
+import java.util.List;
+
+/**
+ * What a front end needs to know about a rule with given settings. See {@link Rule#descriptor}.
+ *
+ * @param states what the rule keeps for each element, in an order that is the same in every release
+ * @param decay how the rule applies its weight decay, even if that is 0
+ * @param needsWholeTensor whether an element's step depends on the rest of its tensor
+ */
+public record RuleDescriptor(List<State> states, Decay decay, boolean needsWholeTensor) {
+  /** Copies the list. */
+  public RuleDescriptor {
+    states = List.copyOf(states);
+  }
+
+  /** One value for each element, such as {@code firstMoment}, and what it is before step 1. */
+  public record State(String name, double initial) {}
+
+  /** The forms of weight decay. */
+  public enum Decay {
+    /** g += wθ, before the rule sees g. This is L2 regularization. */
+    COUPLED,
+    /** θ −= λwθ, beside the rule's own step. */
+    DECOUPLED,
+    /** Neither: the rule's formula has its own term for it, as LAMB's does. */
+    IN_FORMULA
+  }
+}

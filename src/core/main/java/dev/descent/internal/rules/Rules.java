@@ -1,0 +1,206 @@
+package dev.descent.internal.rules;
+
+import static dev.descent.RuleDescriptor.Decay.COUPLED;
+import static dev.descent.RuleDescriptor.Decay.DECOUPLED;
+import static dev.descent.RuleDescriptor.Decay.IN_FORMULA;
+import static dev.descent.internal.plan.StateSpec.divisor;
+import static dev.descent.internal.plan.StateSpec.nonNegative;
+import static dev.descent.internal.plan.StateSpec.signed;
+
+import dev.descent.Options;
+import dev.descent.Rule;
+import dev.descent.RuleDescriptor;
+import dev.descent.RuleDescriptor.Decay;
+import dev.descent.internal.plan.RuleSpec;
+import dev.descent.internal.plan.StateSpec;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.Function;
+
+/** The table of rules. Every other list of rules, and every fact about one, comes from here. */
+public final class Rules {
+  private static final StateSpec FIRST_MOMENT = signed("firstMoment");
+  private static final StateSpec SECOND_MOMENT = divisor("secondMoment");
+  private static final StateSpec VELOCITY = signed("velocity");
+  private static final StateSpec CACHE = divisor("cache");
+
+  /** Each row's rate trains the command line's classifier well, and is its default there. */
+  private static final List<Row<?>> TABLE =
+      List.of(
+          new Row<>(Rule.sgd(0.2), _ -> new Entry("sgd", new SgdFormula(), COUPLED).sparseIf(true)),
+          new Row<>(
+              Rule.momentum(0.05),
+              r ->
+                  new Entry("momentum", new MomentumFormula(r), COUPLED, VELOCITY)
+                      .settings(r.momentum(), r.dampening(), flag(r.learningRateInVelocity()))),
+          new Row<>(
+              Rule.nesterov(0.05),
+              r ->
+                  new Entry("nesterov", new NesterovFormula(r), COUPLED, VELOCITY)
+                      .settings(r.momentum(), flag(r.learningRateInVelocity()))),
+          new Row<>(
+              Rule.adagrad(0.02),
+              r ->
+                  new Entry(
+                          "adagrad",
+                          new AdaGradFormula(r),
+                          COUPLED,
+                          CACHE.startingAt(r.initialAccumulator()))
+                      .settings(r.epsilon(), flag(r.epsilonInsideRoot()), r.learningRateDecay())
+                      .sparseIf(true)),
+          new Row<>(
+              Rule.rmsprop(0.001),
+              r ->
+                  new Entry(
+                          "rmsprop",
+                          new RmsPropFormula(r),
+                          COUPLED,
+                          r.centered() ? divisor("variance") : CACHE,
+                          signed("mean").onlyIf(r.centered()),
+                          VELOCITY.onlyIf(r.momentum() > 0))
+                      .settings(
+                          r.rho(),
+                          r.epsilon(),
+                          flag(r.epsilonInsideRoot()),
+                          flag(r.centered()),
+                          r.momentum())),
+          new Row<>(
+              Rule.adadelta(),
+              r ->
+                  new Entry(
+                          "adadelta", new AdadeltaFormula(r), COUPLED, CACHE, nonNegative("delta"))
+                      .settings(r.rho(), r.epsilon())),
+          new Row<>(Rule.adam(0.002), r -> adam(r, COUPLED)),
+          new Row<>(Rule.adamW(0.002), r -> adam(r, DECOUPLED)),
+          new Row<>(
+              Rule.adamax(0.005),
+              r ->
+                  new Entry(
+                          "adamax",
+                          new AdamaxFormula(r),
+                          COUPLED,
+                          FIRST_MOMENT,
+                          divisor("infinityNorm"))
+                      .settings(r.beta1(), r.beta2(), r.epsilon())),
+          new Row<>(
+              Rule.nadam(0.002),
+              r ->
+                  new Entry("nadam", new NAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
+                      .settings(r.beta1(), r.beta2(), r.epsilon(), NAdamFormula.fadePerStep(r))),
+          new Row<>(
+              Rule.radam(0.003),
+              r ->
+                  new Entry("radam", new RAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
+                      .settings(r.beta1(), r.beta2(), r.epsilon())),
+          new Row<>(
+              Rule.lion(0.0003),
+              r ->
+                  new Entry("lion", new LionFormula(r), DECOUPLED, FIRST_MOMENT)
+                      .settings(r.beta1(), r.beta2())),
+          new Row<>(
+              Rule.lamb(0.01),
+              r ->
+                  new Entry("lamb", new LambFormula(r), IN_FORMULA, FIRST_MOMENT, SECOND_MOMENT)
+                      .settings(r.beta1(), r.beta2(), r.epsilon(), r.weightDecay())),
+          new Row<>(
+              Rule.muon(0.002),
+              r ->
+                  new Entry("muon", new MuonFormula(r), DECOUPLED, VELOCITY)
+                      .settings(r.momentum(), flag(r.nesterov()))));
+
+  private Rules() {}
+
+  /** Implements {@link Rule#all}. */
+  public static List<Rule> all() {
+    return TABLE.stream().<Rule>map(Row::defaults).toList();
+  }
+
+  /** Implements {@link Rule#descriptor}. */
+  public static RuleDescriptor descriptor(Rule rule) {
+    RuleSpec spec = spec(rule);
+    List<RuleDescriptor.State> states =
+        spec.states().stream()
+            .filter(StateSpec::used)
+            .map(state -> new RuleDescriptor.State(state.name(), state.initial()))
+            .toList();
+    return new RuleDescriptor(states, spec.decay(), spec.needsWholeTensor());
+  }
+
+  public static RuleSpec spec(Rule rule) {
+    Entry entry = entry(rule);
+    boolean whole = entry.formula instanceof Formula.WholeTensor;
+    return new RuleSpec(
+        rule, entry.kernel, entry.decay, entry.states, entry.settings, whole, entry.sparse);
+  }
+
+  public static Formula formula(Rule rule) {
+    return entry(rule).formula;
+  }
+
+  private static Entry entry(Rule rule) {
+    return TABLE.stream()
+        .filter(row -> row.defaults().getClass() == rule.getClass())
+        .findFirst()
+        .orElseThrow(() -> new IllegalStateException(rule.name() + " has no row in Rules"))
+        .entryFor(rule);
+  }
+
+  private static Entry adam(Options.AdamFamily<?> r, Decay decay) {
+    StateSpec maximum = divisor("maxSecondMoment").onlyIf(r.amsGrad());
+    return new Entry("adam", new AdamFormula(r), decay, FIRST_MOMENT, SECOND_MOMENT, maximum)
+        .settings(
+            r.beta1(),
+            r.beta2(),
+            r.epsilon(),
+            flag(r.epsilonInsideRoot()),
+            flag(r.biasCorrection()),
+            flag(r.amsGrad()))
+        .sparseIf(!r.amsGrad());
+  }
+
+  private static Decay decayOf(Options.HasDecayChoice<?> rule) {
+    return rule.decoupledWeightDecay() ? DECOUPLED : COUPLED;
+  }
+
+  private static double flag(boolean on) {
+    return on ? 1 : 0;
+  }
+
+  /** A rule at its defaults, and how to describe it at any settings. */
+  private record Row<R extends Rule>(R defaults, Function<R, Entry> describe) {
+    @SuppressWarnings("unchecked") // The caller has compared the classes.
+    Entry entryFor(Rule rule) {
+      return describe.apply((R) rule);
+    }
+  }
+
+  /** What a row says about a rule with given settings. */
+  private static final class Entry {
+    final String kernel;
+    final Formula formula;
+    final Decay decay;
+    final List<StateSpec> states;
+    List<Double> settings = List.of();
+    boolean sparse;
+
+    /** Takes the name of the rule's .cu file, and the states in the order of its kStates. */
+    Entry(String kernel, Formula formula, Decay decay, StateSpec... states) {
+      this.kernel = kernel;
+      this.formula = formula;
+      this.decay = decay;
+      this.states = List.of(states);
+    }
+
+    /** Takes the numbers in the order of the kernel's {@code Settings}. */
+    Entry settings(double... values) {
+      settings = Arrays.stream(values).boxed().toList();
+      return this;
+    }
+
+    /** Says whether the rule takes sparse rows, for which its .cu file needs ROW_KERNELS. */
+    Entry sparseIf(boolean takesRows) {
+      sparse = takesRows;
+      return this;
+    }
+  }
+}
