@@ -48,6 +48,8 @@
     <jvm.flags>--add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED</jvm.flags>
     <!-- Tests tagged "huge" need about 18 GiB; -DexcludedGroups=none runs them. -->
     <excludedGroups>huge</excludedGroups>
+    <!-- The GPUs that get machine code, such as 80,90,100. Others compile the PTX when they load it. -->
+    <cuda.architectures>90</cuda.architectures>
     <djl.version>0.36.0</djl.version>
     <djl.pytorch.version>2.7.1</djl.pytorch.version>
     <djl.platform>linux-x86_64</djl.platform>

@@ -23,10 +23,18 @@ all: $(FATBINS)
 
 $(OUT)/%.fatbin: $(SOURCES)/%.cu $(wildcard *.cuh) $(OUT)/toolkit.properties
 	@echo "nvcc $*.cu"
-	@$(NVCC) $(FLAGS) -fatbin -o $@ $< 2>$(OUT)/$*.ptxas || { cat $(OUT)/$*.ptxas >&2; exit 1; }
+	@$(NVCC) $(FLAGS) -I$(OUT) -fatbin -o $@ $< 2>$(OUT)/$*.ptxas || { cat $(OUT)/$*.ptxas >&2; exit 1; }
 
 # It includes every rule.
-$(OUT)/prepare.fatbin: $(wildcard *.cu)
+$(OUT)/prepare.fatbin: $(wildcard *.cu) $(OUT)/rules.inc
+
+# The rules are the files that have UPDATE_KERNELS. This file changes only when their list does.
+$(OUT)/rules.inc: always
+	@mkdir -p $(OUT)
+	@grep -o '^UPDATE_KERNELS([A-Za-z0-9]*' *.cu | LC_ALL=C sort -u | awk -F '[.(]' ' \
+		{ print "#include \"" $$1 ".cu\""; each = each " X(\"" $$1 "\", " $$3 ")" } \
+		END { print "#define FOR_EACH_RULE(X)" each }' >$@.new
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
 # Java reads the version and the tuning. The file changes, and all is rebuilt, only with those or
 # the flags.

@@ -1,19 +1,7 @@
 // The one block that runs before the update. It decides whether the step is applied, advances the
 // counters, and works out each tensor's coefficients. Mirrors CpuCounters.java.
 #define RULES_WITHOUT_KERNELS
-#include "adadelta.cu"
-#include "adagrad.cu"
-#include "adam.cu"
-#include "adamax.cu"
-#include "lamb.cu"
-#include "lion.cu"
-#include "momentum.cu"
-#include "muon.cu"
-#include "nadam.cu"
-#include "nesterov.cu"
-#include "radam.cu"
-#include "rmsprop.cu"
-#include "sgd.cu"
+#include "rules.inc"  // The Makefile writes it: every rule's file, and FOR_EACH_RULE.
 
 constexpr int kMaxSkipStreak = 50;
 constexpr double kMaxLossScale = 0x1p60;
@@ -46,24 +34,14 @@ __device__ void prepareAs(Step& step, const Group& group, Clock clock) {
 }
 
 __device__ void prepareRule(Step& step, const Group& group, Clock clock) {
-  // clang-format off
+#define PREPARE_CASE(file, Rule) \
+  case hashOf(file):             \
+    return prepareAs<Rule>(step, group, clock);
   switch (uint32_t(group.family)) {
-    case hashOf("adadelta"): return prepareAs<Adadelta>(step, group, clock);
-    case hashOf("adagrad"): return prepareAs<AdaGrad>(step, group, clock);
-    case hashOf("adam"): return prepareAs<Adam>(step, group, clock);
-    case hashOf("adamax"): return prepareAs<Adamax>(step, group, clock);
-    case hashOf("lamb"): return prepareAs<Lamb>(step, group, clock);
-    case hashOf("lion"): return prepareAs<Lion>(step, group, clock);
-    case hashOf("momentum"): return prepareAs<Momentum>(step, group, clock);
-    case hashOf("muon"): return prepareAs<Muon>(step, group, clock);
-    case hashOf("nadam"): return prepareAs<NAdam>(step, group, clock);
-    case hashOf("nesterov"): return prepareAs<Nesterov>(step, group, clock);
-    case hashOf("radam"): return prepareAs<RAdam>(step, group, clock);
-    case hashOf("rmsprop"): return prepareAs<RmsProp>(step, group, clock);
-    case hashOf("sgd"): return prepareAs<Sgd>(step, group, clock);
-    default: __trap();
+    FOR_EACH_RULE(PREPARE_CASE)
+    default:
+      __trap();
   }
-  // clang-format on
 }
 
 __device__ void prepareSlot(const PrepareArgs& args, int64_t index, double factor, float clip) {

@@ -1,21 +1,24 @@
 # bridge:   $(OUT)/cublas-bridge.so, which goes into the jar.
 # emulator: the tests' libcuda.so.1, cuBLAS and NCCL in $(OUT), with each kernel file compiled for
 #           the host. IMAGES lists the folders where kernels/Makefile has put the fatbins.
+# modules:  only the kernel files of KERNEL_FOLDERS, into the emulator's folder MODULE_FOLDER.
 CXXFLAGS := -std=c++17 -O2 -fPIC -fvisibility=hidden -ffp-contract=off -Wall -Iemulator
 # The sanitizer's reports go to the emulator, which fails the launch.
 KERNEL_FLAGS := -fsanitize=alignment -mf16c -fno-strict-aliasing -fno-math-errno \
-	-Wno-unknown-pragmas -Wno-maybe-uninitialized -I../kernels
+	-Wno-unknown-pragmas -Wno-maybe-uninitialized -I../kernels $(IMAGES:%=-I%)
 soname = -shared -Wl,-soname,$(1) -Wl,--default-symver
 
 KERNEL_FOLDERS := ../kernels ../src/cuda/test/kernels
+MODULE_FOLDER := $(OUT)/kernels
 MODULES := $(basename $(notdir $(wildcard $(KERNEL_FOLDERS:=/*.cu))))
-MODULE_FILES := $(foreach suffix,so fatbin,$(MODULES:%=$(OUT)/kernels/%.$(suffix)))
+MODULE_FILES := $(foreach suffix,so fatbin,$(MODULES:%=$(MODULE_FOLDER)/%.$(suffix)))
 HEADERS := $(wildcard emulator/*.h) Makefile
 DRIVER := $(patsubst %,$(OUT)/objects/%.o,driver memory streams threads)
 vpath %.cu $(KERNEL_FOLDERS)
 vpath %.fatbin $(IMAGES)
+vpath %.inc $(IMAGES)
 
-.PHONY: bridge emulator
+.PHONY: bridge emulator modules
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -24,8 +27,10 @@ bridge: $(OUT)/cublas-bridge.so
 $(OUT)/cublas-bridge.so: cublas_bridge.c Makefile
 	$(CC) -O2 -fPIC -Wall -nostdlib -s $(call soname,libcublas.so.12) -o $@ $<
 
-emulator: $(OUT)/libcuda.so.1 $(MODULE_FILES) $(OUT)/libcublas.so.12 $(OUT)/cuda13/libcublas.so.13
-	rm -f $(filter-out $(MODULE_FILES),$(wildcard $(OUT)/kernels/*))
+emulator: $(OUT)/libcuda.so.1 modules $(OUT)/libcublas.so.12 $(OUT)/cuda13/libcublas.so.13
+
+modules: $(MODULE_FILES)
+	rm -f $(filter-out $(MODULE_FILES),$(wildcard $(MODULE_FOLDER)/*))
 
 $(OUT)/libcuda.so.1: $(DRIVER)
 	$(CXX) -shared -Wl,-soname,libcuda.so.1 -o $@ $^ -ldl
@@ -48,13 +53,13 @@ $(OUT)/objects/%.cu.o: %.cu $(wildcard ../kernels/*.cuh) $(HEADERS)
 	$(CXX) $(CXXFLAGS) $(KERNEL_FLAGS) -c -o $@ -x c++ $<
 
 # It includes every rule.
-$(OUT)/objects/prepare.cu.o: $(wildcard ../kernels/*.cu)
+$(OUT)/objects/prepare.cu.o: $(wildcard ../kernels/*.cu) rules.inc
 
 # One library for each file, so that two files may use the same names, as on the card.
-$(OUT)/kernels/%.so: $(OUT)/objects/%.cu.o | $(OUT)/libcuda.so.1
+$(MODULE_FOLDER)/%.so: $(OUT)/objects/%.cu.o | $(OUT)/libcuda.so.1
 	mkdir -p $(@D)
 	$(CXX) -shared -Wl,--no-undefined -o $@ $< $(OUT)/libcuda.so.1
 
-$(OUT)/kernels/%.fatbin: %.fatbin
+$(MODULE_FOLDER)/%.fatbin: %.fatbin
 	mkdir -p $(@D)
 	cp $< $@

@@ -57,7 +57,7 @@ class Job:
         self._cursor = 0
         self._state: dict[tuple[Tensor, str], Tensor] = {}
         self.sparse = variant == "sparse"
-        self._kind, self._settings = RULES[rule]
+        self._kind, self._settings = RULES.get(rule, (None, {}))
         if self._kind is None:
             raise RuntimeError(f"PyTorch {torch.__version__} has no {rule}")
         if self.sparse and rule == "adam":

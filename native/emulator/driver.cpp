@@ -32,7 +32,8 @@ void requireDevice(int device) {
   require(device >= 0 && device < values.devices, kInvalidDevice, "no such device");
 }
 
-// The build puts each fatbin in kernels/, beside the same source compiled for the host.
+// The build puts each fatbin in kernels/ or cli-kernels/, beside the same source compiled for the
+// host.
 void* openModule(const char* image) {
   uint64_t header[2];  // The magic number, then the size of the rest.
   memcpy(header, image, sizeof header);
@@ -42,7 +43,7 @@ void* openModule(const char* image) {
   dladdr(&values, &self);
   char resolved[4096];
   std::string path = realpath(self.dli_fname, resolved);
-  path.replace(path.rfind('/'), std::string::npos, "/kernels/*.fatbin");
+  path.replace(path.rfind('/'), std::string::npos, "/*kernels/*.fatbin");
   glob_t images{};
   glob(path.c_str(), 0, nullptr, &images);
   void* module = nullptr;

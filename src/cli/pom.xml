@@ -17,6 +17,7 @@
 
   <properties>
     <module.name>dev.descent.cli</module.name>
+    <emulator.skip>true</emulator.skip>
   </properties>
 
   <dependencies>
@@ -42,6 +43,14 @@
 
   <build>
     <plugins>
+      <plugin>
+        <artifactId>maven-jar-plugin</artifactId>
+        <configuration>
+          <excludes>
+            <exclude>**/*.ptxas</exclude>
+          </excludes>
+        </configuration>
+      </plugin>
       <!-- The runnable jar lies beside the module's own, which other modules can depend on. -->
       <plugin>
         <artifactId>maven-shade-plugin</artifactId>
@@ -81,6 +90,59 @@
 
   <profiles>
     <profile>
+      <id>native</id>
+      <activation>
+        <os>
+          <family>unix</family>
+        </os>
+      </activation>
+      <build>
+        <plugins>
+          <plugin>
+            <groupId>org.codehaus.mojo</groupId>
+            <artifactId>exec-maven-plugin</artifactId>
+            <configuration>
+              <executable>sh</executable>
+            </configuration>
+            <executions>
+              <execution>
+                <id>kernels</id>
+                <phase>process-resources</phase>
+                <goals>
+                  <goal>exec</goal>
+                </goals>
+                <configuration>
+                  <arguments>
+                    <argument>../../native/build</argument>
+                    <argument>cli</argument>
+                    <argument>${project.build.directory}</argument>
+                    <argument>${cuda.architectures}</argument>
+                  </arguments>
+                </configuration>
+              </execution>
+              <execution>
+                <id>emulator</id>
+                <phase>process-test-resources</phase>
+                <goals>
+                  <goal>exec</goal>
+                </goals>
+                <configuration>
+                  <skip>${emulator.skip}</skip>
+                  <arguments>
+                    <argument>../../native/build</argument>
+                    <argument>cli-tests</argument>
+                    <argument>${project.build.directory}</argument>
+                    <argument>${cuda.architectures}</argument>
+                  </arguments>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+
+    <profile>
       <id>tests</id>
       <activation>
         <property>
@@ -88,6 +150,9 @@
           <value>!true</value>
         </property>
       </activation>
+      <properties>
+        <emulator.skip>false</emulator.skip>
+      </properties>
       <dependencies>
         <dependency>
           <groupId>dev.descent</groupId>

@@ -18,8 +18,6 @@
   <properties>
     <module.name>dev.descent.cuda</module.name>
     <jcuda.version>12.6.0</jcuda.version>
-    <!-- The cards that get machine code, such as 80,90,100. Others compile the PTX when they load it. -->
-    <cuda.architectures>90</cuda.architectures>
     <emulator.skip>true</emulator.skip>
     <!-- It has only internal packages, and Javadoc needs at least one. -->
     <javadoc.hidden>none</javadoc.hidden>
@@ -77,6 +75,7 @@
         <configuration>
           <excludes>
             <exclude>**/*.ptxas</exclude>
+            <exclude>**/rules.inc</exclude>
           </excludes>
         </configuration>
         <executions>

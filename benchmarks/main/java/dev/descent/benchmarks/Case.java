@@ -44,7 +44,7 @@ record Case(Workload workload, Method method, Variant variant) {
    * fill the driver's queue, which would count as host time.
    */
   int burst() {
-    boolean slow = method == Method.MUON || workload.equals(Workload.REHEARSAL);
+    boolean slow = method.equals(Method.MUON) || workload.equals(Workload.REHEARSAL);
     return slow ? 2 : Math.clamp(10_000_000_000L / floorBytes(), 1, 32);
   }
 }

@@ -3,13 +3,12 @@ package dev.descent.benchmarks;
 import static dev.descent.benchmarks.Method.ADAMW;
 
 import java.util.ArrayList;
-import java.util.EnumSet;
 import java.util.List;
-import java.util.Set;
 
 /** The cases, with those of one workload together so that they can share its tensors. */
 final class Catalog {
-  private static final Set<Method> DENSE = EnumSet.complementOf(EnumSet.of(Method.MUON));
+  private static final List<Method> DENSE =
+      Method.ALL.stream().filter(method -> !method.equals(Method.MUON)).toList();
 
   private Catalog() {}
 
@@ -28,8 +27,10 @@ final class Catalog {
       cases.add(new Case(Workload.MORE, ADAMW, Variant.PLAIN));
       cases.add(new Case(Workload.WIDER, ADAMW, Variant.PLAIN));
     }
-    for (Method method : List.of(Method.SGD, Method.ADAGRAD, Method.ADAM)) {
-      cases.add(new Case(Workload.TABLE, method, Variant.SPARSE));
+    for (Method method : Method.ALL) {
+      if (List.of("sgd", "adagrad", "adam").contains(method.label())) { // PyTorch's sparse rules.
+        cases.add(new Case(Workload.TABLE, method, Variant.SPARSE));
+      }
     }
     cases.add(new Case(cuda ? Workload.HIDDEN : Workload.MATRIX, Method.MUON, Variant.PLAIN));
     if (cuda) { // The slowest come last, where a run that is cut short loses only them.

@@ -42,7 +42,7 @@ final class Everything {
       }
       Inputs inputs =
           new Inputs(device, new Inputs.Layout(SMALL, kind.type(), kind.arrays(), false));
-      for (Method method : Method.values()) {
+      for (Method method : Method.ALL) {
         optimizers.add(
             Optimizer.builder(device)
                 .add(method.rule(), inputs.parameters(), kind.storage())

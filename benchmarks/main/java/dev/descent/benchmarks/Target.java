@@ -34,13 +34,14 @@ record Target(double ratio, double share) {
   }
 
   private static Target ofLarge(Method method, boolean cuda) {
-    return switch (method) {
-      case SGD, MOMENTUM, NESTEROV, ADAGRAD, ADAM, ADAMW -> new Target(cuda ? 1.1 : 1, limit(cuda));
-      case RMSPROP -> times(cuda ? 2.5 : 4);
-      case ADADELTA -> times(cuda ? 3.5 : 6);
-      case ADAMAX, NADAM, RADAM -> times(cuda ? 2.5 : 3);
-      case MUON -> times(cuda ? 1.5 : 1);
-      case LION, LAMB -> times(1);
+    return switch (method.label()) {
+      case "sgd", "momentum", "nesterov", "adagrad", "adam", "adamw" ->
+          new Target(cuda ? 1.1 : 1, limit(cuda));
+      case "rmsprop" -> times(cuda ? 2.5 : 4);
+      case "adadelta" -> times(cuda ? 3.5 : 6);
+      case "adamax", "nadam", "radam" -> times(cuda ? 2.5 : 3);
+      case "muon" -> times(cuda ? 1.5 : 1);
+      default -> times(1);
     };
   }
 

@@ -57,7 +57,7 @@ public final class Main {
     return new CommandLine(new Main())
         .setCaseInsensitiveEnumValuesAllowed(true)
         .registerConverter(DeviceName.class, DeviceName::new)
-        .registerConverter(RuleName.class, new Choices<>(RuleName.class))
+        .registerConverter(RuleName.class, RuleName::parse)
         .registerConverter(Precision.class, new Choices<>(Precision.class))
         .registerConverter(Storage.class, new Choices<>(Storage.class))
         .registerConverter(ScheduleName.class, new Choices<>(ScheduleName.class))

@@ -50,21 +50,16 @@ abstract class CheckpointContract extends Contract {
         .flatMap(type -> Arrays.stream(Storage.values()).map(s -> Arguments.of(type, s)));
   }
 
-  static List<Rule> rules() {
-    return List.of(
-        Rule.sgd(0.1),
-        Rule.momentum(0.1).withDampening(0.5),
-        Rule.nesterov(0.1).withLearningRateInVelocity(),
-        Rule.adagrad(0.1).withInitialAccumulator(0.5),
-        Rule.rmsprop(0.1).withCentering().withMomentum(0.5),
-        Rule.adadelta(),
-        Rule.adam(0.1).withAmsGrad(),
-        Rule.adamax(0.1),
-        Rule.nadam(0.1),
-        Rule.radam(0.1),
-        Rule.lion(0.1),
-        Rule.lamb(0.1),
-        Rule.muon(0.1));
+  /** Returns every rule, and the options that add a state or change what one means. */
+  static Stream<Rule> rules() {
+    return Stream.concat(
+        Rule.all().stream(),
+        Stream.of(
+            Rule.momentum(0.1).withDampening(0.5),
+            Rule.nesterov(0.1).withLearningRateInVelocity(),
+            Rule.adagrad(0.1).withInitialAccumulator(0.5),
+            Rule.rmsprop(0.1).withCentering().withMomentum(0.5),
+            Rule.adam(0.1).withAmsGrad()));
   }
 
   @ParameterizedTest

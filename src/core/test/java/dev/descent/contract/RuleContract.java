@@ -61,7 +61,7 @@ abstract class RuleContract extends Contract {
   }
 
   @ParameterizedTest
-  @MethodSource(RULES)
+  @MethodSource("dev.descent.contract.RuleTable#recorded")
   void followsPyTorch(Row row) {
     Parameter parameter = parameter(device, "w", DType.F32, Recording.floats("start"), 5, 3);
     Optimizer optimizer = builderOf(row.rule(), parameter).build();

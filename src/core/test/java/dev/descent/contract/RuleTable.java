@@ -2,11 +2,20 @@ package dev.descent.contract;
 
 import dev.descent.Muon;
 import dev.descent.Rule;
+import dev.descent.internal.rules.Rules;
+import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.stream.Stream;
 
-/** The rules and options that every generic test runs. A new rule adds a row here. */
+/**
+ * The rules and settings that every generic test runs. Rows are derived from {@link Rule#all}, so a
+ * new rule or setting is tested without a change here.
+ */
 public final class RuleTable {
-  /** A rule with the name of its recorded trajectory. */
+  /** A rule with a name, which is also that of its recorded trajectory if it has one. */
   public record Row(String name, Rule rule) {
     @Override
     public String toString() {
@@ -16,7 +25,30 @@ public final class RuleTable {
 
   private RuleTable() {}
 
+  /** Returns the recorded rows, and one more for each rule and each setting that they miss. */
   public static List<Row> rows() {
+    List<Row> rows = new ArrayList<>();
+    for (Rule defaults : Rule.all()) {
+      List<Row> own = new ArrayList<>(recorded());
+      own.removeIf(row -> row.rule().getClass() != defaults.getClass());
+      if (own.isEmpty()) {
+        own.add(new Row(defaults.name().toLowerCase(Locale.ROOT), defaults));
+      }
+      Row plain = own.getFirst();
+      for (String setting : defaults.settings().keySet()) {
+        if (!isCovered(plain.rule(), setting)) {
+          own.add(new Row(plain.name() + "-" + setting, changed(plain.rule(), setting)));
+        }
+      }
+      rows.addAll(own);
+    }
+    return rows;
+  }
+
+  /**
+   * Returns the rows that record_trajectories.py has run in PyTorch, each rule's defaults first.
+   */
+  static List<Row> recorded() {
     return List.of(
         new Row("sgd", Rule.sgd(0.05)),
         new Row("sgd-decay-maximize", Rule.sgd(0.05).withWeightDecay(0.1).withMaximize()),
@@ -86,5 +118,37 @@ public final class RuleTable {
             "muon-iteration",
             Rule.muon(0.02).withNewtonSchulzCoefficients(1.5, -0.5, 0).withNewtonSchulzSteps(3)),
         new Row("muon-options", Rule.muon(0.02).withMomentum(0.5).withEpsilon(200)));
+  }
+
+  private static boolean isCovered(Rule plain, String setting) {
+    Stream<Rule> recorded = recorded().stream().map(Row::rule);
+    return switch (setting) {
+      case "learningRate", "maximize" ->
+          true; // Tests change the rate, and no formula sees the sign.
+      case "weightDecay" ->
+          recorded.anyMatch(rule -> rule.getClass() == plain.getClass() && rule.weightDecay() > 0);
+      default -> {
+        String formula = Rules.spec(plain).family();
+        Object value = plain.settings().get(setting);
+        yield recorded.anyMatch(
+            rule ->
+                Rules.spec(rule).family().equals(formula)
+                    && !value.equals(rule.settings().get(setting)));
+      }
+    };
+  }
+
+  /** Gives a setting another value. RuleTableTest fails if that makes too small a difference. */
+  private static Rule changed(Rule plain, String setting) {
+    Map<String, Object> settings = new HashMap<>(plain.settings());
+    Object other =
+        switch (settings.get(setting)) {
+          case Boolean on -> !on;
+          case Double number -> number < 0.05 ? 0.1 : 0.8 * number;
+          default ->
+              throw new AssertionError("Record a row that changes " + setting + " of " + plain);
+        };
+    settings.put(setting, other);
+    return Rule.of(plain.name(), settings);
   }
 }

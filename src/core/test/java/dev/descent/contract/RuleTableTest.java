@@ -5,10 +5,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.descent.Rule;
 import dev.descent.contract.RuleTable.Row;
-import java.lang.reflect.RecordComponent;
 import java.util.Arrays;
-import java.util.HashSet;
-import java.util.Set;
+import java.util.HashMap;
+import java.util.Map;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -16,28 +15,24 @@ import org.junit.jupiter.api.Test;
 /** The table would notice a rule or an option that is ignored. */
 class RuleTableTest {
   @Test
-  void hasEveryRule() {
-    Set<Class<?>> covered = new HashSet<>();
-    RuleTable.rows().forEach(row -> covered.add(row.rule().getClass()));
-    assertThat(covered).hasSameElementsAs(leaves(Rule.class).toList());
+  void everyRuleHasOneRowInTheProductsTable() {
+    assertThat(Rule.all().stream().<Class<?>>map(Rule::getClass))
+        .containsExactlyInAnyOrderElementsOf(leaves(Rule.class).toList());
   }
 
   @Test
-  void eachOptionThatARowSetsMovesTheWeightsFarBeyondTheTolerance() throws Exception {
+  void eachOptionThatARowSetsMovesTheWeightsFarBeyondTheTolerance() {
     Rule plain = null;
     for (Row row : RuleTable.rows()) {
       Rule rule = row.rule();
       plain = plain != null && plain.getClass() == rule.getClass() ? plain : rule;
-      RecordComponent[] options = rule.getClass().getRecordComponents();
-      for (int ignored = 0; ignored < options.length; ignored++) {
-        Object[] values = new Object[options.length];
-        for (int i = 0; i < options.length; i++) {
-          values[i] = options[i].getAccessor().invoke(i == ignored ? plain : rule);
-        }
-        Rule without = (Rule) rule.getClass().getConstructors()[0].newInstance(values);
+      for (String ignored : rule.settings().keySet()) {
+        Map<String, Object> settings = new HashMap<>(rule.settings());
+        settings.put(ignored, plain.settings().get(ignored));
+        Rule without = Rule.of(rule.name(), settings);
         if (!without.equals(rule)) {
           assertThat(distance(rule, without))
-              .as("%s without %s", row, options[ignored].getName())
+              .as("%s without %s", row, ignored)
               .isGreaterThan(3 * RuleContract.tolerance(row));
         }
       }

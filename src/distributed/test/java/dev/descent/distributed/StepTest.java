@@ -10,6 +10,7 @@ import static org.assertj.core.api.Assertions.within;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.LossScaling;
+import dev.descent.Muon;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
@@ -20,6 +21,7 @@ import dev.descent.Storage;
 import dev.descent.Tensor;
 import java.io.Serializable;
 import java.lang.foreign.Arena;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.UnaryOperator;
@@ -101,22 +103,12 @@ class StepTest {
     run(
         2,
         (worker, device) -> {
-          for (Rule rule :
-              List.of(
-                  Rule.sgd(0.1),
-                  Rule.momentum(0.1),
-                  Rule.nesterov(0.1),
-                  Rule.adagrad(0.1).withInitialAccumulator(0.1),
-                  Rule.rmsprop(0.01),
-                  Rule.adadelta(),
-                  Rule.adam(0.01).withAmsGrad(),
-                  ADAMW,
-                  Rule.adamax(0.01),
-                  Rule.nadam(0.01),
-                  Rule.radam(0.01),
-                  Rule.lion(0.01),
-                  Rule.lamb(0.01),
-                  Rule.muon(0.01).withNewtonSchulzSteps(1))) {
+          List<Rule> rules = new ArrayList<>(Rule.all());
+          rules.replaceAll(
+              rule -> rule instanceof Muon muon ? muon.withNewtonSchulzSteps(1) : rule);
+          rules.add(Rule.adagrad(0.1).withInitialAccumulator(0.1));
+          rules.add(Rule.adam(0.01).withAmsGrad());
+          for (Rule rule : rules) {
             try (Twins twins = new Twins(worker, device, rule, builder -> builder)) {
               twins.train(2);
               twins.assertSame(rule);

@@ -47,9 +47,7 @@ public final class CheckCommand implements Callable<Integer> {
       for (DeviceName name : cards) {
         try (Device card = name.open()) {
           out.println("found " + card);
-          agree &=
-              new Agreement(cpu, card, out)
-                  .check(rules.isEmpty() ? List.of(RuleName.values()) : rules);
+          agree &= new Agreement(cpu, card, out).check(rules.isEmpty() ? RuleName.all() : rules);
         }
       }
       return agree ? ExitCode.OK : ExitCode.SOFTWARE;

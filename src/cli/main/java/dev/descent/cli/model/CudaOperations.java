@@ -8,7 +8,7 @@ import dev.descent.internal.cuda.Cublas;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
 
-/** cuBLAS and {@code kernels/classifier.cu}, where each field of an argument takes 8 bytes. */
+/** cuBLAS and {@code classifier.cu}, where each field of an argument takes 8 bytes. */
 final class CudaOperations implements Operations {
   private static final int THREADS = 256;
 
@@ -81,7 +81,7 @@ final class CudaOperations implements Operations {
   }
 
   private static Launch launch(CudaBackend cuda, String function, long fields) {
-    return cuda.kernel("classifier", function).newLaunch(fields * Long.BYTES);
+    return cuda.kernel(CudaOperations.class, "classifier", function).newLaunch(fields * Long.BYTES);
   }
 
   private static void run(Launch launch, int threads, long... fields) {

@@ -2,39 +2,47 @@ package dev.descent.cli.options;
 
 import dev.descent.Muon;
 import dev.descent.Rule;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Locale;
+import picocli.CommandLine.TypeConversionException;
 
-/** Every rule, at a rate that trains the classifier well on the digits and on Fashion-MNIST. */
-public enum RuleName {
-  SGD(Rule.sgd(0.2)),
-  MOMENTUM(Rule.momentum(0.05)),
-  NESTEROV(Rule.nesterov(0.05)),
-  ADAGRAD(Rule.adagrad(0.02)),
-  RMSPROP(Rule.rmsprop(0.001)),
-  ADADELTA(Rule.adadelta()),
-  ADAM(Rule.adam(0.002)),
-  ADAMW(Rule.adamW(0.002)),
-  ADAMAX(Rule.adamax(0.005)),
-  NADAM(Rule.nadam(0.002)),
-  RADAM(Rule.radam(0.003)),
-  LION(Rule.lion(0.0003)),
-  LAMB(Rule.lamb(0.01)),
-  // With this adjustment one rate serves both Muon and the AdamW that goes with it.
-  MUON(Rule.muon(0.002).withRateAdjustment(Muon.RateAdjustment.MATCH_RMS_ADAMW));
-
-  @SuppressWarnings("ImmutableEnumChecker") // Every rule is an immutable record.
-  private final Rule rule;
-
-  RuleName(Rule rule) {
-    this.rule = rule;
+/** A rule as {@code --rule} names it, at a rate that trains the classifier well. */
+public record RuleName(Rule rule) {
+  /** Returns every rule. */
+  public static List<RuleName> all() {
+    return Rule.all().stream().map(RuleName::adjusted).map(RuleName::new).toList();
   }
 
-  /** Returns the rule at its default rate. */
-  public Rule rule() {
-    return rule;
+  /** Reads a name in any case. */
+  public static RuleName parse(String word) {
+    return all().stream()
+        .filter(name -> name.toString().equalsIgnoreCase(word))
+        .findFirst()
+        .orElseThrow(
+            () ->
+                new TypeConversionException(
+                    "expected one of %s, not '%s'"
+                        .formatted(String.join(", ", new Candidates()), word)));
   }
 
   @Override
   public String toString() {
-    return Choices.spell(this);
+    return rule.name().toLowerCase(Locale.ROOT);
+  }
+
+  /** With this adjustment one rate serves both Muon and the AdamW that goes with it. */
+  private static Rule adjusted(Rule rule) {
+    return rule instanceof Muon muon
+        ? muon.withRateAdjustment(Muon.RateAdjustment.MATCH_RMS_ADAMW)
+        : rule;
+  }
+
+  /** The names, for a flag's help. */
+  public static final class Candidates implements Iterable<String> {
+    @Override
+    public Iterator<String> iterator() {
+      return all().stream().map(RuleName::toString).iterator();
+    }
   }
 }

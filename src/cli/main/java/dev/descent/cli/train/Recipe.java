@@ -4,6 +4,7 @@ import static dev.descent.cli.options.Choices.spell;
 
 import dev.descent.Device;
 import dev.descent.LossScaling;
+import dev.descent.Muon;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
@@ -25,8 +26,9 @@ final class Recipe {
   @Option(
       names = "--rule",
       paramLabel = "RULE",
+      completionCandidates = RuleName.Candidates.class,
       description = "One of ${COMPLETION-CANDIDATES}. Default: ${DEFAULT-VALUE}.")
-  private RuleName rule = RuleName.ADAM;
+  private RuleName rule = RuleName.parse("adam");
 
   @Option(
       names = "--learning-rate",
@@ -93,7 +95,7 @@ final class Recipe {
             .seed(seed)
             .schedule(schedule.over(stepsInEpoch * epochs));
     Rule chosen = rule.rule().withLearningRate(rate());
-    if (rule == RuleName.MUON) {
+    if (chosen instanceof Muon) {
       // Muon is meant for hidden matrices. The output layer and the biases go to AdamW.
       builder.add(chosen, parameters.subList(0, 1));
       builder.add(Rule.adamW(rate()), parameters.subList(1, parameters.size()));
@@ -112,7 +114,7 @@ final class Recipe {
   /** Returns by flag what a resumed run must keep. Only a schedule depends on the epochs. */
   Map<String, String> settings() {
     Map<String, String> flags = new LinkedHashMap<>();
-    flags.put("--rule", spell(rule));
+    flags.put("--rule", rule.toString());
     flags.put("--learning-rate", Double.toString(rate()));
     flags.put("--hidden", Integer.toString(hidden));
     flags.put("--seed", Long.toString(seed));

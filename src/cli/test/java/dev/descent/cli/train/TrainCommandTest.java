@@ -13,12 +13,12 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
-import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class TrainCommandTest {
   @ParameterizedTest
-  @EnumSource
+  @MethodSource("dev.descent.cli.options.RuleName#all")
   void everyRuleLearnsTheDigitsAtItsDefaultRate(RuleName rule) {
     assertThat(accuracy(Run.of("train --device cpu --rule", rule))).isGreaterThanOrEqualTo(96);
   }

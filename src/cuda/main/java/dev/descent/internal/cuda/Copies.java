@@ -28,7 +28,8 @@ final class Copies {
     for (DType from : CONVERTIBLE) {
       for (DType to : CONVERTIBLE) {
         if (from != to) {
-          Kernel kernel = modules.kernel("copy", "convert_" + from.name() + "_" + to.name());
+          Kernel kernel =
+              modules.kernel(Copies.class, "copy", "convert_" + from.name() + "_" + to.name());
           conversions.put(new Conversion(from, to), kernel.newLaunch(3 * Long.BYTES));
         }
       }

@@ -2,15 +2,8 @@ package dev.descent.internal.cuda;
 
 import static jcuda.driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE;
 
-import dev.descent.DType;
 import dev.descent.internal.backend.Backend;
-import dev.descent.internal.cuda.solve.CudaSpace;
-import dev.descent.internal.cuda.step.CudaEngine;
 import dev.descent.internal.memory.Span;
-import dev.descent.internal.plan.Engine;
-import dev.descent.internal.plan.Plan;
-import dev.descent.internal.solve.Allocator;
-import dev.descent.internal.solve.Space;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.function.IntSupplier;
@@ -21,13 +14,13 @@ import org.jspecify.annotations.Nullable;
  * One CUDA device, on its primary context. A {@code stream} is a raw {@code CUstream}, and 0 is the
  * legacy default stream. Every call leaves the calling thread's current context as it was.
  */
-public final class CudaBackend implements Backend {
+public abstract class CudaBackend implements Backend {
   private final Card card;
   private @Nullable Cublas cublas;
   private boolean closed;
 
-  CudaBackend(Card card) {
-    this.card = card;
+  protected CudaBackend(int ordinal) {
+    card = Card.open(ordinal);
   }
 
   /**
@@ -80,16 +73,6 @@ public final class CudaBackend implements Backend {
   }
 
   @Override
-  public Space<Span> solverSpace(DType type, long size, Allocator<Span> allocator) {
-    return new CudaSpace(this, type, size, allocator);
-  }
-
-  @Override
-  public Engine engine(Plan plan) {
-    return CudaEngine.of(this, plan);
-  }
-
-  @Override
   public void synchronize() {
     card.context().synchronize();
   }
@@ -103,7 +86,12 @@ public final class CudaBackend implements Backend {
 
   /** Returns a function of {@code kernels/MODULE.cu}. The first use loads the module. */
   public Kernel kernel(String module, String function) {
-    return card.modules().kernel(module, function);
+    return kernel(CudaBackend.class, module, function);
+  }
+
+  /** Returns a function of another jar, which has {@code native/MODULE.fatbin} beside a class. */
+  public Kernel kernel(Class<?> owner, String module, String function) {
+    return card.modules().kernel(owner, module, function);
   }
 
   /** Returns a zero-filled mailbox, which is freed when {@code arena} closes. */

@@ -21,8 +21,10 @@ final class Modules {
     this.device = device;
   }
 
-  synchronized Kernel kernel(String moduleName, String functionName) {
-    CUmodule module = loaded.computeIfAbsent(moduleName, this::load);
+  synchronized Kernel kernel(Class<?> owner, String moduleName, String functionName) {
+    CUmodule module =
+        loaded.computeIfAbsent(
+            owner.getPackageName() + "/" + moduleName, _ -> load(owner, moduleName));
     CUfunction function = new CUfunction();
     String name = functionName + " of " + moduleName + ".cu";
     check(
@@ -31,9 +33,9 @@ final class Modules {
     return new Kernel(context, function, name);
   }
 
-  private CUmodule load(String name) {
+  private CUmodule load(Class<?> owner, String name) {
     byte[] image =
-        Natives.resource(name + ".fatbin")
+        Natives.resource(owner, name + ".fatbin")
             .orElseThrow(() -> new DeviceException("The jar has no kernels from " + name + ".cu"));
     CUmodule module = new CUmodule();
     check(

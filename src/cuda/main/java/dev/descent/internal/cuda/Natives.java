@@ -20,10 +20,15 @@ final class Natives {
 
   /** Returns a file that the native build put in the jar. */
   static Optional<byte[]> resource(String name) {
-    try (InputStream in = Natives.class.getResourceAsStream("native/" + name)) {
+    return resource(Natives.class, name);
+  }
+
+  /** Reads a file from the folder {@code native} beside a class. */
+  static Optional<byte[]> resource(Class<?> owner, String name) {
+    try (InputStream in = owner.getResourceAsStream("native/" + name)) {
       return in == null ? Optional.empty() : Optional.of(in.readAllBytes());
     } catch (IOException e) {
-      throw new DeviceException("Cannot read " + name + " from descent-cuda", e);
+      throw new DeviceException("Cannot read " + name + " from its jar", e);
     }
   }
 
