@@ -34,6 +34,8 @@ public interface FrontEnd extends AutoCloseable {
   interface Controls {
     StepReport report();
 
+    void synchronize();
+
     float lossScale();
 
     double learningRate(int group);

@@ -423,9 +423,7 @@ public abstract class FrontEndContract {
     void stepFrontEnd(Map<String, float[]> gradients) {
       frontEnd.backward(gradients);
       frontEnd.step();
-      if (device.isCuda() && has(Feature.WHOLE_MODEL)) {
-        controls.report(); // Waits, so that a fault shows now.
-      }
+      controls.synchronize(); // On CUDA, a fault would otherwise show later.
     }
 
     void stepReference(Map<String, float[]> gradients) {

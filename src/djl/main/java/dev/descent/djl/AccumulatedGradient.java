@@ -1,131 +1,141 @@
 package dev.descent.djl;
 
-import static java.util.Objects.requireNonNull;
-
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDScope;
 import ai.djl.pytorch.engine.PtNDArray;
 import ai.djl.pytorch.jni.JniUtils;
+import dev.descent.adapter.Gradient;
 import dev.descent.djl.LibTorch.Operator;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The gradient that autograd adds to for one weight, and whether it has done so since the last
- * step. Its version tells, which PyTorch raises with each change and Descent's zeroing does not.
+ * step. DJL cannot set a gradient to None, so its version tells: PyTorch raises that with each
+ * change in place, and Descent's zeroing does not.
  */
 final class AccumulatedGradient implements AutoCloseable {
+  /** A gradient at one moment, and the calls of {@code zeroGradients()} until then. */
+  private record Mark(long identity, long address, long version, long zeroings) {}
+
   private final String name;
   private final PtNDArray weight;
-  private final Placement placement;
+  private final DjlDevice device;
+
+  /** How many of DJL's arrays share the weight. {@code zeroGradients()} visits each. */
+  int arrays = 1;
 
   /** Null until a backward pass has reached the weight. */
-  private @Nullable TorchTensor live;
+  private @Nullable TorchTensor tensor;
 
-  private @Nullable BoundGradient bound;
   private long identity;
   private boolean sparse;
-  private long version;
-  private long address;
-  private long usedVersion = -1;
-  private long usedAddress;
+  private @Nullable GradientMemory memory;
+  private long memoryAddress;
+  private @Nullable Mark latest;
+  private @Nullable Mark zeroed;
 
-  private AccumulatedGradient(String name, PtNDArray weight, Placement placement) {
+  AccumulatedGradient(String name, PtNDArray weight, DjlDevice device) {
     this.name = name;
     this.weight = weight;
-    this.placement = placement;
+    this.device = device;
   }
 
-  /** Starts with a first look. */
-  static AccumulatedGradient of(String name, PtNDArray weight, Placement placement) {
-    AccumulatedGradient gradient = new AccumulatedGradient(name, weight, placement);
-    gradient.isNew();
-    return gradient;
-  }
-
-  /** Looks at the gradient, and returns whether it holds anything that no step has used. */
-  boolean isNew() {
-    // Autograd keeps a dense gradient for good, and replaces a sparse one to add a dense one to it.
-    if (live == null || sparse) {
-      fetch();
+  /** Returns the gradient, or null if it holds nothing that no step has used. */
+  @Nullable Gradient get() {
+    if (!isNew() || tensor == null || latest == null) {
+      return null;
     }
-    if (live == null) {
-      return false;
-    }
-    version = live.version();
-    address = sparse ? 0 : live.address();
-    return version != usedVersion || address != usedAddress;
-  }
-
-  boolean exists() {
-    return live != null;
-  }
-
-  boolean isSparse() {
-    return sparse;
-  }
-
-  /** Returns the gradient that {@link #isNew} has just found. It stays this object's to close. */
-  BoundGradient borrow() {
-    if (bound == null || sparse || bound.values().address() != address) {
-      unbind();
-      TorchTensor gradient = requireNonNull(live);
-      bound =
+    if (memory == null || sparse || memoryAddress != latest.address()) {
+      closeMemory();
+      memory =
           sparse
-              ? BoundGradient.sparse(name, gradient, placement)
-              : BoundGradient.dense(name, gradient.apply(Operator.DETACH), placement);
+              ? GradientMemory.sparse(name, tensor, device)
+              : GradientMemory.dense(name, tensor.apply(Operator.DETACH), device);
+      memoryAddress = latest.address();
     }
-    return bound;
+    return memory.gradient();
   }
 
-  /** Takes over what {@code earlier} knew about the last step, if it watched the same tensor. */
-  void inherit(AccumulatedGradient earlier) {
-    if (live != null && earlier.live != null && identity == earlier.identity) {
-      usedVersion = earlier.usedVersion;
-      usedAddress = earlier.usedAddress;
+  /** Returns whether the gradient has changed since it was last zeroed, other than by zeroing. */
+  boolean isNew() {
+    Mark now = look();
+    if (now == null || zeroed == null) {
+      return now != null;
     }
+    long changes = now.version() - zeroed.version();
+    if (now.identity() != zeroed.identity()
+        || now.address() != zeroed.address()
+        || changes > arrays * (now.zeroings() - zeroed.zeroings())
+        // zeroGradients() passes over a weight that is frozen at the time. So changes that it could
+        // explain may still come from a backward pass, and the values decide.
+        || (changes > 0 && !isZero())) {
+      return true;
+    }
+    zeroed = now;
+    return false;
   }
 
-  /** Notes that a step has used the gradient and zeroed the memory that it borrowed. */
+  /** Notes that a step has used what {@link #get} returned, and has zeroed that memory. */
   void noteZeroed() {
     if (sparse) {
-      zero();
+      clear(); // The step has zeroed only a copy.
     } else {
-      usedVersion = version;
-      usedAddress = address;
+      zeroed = latest;
     }
   }
 
-  /** Has PyTorch zero the gradient that {@link #isNew} has just found. */
-  void zero() {
-    requireNonNull(live).apply(Operator.ZERO).close();
-    usedVersion = version + 1;
-    usedAddress = address;
+  void clear() {
+    if (isNew()) {
+      JniUtils.zeroGrad(weight);
+      zeroed = look();
+    }
+  }
+
+  /** Takes over what another object has seen of the same gradient. */
+  void continueFrom(AccumulatedGradient earlier) {
+    zeroed = earlier.zeroed;
   }
 
   @Override
   public void close() {
-    unbind();
-    if (live != null) {
-      live.close();
-      live = null;
+    closeMemory();
+    if (tensor != null) {
+      tensor.close();
+      tensor = null;
     }
   }
 
-  private void fetch() {
-    // NDArray.getGradient would make up zeros where there is no gradient.
-    try (PtNDArray gradient = JniUtils.getGradient(weight)) {
-      if (gradient != null && (live == null || TorchTensor.identity(gradient) != identity)) {
-        close();
-        live = TorchTensor.of(gradient);
-        identity = TorchTensor.identity(gradient);
-        sparse = gradient.isSparse();
-        usedVersion = -1;
+  private @Nullable Mark look() {
+    // Autograd keeps a dense gradient for good, and replaces a sparse one to add a dense one to it.
+    if (tensor == null || sparse) {
+      // NDArray.getGradient would make up zeros where there is no gradient.
+      try (PtNDArray gradient = JniUtils.getGradient(weight)) {
+        if (gradient != null && (tensor == null || TorchTensor.identity(gradient) != identity)) {
+          close();
+          tensor = TorchTensor.of(gradient);
+          identity = TorchTensor.identity(gradient);
+          sparse = gradient.isSparse();
+        }
       }
     }
+    if (tensor != null) {
+      long address = sparse ? 0 : tensor.address();
+      latest = new Mark(identity, address, tensor.version(), ZeroGradientsCounter.calls());
+    }
+    return latest;
   }
 
-  private void unbind() {
-    if (bound != null) {
-      bound.close();
-      bound = null;
+  private boolean isZero() {
+    try (NDScope _ = new NDScope()) {
+      NDArray gradient = JniUtils.getGradient(weight);
+      return gradient.abs().sum().eq(0).getBoolean();
+    }
+  }
+
+  private void closeMemory() {
+    if (memory != null) {
+      memory.close();
+      memory = null;
     }
   }
 }

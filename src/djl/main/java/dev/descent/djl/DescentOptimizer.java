@@ -5,12 +5,15 @@ import static java.util.Objects.requireNonNull;
 import ai.djl.Model;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
-import dev.descent.Device;
 import dev.descent.Optimizer;
 import dev.descent.Rule;
 import dev.descent.Schedule;
+import dev.descent.Stages;
 import dev.descent.StepReport;
 import dev.descent.Storage;
+import dev.descent.Tensor;
+import dev.descent.adapter.ModelOptimizer;
+import dev.descent.adapter.ParameterGroup;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -29,28 +32,35 @@ import org.jspecify.annotations.Nullable;
  *     new DefaultTrainingConfig(loss).optOptimizer(DescentOptimizer.of(Rule.adamW(3e-4)));
  * }</pre>
  *
- * <p>DJL shows an optimizer one tensor at a time and no names. Groups, the global norm, reports and
- * checkpoints therefore need the model, which a {@link DescentTrainer} or {@link #attach} supplies.
- * The whole model is then updated in one fused step.
+ * <p>DJL shows an optimizer one tensor at a time and no names. Groups, the global norm, loss
+ * scaling, averaging and the controls that say so need the model, which a {@link DescentTrainer} or
+ * {@link #attach} supplies. The whole model is then updated in one fused step.
  *
- * <p>A parameter that is frozen, or that no backward pass has reached since the last step, is left
- * alone with its state. The state is freed when the model closes, or by {@link #close}. Any thread
- * may call; calls take turns.
+ * <p>The controls mean what they do in {@link ModelOptimizer}. The state is freed when the model
+ * closes, or by {@link #close}. Any thread may call; calls take turns.
  */
 public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     implements AutoCloseable {
-  private final Settings settings;
-  private final double[] rates;
+  /** Group 0 takes the parameters that no other does. */
+  private final List<ParameterGroup> groups;
+
+  private final Stages stages;
   private final Set<NDManager> watched = new HashSet<>();
+
+  /** Takes the steps, and keeps the settings, until there is an optimizer of the whole model. */
+  private final DropIn dropIn;
+
+  private @Nullable DjlDevice device;
   private @Nullable Model model;
-  private @Nullable WholeModel whole;
-  private @Nullable TensorByTensor loose;
+  private @Nullable ModelSource source;
+  private @Nullable ModelOptimizer whole;
   private boolean closed;
 
-  private DescentOptimizer(Settings settings) {
+  private DescentOptimizer(List<ParameterGroup> groups, Stages stages) {
     super(new NoOptions());
-    this.settings = settings;
-    rates = settings.groups().stream().mapToDouble(g -> g.rule().learningRate()).toArray();
+    this.groups = new ArrayList<>(groups);
+    this.stages = stages;
+    dropIn = new DropIn(groups.getFirst().rule(), stages);
   }
 
   /** Returns an optimizer that applies one rule to every parameter. */
@@ -78,6 +88,9 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
       throw new IllegalStateException(
           "The optimizer trains the model '" + this.model.getName() + "'; make one for each model");
     }
+    if (model.getBlock() != null) {
+      var _ = TorchScriptModule.prepareAll(model.getBlock()); // Before the first forward pass.
+    }
     return this;
   }
 
@@ -86,97 +99,163 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   public synchronized void update(String parameterId, NDArray weight, NDArray grad) {
     checkOpen();
     if (model != null) {
-      whole("update").update(parameterId, weight);
+      ModelOptimizer optimizer = whole("update");
+      requireNonNull(source).update(parameterId, weight, optimizer::step);
       return;
     }
-    if (settings.needsModel() != null) {
-      throw noModel(settings.needsModel());
+    if (groups.size() > 1 || stages.measuresNorm() || stages.averages()) {
+      throw noModel(
+          groups.size() > 1
+              ? "A group by name"
+              : stages.averages()
+                  ? "averageWeights"
+                  : "The global norm of clipNorm, measureNorm and lossScaling");
     }
-    if (loose == null) {
-      String name = TensorByTensor.nameOf(parameterId, weight);
-      ai.djl.Device device = Refusals.openOnPyTorch(name, "weight", weight).getDevice();
-      loose = new TensorByTensor(settings, Placement.open(name, device));
+    if (device == null) {
+      String name = DropIn.nameOf(parameterId, weight);
+      device = DjlDevice.open(DjlParameter.checked(name, "weight", weight).getDevice());
     }
     NDManager manager = weight.getManager();
     if (manager.isOpen() && watched.add(manager)) {
       closeWith(manager, () -> forget(manager));
     }
-    loose.update(parameterId, weight, grad, rates[0]);
-  }
-
-  /** Returns what the latest step did. Needs the model, and waits for the device. */
-  public synchronized StepReport report() {
-    return whole("report").latest().report();
+    dropIn.update(parameterId, weight, grad, device);
   }
 
   /**
-   * Sets a group's learning rate before the schedule, from the next step on.
+   * Returns a group's learning rate before the schedule.
    *
    * @param group 0 for the builder's own rule, and from 1 on for the groups as they were added
    */
+  public synchronized double learningRate(int group) {
+    Rule rule = group(group).rule();
+    return whole == null ? rule.learningRate() : whole.learningRate(group);
+  }
+
+  /** Sets a group's {@linkplain #learningRate learning rate}, from the next step on. */
   public synchronized void setLearningRate(int group, double learningRate) {
-    checkOpen();
-    if (group < 0 || group >= rates.length) {
-      throw new IllegalArgumentException(
-          "group is %d; it must be from 0 to %d".formatted(group, rates.length - 1));
-    }
-    rates[group] =
-        settings.groups().get(group).rule().withLearningRate(learningRate).learningRate();
+    ParameterGroup old = group(group);
     if (whole != null) {
-      whole.latest().setLearningRate(group, learningRate);
+      whole.setLearningRate(group, learningRate);
+    } else {
+      Rule rule = old.rule().withLearningRate(learningRate);
+      groups.set(group, new ParameterGroup(rule, old.names(), old.storage()));
+      dropIn.learningRate = learningRate(0);
     }
   }
 
-  /** Returns the bytes that the optimizer holds. Without the model, it holds none before a step. */
+  /** Sets the first factor on the gradients, such as 1 / tokens, from the next step on. */
+  public synchronized void setGradientScale(double scale) {
+    checkOpen();
+    if (whole != null) {
+      whole.setGradientScale(scale);
+    } else {
+      dropIn.gradientScale = stages.with(builder -> builder.gradientScale(scale)).gradientScale();
+    }
+  }
+
+  /** Sets the number of steps applied so far, which is the position in the schedule. */
+  public synchronized void setSchedulePosition(long steps) {
+    checkOpen();
+    if (whole != null) {
+      whole.setSchedulePosition(steps);
+    } else {
+      dropIn.setSchedulePosition(steps);
+    }
+  }
+
+  /** Returns the bytes that the optimizer holds now. */
   public synchronized long stateBytes() {
     checkOpen();
-    if (model != null) {
-      return whole("stateBytes").optimizer().stateBytes();
+    return whole == null ? dropIn.stateBytes() : whole.stateBytes();
+  }
+
+  /** Waits for the device, then throws if a step has met a fault that was not yet reported. */
+  public synchronized void synchronize() {
+    checkOpen();
+    dropIn.synchronize();
+    if (whole != null) {
+      whole.synchronize();
     }
-    return loose == null ? 0 : loose.stateBytes();
+  }
+
+  /** Discards all gradients, even those that hold a NaN. Needs the model. */
+  public synchronized void zeroGrad() {
+    whole("zeroGrad").zeroGrad();
+  }
+
+  /** Returns what the latest step did. Needs the model. */
+  public synchronized StepReport report() {
+    return whole("report").report();
+  }
+
+  /** Returns the factor to multiply the next loss by. Needs the model. */
+  public synchronized float lossScale() {
+    return whole("lossScale").lossScale();
+  }
+
+  /** Gives every trainable parameter its state now. Needs the model. */
+  public synchronized void allocateState() {
+    whole("allocateState").allocateState();
+  }
+
+  /** Returns writable views of a parameter's state, if it has any yet. Needs the model. */
+  public synchronized Map<String, Tensor> state(String name) {
+    return whole("state").state(name);
+  }
+
+  /** Returns how many steps a parameter has taken. Needs the model. */
+  public synchronized long stepCount(String name) {
+    return whole("stepCount").stepCount(name);
+  }
+
+  /** Sets a parameter's step count, and gives it state if it has none. Needs the model. */
+  public synchronized void setStepCount(String name, long count) {
+    whole("setStepCount").setStepCount(name, count);
+  }
+
+  /** Puts the averages in place of the weights. Needs the model. */
+  public synchronized void swapInAverage() {
+    whole("swapInAverage").swapInAverage();
+  }
+
+  /** Puts the weights back, bit for bit. Needs the model. */
+  public synchronized void swapOutAverage() {
+    whole("swapOutAverage").swapOutAverage();
   }
 
   /** Saves as {@link #save(Path, Map)} does, with no metadata. */
-  public void save(Path file) {
-    save(file, Map.of());
+  public synchronized void save(Path file) {
+    whole("save").save(file);
   }
 
-  /**
-   * Saves the trained weights and their state in one file, as {@link Optimizer#save(Path, Map)}
-   * does. Parameters that were never trained, such as a batch norm's running mean, are not in it.
-   */
+  /** Saves the trained weights and their state, but no running statistics. Needs the model. */
   public synchronized void save(Path file, Map<String, String> metadata) {
-    whole("save").optimizer().save(file, metadata);
+    whole("save").save(file, metadata);
   }
 
   /** Saves as {@link #saveState(Path, Map)} does, with no metadata. */
-  public void saveState(Path file) {
-    saveState(file, Map.of());
+  public synchronized void saveState(Path file) {
+    whole("saveState").saveState(file);
   }
 
-  /**
-   * Saves the state alone, to go with {@code model.save}, as {@link Optimizer#saveState(Path, Map)}
-   * does.
-   */
+  /** Saves the state alone, to go with {@code model.save}. Needs the model. */
   public synchronized void saveState(Path file, Map<String, String> metadata) {
-    whole("saveState").optimizer().saveState(file, metadata);
+    whole("saveState").saveState(file, metadata);
   }
 
-  /**
-   * Continues from a checkpoint, as {@link Optimizer#load} does, and returns its metadata. The
-   * model must be initialized or loaded, and the parameters in the file must be those not frozen.
-   */
+  /** Continues from a checkpoint, and returns its metadata. Needs the model. */
   public synchronized Map<String, String> load(Path file) {
-    return whole("load").optimizer().load(file);
+    return whole("load").load(file);
   }
 
   /** Frees the state, and throws any fault not yet reported. A second call does nothing. */
   @Override
   public synchronized void close() {
     closed = true;
-    try (WholeModel _ = whole) {
-      whole = null;
-      closeLoose();
+    try (DjlDevice _ = device;
+        ModelOptimizer _ = whole) {
+      dropIn.close();
     }
   }
 
@@ -184,30 +263,39 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     whole("step").step();
   }
 
-  /** Takes in blocks that were added to the model since the last step. */
-  synchronized void rescan() {
-    if (whole != null) {
-      whole.rescan();
+  synchronized void blocksChanged() {
+    if (source != null) {
+      source.invalidate();
     }
   }
 
-  synchronized void synchronize() {
-    if (whole != null) {
-      whole.latest().synchronize();
+  synchronized void synchronizeIfOpen() {
+    if (!closed) {
+      synchronize();
     }
   }
 
-  private WholeModel whole(String call) {
+  /** Builds the optimizer of the whole model at its first use, when the arrays exist. */
+  private ModelOptimizer whole(String call) {
     checkOpen();
     if (model == null) {
       throw noModel(call);
     }
     if (whole == null) {
-      whole = new WholeModel(settings, model, loose);
-      for (int group = 0; group < rates.length; group++) {
-        whole.latest().setLearningRate(group, rates[group]);
+      if (device == null) {
+        device = DjlDevice.open(model.getNDManager().getDevice());
       }
-      closeLoose();
+      source = new ModelSource(model, device);
+      whole = new ModelOptimizer(source, groups, stages);
+      try {
+        dropIn.copyTo(whole, source.parameters());
+      } catch (RuntimeException e) {
+        try (ModelOptimizer _ = whole) {
+          whole = null; // The state is still whole in the drop-in's optimizers.
+          throw e;
+        }
+      }
+      dropIn.close();
     }
     return whole;
   }
@@ -215,15 +303,20 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   /** Leaves the optimizer open, since DJL's own can go on to serve another model. */
   private synchronized void forget(NDManager closing) {
     watched.remove(closing);
-    if (loose != null && !loose.dropClosed()) {
-      closeLoose();
+    if (!dropIn.dropClosed() && model == null) {
+      try (DjlDevice _ = device) {
+        device = null;
+      }
     }
   }
 
-  private void closeLoose() {
-    try (TensorByTensor _ = loose) {
-      loose = null;
+  private ParameterGroup group(int group) {
+    checkOpen();
+    if (group < 0 || group >= groups.size()) {
+      throw new IllegalArgumentException(
+          "group is %d; it must be from 0 to %d".formatted(group, groups.size() - 1));
     }
+    return groups.get(group);
   }
 
   private void checkOpen() {
@@ -253,13 +346,11 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
 
   /** Collects groups and stages. The stages mean what they do in {@link Optimizer.Builder}. */
   public static final class Builder {
-    private final List<Settings.Group> groups = new ArrayList<>();
-    private final List<Consumer<Optimizer.Builder>> stages = new ArrayList<>();
-    private Schedule schedule = Schedule.constant();
-    private @Nullable String needsModel;
+    private final List<ParameterGroup> groups = new ArrayList<>();
+    private Stages stages = Stages.NONE.with(Optimizer.Builder::zeroGradients);
 
     private Builder(Rule rule) {
-      groups.add(new Settings.Group(_ -> true, requireNonNull(rule, "rule"), null));
+      groups.add(ParameterGroup.of(rule));
     }
 
     /**
@@ -268,77 +359,63 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
      * tied parameter goes by its first. A group that takes nothing is refused. Needs the model.
      */
     public Builder group(Predicate<String> names, Rule rule) {
-      return add(names, rule, null);
+      groups.add(ParameterGroup.of(rule, names));
+      return this;
     }
 
     /** Adds a {@linkplain #group(Predicate, Rule) group} with a storage of its own. */
     public Builder group(Predicate<String> names, Rule rule, Storage storage) {
-      return add(names, rule, requireNonNull(storage, "storage"));
-    }
-
-    /** Sets the storage of the groups that name none. */
-    public Builder storage(Storage storage) {
-      return stage(builder -> builder.storage(storage));
-    }
-
-    /** Sets the seed of stochastic rounding. */
-    public Builder seed(long seed) {
-      return stage(builder -> builder.seed(seed));
-    }
-
-    /** Multiplies each gradient first, as DJL's {@code setRescaleGrad} does. */
-    public Builder gradientScale(double scale) {
-      return stage(builder -> builder.gradientScale(scale));
-    }
-
-    /** Limits each element of each gradient to ±{@code limit}. */
-    public Builder clipValue(double limit) {
-      return stage(builder -> builder.clipValue(limit));
-    }
-
-    /** Clips by the global norm, and so {@linkplain #measureNorm measures} it. Needs the model. */
-    public Builder clipNorm(double maxNorm) {
-      needsModel = "clipNorm";
-      return stage(builder -> builder.clipNorm(maxNorm));
-    }
-
-    /** Reports the global norm, and skips a step where it is not finite. Needs the model. */
-    public Builder measureNorm() {
-      needsModel = "measureNorm";
-      return stage(Optimizer.Builder::measureNorm);
-    }
-
-    /** Multiplies every group's learning rate by a schedule. */
-    public Builder schedule(Schedule schedule) {
-      this.schedule = requireNonNull(schedule, "schedule");
+      groups.add(ParameterGroup.of(rule, names).withStorage(storage));
       return this;
     }
 
     /**
-     * Returns the optimizer, which allocates its state when it first meets the parameters.
-     *
-     * @throws IllegalArgumentException if a setting is out of range
+     * Sets any stage, as {@link Stages#with} does. Loss scaling and averaging need the model. The
+     * methods below are short forms of this one.
      */
+    public Builder stages(Consumer<Optimizer.Builder> stages) {
+      this.stages = this.stages.with(stages);
+      return this;
+    }
+
+    /** Sets the storage of the groups that name none. */
+    public Builder storage(Storage storage) {
+      return stages(builder -> builder.storage(storage));
+    }
+
+    /** Sets the seed of stochastic rounding. */
+    public Builder seed(long seed) {
+      return stages(builder -> builder.seed(seed));
+    }
+
+    /** Multiplies each gradient first, as DJL's {@code setRescaleGrad} does. */
+    public Builder gradientScale(double scale) {
+      return stages(builder -> builder.gradientScale(scale));
+    }
+
+    /** Limits each element of each gradient to ±{@code limit}. */
+    public Builder clipValue(double limit) {
+      return stages(builder -> builder.clipValue(limit));
+    }
+
+    /** Clips by the global norm, and so {@linkplain #measureNorm measures} it. Needs the model. */
+    public Builder clipNorm(double maxNorm) {
+      return stages(builder -> builder.clipNorm(maxNorm));
+    }
+
+    /** Reports the global norm, and skips a step where it is not finite. Needs the model. */
+    public Builder measureNorm() {
+      return stages(Optimizer.Builder::measureNorm);
+    }
+
+    /** Multiplies every group's learning rate by a schedule. */
+    public Builder schedule(Schedule schedule) {
+      return stages(builder -> builder.schedule(schedule));
+    }
+
+    /** Returns the optimizer, which gives each parameter its state when it first trains. */
     public DescentOptimizer build() {
-      Settings settings =
-          new Settings(List.copyOf(groups), schedule, List.copyOf(stages), needsModel);
-      try (Device unused = Device.cpu(1)) {
-        settings.builder(unused); // Checks the values now, and not at the first step.
-      }
-      return new DescentOptimizer(settings);
-    }
-
-    private Builder add(Predicate<String> names, Rule rule, @Nullable Storage storage) {
-      groups.add(
-          new Settings.Group(
-              requireNonNull(names, "names"), requireNonNull(rule, "rule"), storage));
-      needsModel = "A group by name";
-      return this;
-    }
-
-    private Builder stage(Consumer<Optimizer.Builder> stage) {
-      stages.add(stage);
-      return this;
+      return new DescentOptimizer(groups, stages);
     }
   }
 }

@@ -2,6 +2,7 @@ package dev.descent.djl;
 
 import ai.djl.Device;
 import ai.djl.Model;
+import ai.djl.engine.EngineException;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.pytorch.engine.PtNDManager;
 import ai.djl.training.DefaultTrainingConfig;
@@ -37,13 +38,14 @@ public final class DescentTrainer extends Trainer {
   @Override
   public void initialize(Shape... shapes) {
     super.initialize(shapes);
-    optimizer.rescan();
+    optimizer.blocksChanged();
   }
 
   /**
    * Updates each parameter that has a new gradient, and zeroes those gradients.
    *
-   * @throws IllegalStateException if there has been no backward pass, or a parameter is closed
+   * @throws IllegalStateException if there has been no backward pass since the last step, or a
+   *     parameter is closed
    */
   @Override
   public void step() {
@@ -56,7 +58,7 @@ public final class DescentTrainer extends Trainer {
   @Override
   public void close() {
     super.close();
-    optimizer.synchronize();
+    optimizer.synchronizeIfOpen();
   }
 
   private static DescentOptimizer prepare(Model model, TrainingConfig config) {
@@ -82,7 +84,17 @@ public final class DescentTrainer extends Trainer {
     DefaultTrainingConfig silent =
         new DefaultTrainingConfig(config.getLossFunction()).optDevices(devices);
     config.getInitializers().forEach(pair -> silent.optInitializer(pair.getKey(), pair.getValue()));
-    model.newTrainer(silent).close();
+    try {
+      model.newTrainer(silent).close();
+    } catch (EngineException e) {
+      if (!String.valueOf(e.getMessage()).contains("inference tensor")) {
+        throw e;
+      }
+      throw new IllegalArgumentException(
+          "The model '%s' was loaded for inference. Load it with the option trainParam set to true"
+              .formatted(model.getName()),
+          e);
+    }
     return optimizer.attach(model);
   }
 }

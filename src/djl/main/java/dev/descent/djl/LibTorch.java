@@ -12,6 +12,8 @@ import java.lang.foreign.Linker;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.SymbolLookup;
 import java.lang.invoke.MethodHandle;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 import java.nio.file.Path;
 import java.util.Locale;
 
@@ -40,7 +42,7 @@ final class LibTorch {
   enum Operator {
     VERSION("_version"),
     DETACH("detach"),
-    ZERO("zero_"),
+    IS_LEAF("is_leaf"),
     CONTIGUOUS_COPY("alias_copy"),
     INDICES("_indices"),
     VALUES("_values");
@@ -56,6 +58,7 @@ final class LibTorch {
   private static final SymbolLookup CPU = library("torch_cpu");
   private static final MemorySegment DELETE = find(CPU, "delete_tensor_object");
   private static final MemorySegment DISPATCH = find(CPU, "call_dispatcher");
+  private static final MemorySegment MEMORY = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
   private static final MemorySegment NO_OVERLOAD = Arena.global().allocateFrom("");
 
   private static final MethodHandle OF_HANDLE = link(FunctionDescriptor.of(JAVA_INT, JAVA_LONG));
@@ -116,12 +119,12 @@ final class LibTorch {
     return find(library("torch_cuda"), "get_current_cuda_stream");
   }
 
-  /** Returns the {@code cudaStream_t} on which PyTorch queues this thread's work for a card. */
-  static long currentStream(MemorySegment function, int card) {
+  /** Returns the {@code cudaStream_t} on which PyTorch queues this thread's work for a GPU. */
+  static long currentStream(MemorySegment function, int gpu) {
     MemorySegment result = RESULT.get();
     int status;
     try {
-      status = (int) OF_INDEX_AND_RESULT.invokeExact(function, card, result);
+      status = (int) OF_INDEX_AND_RESULT.invokeExact(function, gpu, result);
     } catch (Throwable e) {
       throw unreachable(e);
     }
@@ -129,11 +132,24 @@ final class LibTorch {
     return result.get(JAVA_LONG, 0);
   }
 
+  /** Returns what a handle points to. An {@code at::Tensor} is one pointer. */
+  static long dereference(long handle) {
+    return MEMORY.get(JAVA_LONG, handle);
+  }
+
   /** Reads 64-bit values at an address that libtorch gave. */
   static long[] read(long address, int count) {
-    return MemorySegment.ofAddress(address)
-        .reinterpret(count * JAVA_LONG.byteSize())
-        .toArray(JAVA_LONG);
+    return MEMORY.asSlice(address, count * JAVA_LONG.byteSize()).toArray(JAVA_LONG);
+  }
+
+  /** Returns a private field of one of DJL's wrappers of libtorch. */
+  static VarHandle fieldOfDjl(Class<?> owner, String name, Class<?> type) {
+    try {
+      return MethodHandles.privateLookupIn(owner, MethodHandles.lookup())
+          .findVarHandle(owner, name, type);
+    } catch (ReflectiveOperationException e) {
+      throw new LinkageError("Descent cannot work with this DJL; it is tested with 0.36.0", e);
+    }
   }
 
   private static SymbolLookup library(String name) {

@@ -3,6 +3,7 @@ package dev.descent.djl;
 import ai.djl.Device;
 import ai.djl.pytorch.engine.PtNDArray;
 import dev.descent.DType;
+import dev.descent.Tensor;
 import dev.descent.djl.LibTorch.Operator;
 import dev.descent.djl.LibTorch.Query;
 import org.jspecify.annotations.Nullable;
@@ -13,6 +14,7 @@ final class TorchTensor implements AutoCloseable {
   private static final int CUDA = 1;
 
   private long handle;
+  private @Nullable Tensor view;
 
   private TorchTensor(long handle) {
     this.handle = handle;
@@ -24,7 +26,25 @@ final class TorchTensor implements AutoCloseable {
 
   /** Returns what all references to one tensor share, and its views and aliases do not. */
   static long identity(PtNDArray array) {
-    return LibTorch.read(array.getHandle(), 1)[0]; // An at::Tensor is one pointer.
+    return LibTorch.dereference(array.getHandle());
+  }
+
+  /** Returns false for the result of an operation, which gets no gradient of its own. */
+  static boolean isLeaf(PtNDArray array) {
+    return (byte) LibTorch.apply(Operator.IS_LEAF, array.getHandle()) != 0;
+  }
+
+  /** Returns the memory as a Descent tensor, which closes with this. A refusal closes this too. */
+  Tensor view(DjlDevice device, String name, String role) {
+    if (view == null) {
+      try {
+        view = device.wrap(name, role, this);
+      } catch (RuntimeException e) {
+        close();
+        throw e;
+      }
+    }
+    return view;
   }
 
   TorchTensor apply(Operator operator) {
@@ -78,6 +98,9 @@ final class TorchTensor implements AutoCloseable {
 
   @Override
   public void close() {
+    if (view != null) {
+      view.close();
+    }
     if (handle != 0) {
       LibTorch.delete(handle);
       handle = 0;

@@ -98,7 +98,7 @@ class AgreementTest {
           }
           // The rounding noise depends on the name.
           String id = bowl.parameters.get("w").getId();
-          String name = route == Route.DROP_IN ? TensorByTensor.nameOf(id, bowl.array("w")) : "w";
+          String name = route == Route.DROP_IN ? DropIn.nameOf(id, bowl.array("w")) : "w";
           assertThat(bowl.values("w"))
               .as("%s %s", rule, storage)
               .isEqualTo(direct(name, rule, storage));

@@ -22,9 +22,17 @@ import java.util.function.Function;
 
 /** A model of bare parameters. Its loss is ½ Σθ², so that each gradient is exactly its weight. */
 final class Bowl implements AutoCloseable {
-  final Model model = Model.newInstance("bowl", Device.cpu());
+  final Model model;
   final Map<String, Parameter> parameters = new LinkedHashMap<>();
   Trainer trainer;
+
+  Bowl() {
+    this(Device.cpu());
+  }
+
+  Bowl(Device device) {
+    model = Model.newInstance("bowl", device);
+  }
 
   static float[] start(long size) {
     float[] values = new float[(int) size];
@@ -61,7 +69,9 @@ final class Bowl implements AutoCloseable {
 
   Bowl train(Route route, Optimizer optimizer) {
     model.setBlock(new Holder(parameters));
-    trainer = route.newTrainer(model, config(optimizer));
+    trainer =
+        route.newTrainer(
+            model, config(optimizer).optDevices(new Device[] {model.getNDManager().getDevice()}));
     trainer.initialize(new Shape(1));
     return this;
   }
@@ -86,6 +96,13 @@ final class Bowl implements AutoCloseable {
     try (NDScope _ = new NDScope();
         GradientCollector collector = trainer.newGradientCollector()) {
       collector.backward(loss.apply(array(name)));
+    }
+  }
+
+  void zeroGradients() {
+    try (NDScope _ = new NDScope();
+        GradientCollector collector = trainer.newGradientCollector()) {
+      collector.zeroGradients();
     }
   }
 

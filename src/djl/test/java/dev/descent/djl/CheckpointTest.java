@@ -63,6 +63,32 @@ class CheckpointTest {
     }
   }
 
+  /** Version 0.1.0 saved the file after two steps, and reached the expected weights in two more. */
+  @ParameterizedTest
+  @EnumSource(names = {"ATTACHED", "FUSED"})
+  void aCheckpointOfTheFirstReleaseContinues(Route route) throws Exception {
+    DescentOptimizer optimizer =
+        DescentOptimizer.builder(Rule.adamW(0.1))
+            .group("bias"::equals, Rule.momentum(0.1))
+            .group("table"::equals, Rule.adam(0.1))
+            .schedule(Schedule.cosine(10, 0.1))
+            .build();
+    try (Bowl bowl = new Bowl().with("bias", 2).with("a", 3).with("idle", 1).with("frozen", 1)) {
+      bowl.with("table", 2, 1).with("tied", _ -> bowl.array("a"));
+      bowl.parameters.get("frozen").freeze(true);
+      bowl.train(route, optimizer);
+      Path file = Path.of(getClass().getResource("0.1.0.safetensors").toURI());
+      assertThat(optimizer.load(file)).containsEntry("epoch", "2");
+      for (int step = 0; step < 2; step++) {
+        bowl.backward("table", ParametersTest.rows(1));
+        bowl.step("a", "bias");
+      }
+      assertThat(bowl.values("a")).containsExactly(-0.61956185f, -0.28766426f, -0.052416366f);
+      assertThat(bowl.values("bias")).containsExactly(-0.12333399f, -0.29340535f);
+      assertThat(bowl.values("table")).containsExactly(-0.41614684f, -1.360646f);
+    }
+  }
+
   @Test
   void stateSavedWithOtherWeightsIsRefused() {
     Path state = folder.resolve("optimizer.safetensors");

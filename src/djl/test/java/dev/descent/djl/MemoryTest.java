@@ -9,8 +9,8 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDScope;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
-import ai.djl.pytorch.engine.PtNDArray;
 import dev.descent.Rule;
+import dev.descent.Tensor;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -124,16 +124,18 @@ class MemoryTest {
   @Test
   void theMemoryOutlivesItsArray() {
     try (Bowl bowl = new Bowl();
-        Placement placement = Placement.open("a", Device.cpu())) {
+        DjlDevice device = DjlDevice.open(Device.cpu())) {
       NDArray own = bowl.model.getNDManager().ones(new Shape(16 << 20));
       WeakReference<ByteBuffer> buffer = fromBuffer(bowl);
-      try (Weight first = new Weight("own", (PtNDArray) own, placement);
-          Weight second = new Weight("lent", (PtNDArray) bowl.array("lent"), placement)) {
+      try (DjlParameter first = new DjlParameter("own", own, () -> true, device);
+          DjlParameter second = new DjlParameter("lent", bowl.array("lent"), () -> true, device)) {
+        Tensor ones = first.weight();
+        Tensor seven = second.weight();
         bowl.model.close();
         heapBytes();
         assertThat(buffer.get()).isNotNull();
-        assertThat(first.describe(false).weight().slice(12345, 1).toFloatArray()).containsOnly(1);
-        assertThat(second.describe(false).weight().toFloatArray()).containsOnly(7);
+        assertThat(ones.slice(12345, 1).toFloatArray()).containsOnly(1);
+        assertThat(seven.toFloatArray()).containsOnly(7);
       }
     }
   }

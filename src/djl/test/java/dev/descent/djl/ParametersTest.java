@@ -34,11 +34,61 @@ class ParametersTest {
       assertThat(bowl.values("b")).containsExactly(1);
       bowl.step("b");
       bowl.step("b");
-      bowl.step();
       assertThat(bowl.values("a")).containsExactly(new float[] {0.9f}, CLOSE);
       bowl.step("a", "b");
       assertThat(bowl.values("a")).containsExactly(new float[] {0.76f}, CLOSE);
       assertThat(bowl.values("b")).containsExactly(new float[] {0.614f}, CLOSE);
+    }
+  }
+
+  /** The tied head has two arrays, so each zeroGradients() changes its gradient twice. */
+  @ParameterizedTest
+  @EnumSource
+  void anIdleHeadStaysThroughZeroGradients(Route route) {
+    try (Bowl bowl = new Bowl().withOne("a").withOne("idle").withOne("tied")) {
+      bowl.with("twin", _ -> bowl.array("tied").flatten());
+      bowl.train(route, heavyBall()).step("a", "idle", "tied");
+      for (int step = 0; step < 3; step++) {
+        bowl.zeroGradients();
+        bowl.step("a");
+      }
+      assertThat(bowl.values("idle")).containsExactly(0.9f);
+      assertThat(bowl.values("twin")).containsExactly(0.9f);
+      bowl.zeroGradients();
+      bowl.backward("idle", weight -> weight.sum().mul(0));
+      bowl.step("tied");
+      assertThat(bowl.values("idle")).containsExactly(new float[] {0.85f}, CLOSE);
+      assertThat(bowl.values("twin")).containsExactly(new float[] {0.76f}, CLOSE);
+    }
+  }
+
+  /** As a GAN's discriminator is. zeroGradients() passes over it, so the counts mislead. */
+  @ParameterizedTest
+  @EnumSource
+  void aWeightThatWasFrozenDuringZeroGradientsStillTrains(Route route) {
+    try (Bowl bowl = new Bowl().withOne("a").train(route, heavyBall())) {
+      bowl.step("a");
+      bowl.parameters.get("a").freeze(true);
+      bowl.zeroGradients();
+      bowl.parameters.get("a").freeze(false);
+      bowl.step("a");
+      assertThat(bowl.values("a")).containsExactly(new float[] {0.76f}, CLOSE);
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void anIdleSparseTableStaysThroughZeroGradients(Route route) {
+    DescentOptimizer optimizer = DescentOptimizer.of(Rule.adam(0.25));
+    try (Bowl bowl = new Bowl().with("table", m -> m.ones(new Shape(2, 1))).withOne("a")) {
+      bowl.train(route, optimizer).backward("table", rows(0));
+      bowl.step("a");
+      bowl.zeroGradients();
+      bowl.step("a");
+      bowl.zeroGradients();
+      bowl.backward("table", rows(0));
+      bowl.step();
+      assertThat(bowl.values("table")).containsExactly(new float[] {0.5f, 1}, CLOSE);
     }
   }
 
@@ -60,30 +110,6 @@ class ParametersTest {
       bowl.step("a", "a");
       bowl.step("a", "a");
       assertThat(bowl.values("a")).containsExactly(0.25f);
-    }
-  }
-
-  @ParameterizedTest
-  @EnumSource
-  void frozenParametersTakeNoStateAndCanThaw(Route route) {
-    DescentOptimizer optimizer = heavyBall();
-    try (Bowl bowl = new Bowl().withOne("a").with("late", 5000)) {
-      bowl.parameters.get("late").freeze(true);
-      bowl.train(route, optimizer).step("a");
-      assertThat(bowl.values("late")).isEqualTo(Bowl.start(5000));
-      assertThat(optimizer.stateBytes()).isLessThan(1000);
-
-      bowl.parameters.get("late").freeze(false);
-      bowl.backward("a", NDArray::sum);
-      bowl.parameters.get("a").freeze(true);
-      bowl.step("late");
-      assertThat(bowl.values("late")[0]).isCloseTo(0.9f * Bowl.start(5000)[0], CLOSE);
-      assertThat(bowl.values("a")).containsExactly(new float[] {0.9f}, CLOSE);
-      assertThat(optimizer.stateBytes()).isGreaterThan(20_000);
-
-      bowl.parameters.get("a").freeze(false);
-      bowl.step();
-      assertThat(bowl.values("a")).containsExactly(new float[] {0.75f}, CLOSE);
     }
   }
 
@@ -217,6 +243,36 @@ class ParametersTest {
   }
 
   @Test
+  void attachingDuringTrainingLeavesAnIdleHeadIdle() {
+    DescentOptimizer optimizer = heavyBall();
+    try (Bowl bowl = new Bowl().withOne("a").withOne("idle").train(Route.DROP_IN, optimizer)) {
+      bowl.step("a", "idle");
+      optimizer.attach(bowl.model);
+      bowl.step("a");
+      assertThat(bowl.values("a")).containsExactly(new float[] {0.76f}, CLOSE);
+      assertThat(bowl.values("idle")).containsExactly(0.9f);
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void settingsHoldFromBeforeTheFirstStepAndLater(Route route) {
+    DescentOptimizer optimizer =
+        DescentOptimizer.builder(Rule.sgd(1)).schedule(Schedule.warmup(8)).build();
+    optimizer.setLearningRate(0, 0.5);
+    optimizer.setGradientScale(0.5);
+    optimizer.setSchedulePosition(3);
+    try (Bowl bowl = new Bowl().withOne("a").train(route, optimizer)) {
+      bowl.step("a");
+      assertThat(bowl.values("a")).containsExactly(0.875f);
+      assertThat(optimizer.learningRate(0)).isEqualTo(0.5);
+      optimizer.setSchedulePosition(7);
+      bowl.step("a");
+      assertThat(bowl.values("a")).containsExactly(0.875f * 0.75f);
+    }
+  }
+
+  @Test
   void aDirectCallUsesTheGradientThatItIsGiven() {
     DescentOptimizer optimizer = DescentOptimizer.of(Rule.sgd(1));
     try (Bowl bowl = new Bowl().with("a", m -> m.ones(new Shape(2, 2)))) {
@@ -234,9 +290,10 @@ class ParametersTest {
     }
   }
 
+  /** The gradient shares the indices, so they are copied out of a buffer that the GC may free. */
   static Function<NDArray, NDArray> rows(long... indices) {
     return table ->
-        Embedding.embedding(table.getManager().create(indices), table, SparseFormat.COO)
+        Embedding.embedding(table.getManager().create(indices).duplicate(), table, SparseFormat.COO)
             .head()
             .sum();
   }

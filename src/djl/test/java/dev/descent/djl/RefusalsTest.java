@@ -3,7 +3,6 @@ package dev.descent.djl;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
-import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
@@ -11,8 +10,12 @@ import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.training.optimizer.Optimizer;
 import ai.djl.util.passthrough.PassthroughNDManager;
-import dev.descent.NonFiniteException;
+import dev.descent.LossScaling;
 import dev.descent.Rule;
+import java.nio.file.Path;
+import java.util.Map;
+import java.util.function.Consumer;
+import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
@@ -107,6 +110,39 @@ class RefusalsTest {
   }
 
   @Test
+  void controlsAndStagesThatNeedTheModelWithoutIt() {
+    Path file = Path.of("unused");
+    Map<String, ThrowingCallable> controls =
+        Map.ofEntries(
+            Map.entry("report", sgd::report),
+            Map.entry("zeroGrad", sgd::zeroGrad),
+            Map.entry("lossScale", sgd::lossScale),
+            Map.entry("allocateState", sgd::allocateState),
+            Map.entry("state", () -> sgd.state("a")),
+            Map.entry("stepCount", () -> sgd.stepCount("a")),
+            Map.entry("setStepCount", () -> sgd.setStepCount("a", 1)),
+            Map.entry("swapInAverage", sgd::swapInAverage),
+            Map.entry("swapOutAverage", sgd::swapOutAverage),
+            Map.entry("save", () -> sgd.save(file)),
+            Map.entry("saveState", () -> sgd.saveState(file)),
+            Map.entry("load", () -> sgd.load(file)),
+            Map.entry("averageWeights", () -> dropIn(b -> b.averageWeights(0.9))),
+            Map.entry("lossScaling", () -> dropIn(b -> b.lossScaling(LossScaling.dynamic()))));
+    controls.forEach(
+        (name, call) ->
+            assertThatIllegalStateException()
+                .isThrownBy(call)
+                .withMessageContaining(name + " needs the whole model"));
+  }
+
+  private static void dropIn(Consumer<dev.descent.Optimizer.Builder> stages) {
+    DescentOptimizer optimizer = DescentOptimizer.builder(Rule.sgd(1)).stages(stages).build();
+    try (Bowl bowl = new Bowl().with("a", 2).train(Route.DROP_IN, optimizer)) {
+      bowl.step("a");
+    }
+  }
+
+  @Test
   void aGroupThatTakesNothingAndASettingOutOfRange() {
     DescentOptimizer misspelt =
         DescentOptimizer.builder(Rule.sgd(1)).group(n -> n.endsWith("bais"), Rule.sgd(2)).build();
@@ -118,26 +154,5 @@ class RefusalsTest {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> DescentOptimizer.builder(Rule.sgd(1)).clipNorm(-1).build())
         .withMessageContaining("clipNorm");
-  }
-
-  @Test
-  void aStepBeforeAnyBackwardPass() {
-    try (Bowl bowl = new Bowl().with("a", 2).train(Route.FUSED, sgd)) {
-      assertThatIllegalStateException().isThrownBy(bowl::step).withMessageContaining("backward");
-    }
-  }
-
-  @ParameterizedTest
-  @EnumSource
-  void aNonFiniteGradientNamesItsParameterAndTrainingGoesOn(Route route) {
-    try (Bowl bowl = new Bowl().with("lost", m -> m.create(1f))) {
-      bowl.array("lost").setName("lost");
-      bowl.train(route, sgd).backward("lost", weight -> weight.mul(Float.NaN));
-      assertThatThrownBy(bowl::step)
-          .isInstanceOf(NonFiniteException.class)
-          .hasMessageContaining("lost");
-      bowl.step("lost");
-      assertThat(bowl.values("lost")).containsExactly(0.5f);
-    }
   }
 }

@@ -56,6 +56,10 @@ final class Contender implements AutoCloseable {
     }
   }
 
+  List<Shape> shapes() {
+    return model.getBlock().getParameters().values().stream().map(Parameter::getShape).toList();
+  }
+
   double stepMillis() {
     return median(steps);
   }
@@ -71,7 +75,7 @@ final class Contender implements AutoCloseable {
     }
   }
 
-  private static double median(List<Long> nanos) {
+  static double median(List<Long> nanos) {
     return nanos.stream().sorted().toList().get(nanos.size() / 2) / 1e6;
   }
 }

@@ -27,12 +27,14 @@ public final class Main {
   private static void time(Workload workload) {
     List<Contender> contenders =
         Arrays.stream(Route.values()).map(route -> new Contender(workload, route)).toList();
+    Contender stock = contenders.getFirst();
+    CoreStep core = new CoreStep(stock.shapes());
     for (int round = -workload.warmUps; round < workload.rounds; round++) {
       for (Contender contender : contenders) {
         contender.iterate(round >= 0);
       }
+      core.step(round >= 0);
     }
-    Contender stock = contenders.getFirst();
     for (Contender contender : contenders) {
       System.out.printf(
           Locale.ROOT,
@@ -44,6 +46,13 @@ public final class Main {
           contender.iterationMillis(),
           stock.iterationMillis() / contender.iterationMillis());
     }
+    System.out.printf(
+        Locale.ROOT,
+        "| `%s` | Core's step alone | %.2f | %.1fx | | |%n",
+        nameOf(workload),
+        core.millis(),
+        stock.stepMillis() / core.millis());
+    core.close();
     contenders.forEach(Contender::close);
   }
 

@@ -20,7 +20,7 @@ enum Route {
   /** The least that any optimizer in DJL's own trainer can take: its copies of the gradients. */
   NOTHING("An optimizer that does nothing");
 
-  private static final float RATE = 1e-5f;
+  static final float RATE = 1e-5f;
 
   final String label;
 

@@ -1,0 +1,156 @@
+package dev.descent.djl;
+
+import static dev.descent.adapter.ModelParameter.refuse;
+
+import ai.djl.Model;
+import ai.djl.ndarray.NDArray;
+import ai.djl.nn.Block;
+import ai.djl.nn.Parameter;
+import ai.djl.pytorch.engine.PtNDArray;
+import ai.djl.util.Pair;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/** A DJL model's parameters, under the keys of {@code block.getParameters()}. */
+final class ModelSource extends DjlSource {
+  /** One name in the model. */
+  private static final class Entry {
+    final Parameter parameter;
+    final DjlParameter own;
+
+    /** The parameter of the tensor's first name, which speaks for all names of a tied one. */
+    final DjlParameter first;
+
+    /** The value of {@link #steps} at the latest call of DJL's trainer for this parameter. */
+    long calledAt = -1;
+
+    Entry(Parameter parameter, DjlParameter own, DjlParameter first) {
+      this.parameter = parameter;
+      this.own = own;
+      this.first = first;
+    }
+
+    boolean isCurrent() {
+      return parameter.isInitialized() && own.isOf(parameter.getArray());
+    }
+  }
+
+  private final Model model;
+  private final DjlDevice device;
+  private final Map<String, Entry> byId = new HashMap<>();
+  private List<Entry> entries = List.of();
+  private List<TorchScriptModule> modules = List.of();
+  private boolean outdated = true;
+
+  /** Counts the steps that {@link #update} has started. */
+  private long steps;
+
+  private boolean stepReturned;
+
+  ModelSource(Model model, DjlDevice device) {
+    super(device);
+    this.model = model;
+    this.device = device;
+  }
+
+  /** Notes that blocks may have been added or removed. A walk over them is too slow for a step. */
+  void invalidate() {
+    outdated = true;
+  }
+
+  @Override
+  public List<DjlParameter> parameters() {
+    if (outdated
+        || !modules.stream().allMatch(TorchScriptModule::isCurrent)
+        || !entries.stream().allMatch(Entry::isCurrent)) {
+      list();
+    }
+    return super.parameters();
+  }
+
+  /**
+   * Serves the call of DJL's trainer for one parameter. The first call of each pass over the
+   * parameters steps the whole model, so no update waits for a later call.
+   */
+  void update(String id, NDArray array, Runnable step) {
+    Entry entry = entryOf(id, array);
+    boolean served = stepReturned && entry.first.stepped;
+    if (entry.calledAt == steps || (!served && entry.first.accumulated.isNew())) {
+      steps++;
+      stepReturned = false; // After an exception, the trainer makes no further calls in this pass.
+      step.run();
+      stepReturned = true;
+      entry = entryOf(id, array);
+    }
+    entry.calledAt = steps;
+    entry.first.stepped = false;
+  }
+
+  private Entry entryOf(String id, NDArray array) {
+    Entry entry = byId.get(id);
+    if (entry == null || !entry.own.isOf(array)) {
+      list();
+      entry = byId.get(id);
+    }
+    if (entry == null) {
+      throw refuse(DropIn.nameOf(id, array), "it is not in the model '" + model.getName() + "'");
+    }
+    if (!entry.own.isOf(array)) {
+      throw refuse(
+          entry.own.name(),
+          array.getDevice().equals(device.where())
+              ? "the trainer holds an array that the model has replaced; make a new trainer"
+              : "DJL trains a copy of it on another device, which Descent cannot update in place."
+                  + " Give the TrainingConfig the model's own device alone, with optDevices");
+    }
+    return entry;
+  }
+
+  private void list() {
+    Block block = model.getBlock();
+    if (block == null) {
+      throw new IllegalStateException("The model has no block; call setBlock first");
+    }
+    outdated = true; // Until the listing has succeeded.
+    modules = TorchScriptModule.prepareAll(block);
+    List<Pair<String, Parameter>> all = block.getParameters().stream().toList();
+    all.forEach(named -> check(named.getKey(), named.getValue()));
+    Map<String, Entry> earlier = new HashMap<>();
+    entries.forEach(entry -> earlier.put(entry.own.name(), entry));
+    Map<Long, DjlParameter> firsts = new HashMap<>();
+    entries = new ArrayList<>();
+    byId.clear();
+    for (Pair<String, Parameter> named : all) {
+      Parameter parameter = named.getValue();
+      Entry old = earlier.remove(named.getKey());
+      DjlParameter own =
+          old != null && old.parameter.equals(parameter) && old.isCurrent()
+              ? old.own
+              : new DjlParameter(
+                  named.getKey(), parameter.getArray(), parameter::requiresGradient, device);
+      own.accumulated.arrays = 0;
+      DjlParameter first = firsts.computeIfAbsent(own.identity(), _ -> own);
+      first.accumulated.arrays++;
+      entries.add(new Entry(parameter, own, first));
+      byId.put(parameter.getId(), entries.getLast());
+    }
+    setParameters(entries.stream().map(entry -> entry.own).toList());
+    outdated = false;
+  }
+
+  private static void check(String name, Parameter parameter) {
+    if (!parameter.isInitialized()) {
+      throw new IllegalStateException(
+          "Parameter '%s' is closed or has no array yet; call trainer.initialize first"
+              .formatted(name));
+    }
+    PtNDArray array = DjlParameter.checked(name, "weight", parameter.getArray());
+    if (parameter.requiresGradient() && !array.hasGradient()) {
+      throw refuse(
+          name,
+          "it is not frozen, but its array takes no gradient. After model.load, make a new trainer");
+    }
+  }
+}

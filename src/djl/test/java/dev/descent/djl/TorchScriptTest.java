@@ -1,0 +1,161 @@
+package dev.descent.djl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import ai.djl.Device;
+import ai.djl.Model;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.NDScope;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Parameter;
+import ai.djl.training.GradientCollector;
+import ai.djl.training.Trainer;
+import dev.descent.Rule;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+
+/** Trains the GPT of test/python/scripted_gpt.py. */
+class TorchScriptTest {
+  private static final String MATRIX = "layers.0.up.weight";
+
+  @TempDir Path folder;
+
+  @ParameterizedTest
+  @EnumSource(names = {"ATTACHED", "FUSED"})
+  void aSavedRunContinuesBitForBit(Route route) throws Exception {
+    Path state = folder.resolve("optimizer.safetensors");
+    try (Gpt unbroken = new Gpt(true).open(route);
+        Gpt resumed = new Gpt(true)) {
+      unbroken.steps(2).evaluate();
+      unbroken.steps(2).freeze("layers.0.", true);
+      unbroken.steps(1).model.save(folder, "model");
+      unbroken.optimizer.saveState(state);
+
+      resumed.model.load(folder, "model");
+      resumed.open(route).freeze("layers.0.", true);
+      resumed.optimizer.load(state);
+      for (Gpt gpt : List.of(unbroken, resumed)) {
+        gpt.steps(3).freeze("layers.0.", false);
+        gpt.steps(3);
+      }
+      assertThat(resumed.weights()).isDeepEqualTo(unbroken.weights());
+      assertThat(resumed.optimizer.stepCount(MATRIX)).isEqualTo(7);
+      assertThat(resumed.optimizer.stepCount("head.weight")).isEqualTo(11);
+    }
+  }
+
+  /** DJL would leave the module in evaluation mode until the first validation has passed. */
+  @Test
+  void validationDoesNotChangeTheRun() throws Exception {
+    try (Gpt plain = new Gpt(true).open(Route.FUSED);
+        Gpt validated = new Gpt(true).open(Route.FUSED)) {
+      validated.steps(1).evaluate();
+      assertThat(validated.steps(2).weights()).isDeepEqualTo(plain.steps(3).weights());
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void layersFreezeAndThaw(Route route) throws Exception {
+    try (Gpt gpt = new Gpt(true).open(route)) {
+      gpt.trainer.initialize(new Shape(4, 8));
+      for (boolean frozen : new boolean[] {true, false, true, false}) {
+        gpt.freeze("layers.0.", frozen);
+        float[] matrix = gpt.values(MATRIX);
+        float[] tied = gpt.values("head.weight");
+        gpt.steps(4);
+        assertThat(gpt.values("head.weight")).isEqualTo(gpt.values("tokens.weight"));
+        assertThat(gpt.values("head.weight")).isNotEqualTo(tied);
+        if (frozen) {
+          assertThat(gpt.values(MATRIX)).isEqualTo(matrix);
+        } else {
+          assertThat(gpt.values(MATRIX)).isNotEqualTo(matrix);
+        }
+      }
+    }
+  }
+
+  @Test
+  void aModelLoadedForInferenceIsRefused() throws Exception {
+    try (Gpt gpt = new Gpt(false)) {
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> gpt.open(Route.FUSED))
+          .withMessageContainingAll("gpt", "trainParam");
+    }
+  }
+
+  private static final class Gpt implements AutoCloseable {
+    final Model model = Model.newInstance("gpt", Device.cpu());
+    final DescentOptimizer optimizer = DescentOptimizer.of(Rule.adamW(0.01));
+    Trainer trainer;
+
+    Gpt(boolean trainParam) throws Exception {
+      Path file = Path.of(TorchScriptTest.class.getResource("gpt.pt").toURI());
+      model.load(file, null, Map.of("trainParam", String.valueOf(trainParam)));
+    }
+
+    Gpt open(Route route) {
+      trainer = route.newTrainer(model, Bowl.config(optimizer));
+      return this;
+    }
+
+    Gpt steps(int count) {
+      for (int step = 0; step < count; step++) {
+        try (NDManager scope = trainer.getManager().newSubManager()) {
+          try (GradientCollector collector = trainer.newGradientCollector()) {
+            NDArray logits = trainer.forward(tokens(scope, 0)).head();
+            NDArray targets = tokens(scope, 1).head().oneHot(16);
+            collector.backward(logits.logSoftmax(-1).mul(targets).mean().neg());
+          }
+          trainer.step();
+        }
+      }
+      return this;
+    }
+
+    void evaluate() {
+      try (NDManager scope = trainer.getManager().newSubManager()) {
+        trainer.evaluate(tokens(scope, 0));
+      }
+    }
+
+    void freeze(String prefix, boolean frozen) {
+      model.getBlock().freezeParameters(frozen, p -> p.getName().startsWith(prefix));
+    }
+
+    float[] values(String name) {
+      try (NDScope _ = new NDScope()) {
+        return model.getBlock().getParameters().get(name).getArray().toFloatArray();
+      }
+    }
+
+    float[][] weights() {
+      return model.getBlock().getParameters().values().stream()
+          .map(Parameter::getName)
+          .map(this::values)
+          .toArray(float[][]::new);
+    }
+
+    @Override
+    public void close() {
+      try (model;
+          Trainer _ = trainer) {
+        optimizer.close();
+      }
+    }
+
+    private static NDList tokens(NDManager scope, int shift) {
+      NDArray positions = scope.arange(shift, shift + 32).toType(DataType.INT64, false);
+      return new NDList(positions.mul(7).mod(16).reshape(4, 8));
+    }
+  }
+}
