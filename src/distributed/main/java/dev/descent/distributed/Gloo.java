@@ -46,7 +46,7 @@ final class Gloo implements AutoCloseable {
     this.link = link;
   }
 
-  /** Returns the connections of a lone worker: none, and no native library is loaded. */
+  /** Returns the connections of a lone worker: none, and PyTorch is not loaded. */
   static Gloo alone(Seat seat) {
     return new Gloo(seat, true, null);
   }
@@ -159,6 +159,9 @@ final class Gloo implements AutoCloseable {
       transfers.add(new Transfer(peer, work));
     } catch (RuntimeException e) {
       throw lose(peer, e);
+    } catch (OutOfMemoryError e) {
+      JavaCppLimit.check();
+      throw e;
     }
   }
 

@@ -25,11 +25,6 @@ final class Meeting {
   private static final long POLL_MILLIS = 20;
   private static final int CONNECT_MILLIS = 2000;
 
-  static {
-    // JavaCPP would fail once the process is four times its Java heap, and state is off the heap.
-    System.getProperties().putIfAbsent("org.bytedeco.javacpp.maxPhysicalBytes", "0");
-  }
-
   private final Seat seat;
 
   /** The workers not yet seen. */

@@ -60,9 +60,10 @@ public final class ShardedOptimizer implements Optimizer {
   static ShardedOptimizer open(RollCall rollCall, Charter charter, int number) {
     ShardedOptimizer optimizer = new ShardedOptimizer(rollCall, charter, number);
     try {
+      rollCall.gloo().inLockstep(JavaCppLimit::check);
       optimizer.traffic.broadcastWeights();
       return optimizer;
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | OutOfMemoryError e) {
       try (optimizer) {
         throw e;
       }

@@ -27,6 +27,10 @@ import org.jspecify.annotations.Nullable;
  * are neither authenticated nor encrypted, so they belong on a trusted network.
  */
 public final class Worker implements AutoCloseable {
+  static {
+    JavaCppLimit.lift();
+  }
+
   private final RollCall rollCall;
   private final OptionalInt gpu;
   private final List<ShardedOptimizer> optimizers = new ArrayList<>();

@@ -94,6 +94,43 @@ class RefusalTest {
   }
 
   @Test
+  void stateInTheCallersMemoryIsRefusedWhenBuilt() {
+    run(
+        2,
+        (worker, device) -> {
+          Parameter plain = new Parameter("w", device.allocate(F32, 8), null);
+          Parameter withState = plain.withState(Map.of("firstMoment", device.allocate(F32, 8)));
+          Parameter own = worker.rank() == 1 ? withState : plain;
+          assertThatThrownBy(() -> worker.shard(builder(device, List.of(own))))
+              .hasMessageContaining("'w': state in the caller's memory cannot be sharded");
+        });
+  }
+
+  @Test
+  void theParametersCannotChangeOnceTheyAreSharded() {
+    run(
+        2,
+        (worker, device) -> {
+          try (Twins twins = new Twins(worker, device, RULE, builder -> builder)) {
+            ShardedOptimizer optimizer = twins.sharded;
+            twins.train(1);
+            List<Parameter> late = List.of(new Parameter("late", device.allocate(F32, 8), null));
+            Map.<String, Runnable>of(
+                    "add", () -> optimizer.add(0, late),
+                    "replace", () -> optimizer.replace(twins.toy.parameters()),
+                    "remove", () -> optimizer.remove(List.of("p0")))
+                .forEach(
+                    (name, call) ->
+                        assertThatThrownBy(call::run)
+                            .isInstanceOf(UnsupportedOperationException.class)
+                            .hasMessageContaining("A sharded optimizer cannot " + name));
+            twins.train(1);
+            twins.assertSame("refused changes");
+          }
+        });
+  }
+
+  @Test
   void aStepThatOneWorkerCannotTakeIsTakenByNone() {
     run(
         2,
@@ -116,6 +153,13 @@ class RefusalTest {
             optimizer.setLearningRate(0, odd ? 0.5 : 0.01);
             assertThatThrownBy(optimizer::step).hasMessageContaining("different learning rates");
             optimizer.setLearningRate(0, 0.01);
+
+            optimizer.setGradientScale(odd ? 0.5 : 1);
+            assertThatThrownBy(optimizer::step).hasMessageContaining("gradient scales");
+            optimizer.setGradientScale(1);
+            assertThatIllegalArgumentException()
+                .isThrownBy(() -> optimizer.setGradientScale(-3))
+                .withMessageContaining("gradientScale is -3.0");
 
             assertThatThrownBy(odd ? optimizer::synchronize : optimizer::step)
                 .hasMessageContainingAll("is in step", "is in synchronize");

@@ -99,6 +99,23 @@ class StepTest {
   }
 
   @Test
+  void aGradientScaleThatChangesGivesTheBitsOfOneOptimizer() {
+    run(
+        3,
+        (worker, device) -> {
+          Rule rule = Rule.momentum(0.1); // Unlike Adam, it shows a gradient of the wrong scale.
+          try (Twins twins = new Twins(worker, device, rule, builder -> builder)) {
+            for (double scale : new double[] {0.25, 1.0 / 7, 3}) {
+              twins.sharded.setGradientScale(scale);
+              twins.single.setGradientScale(scale / worker.worldSize());
+              twins.train(1);
+              twins.assertSame(scale);
+            }
+          }
+        });
+  }
+
+  @Test
   void everyRuleGivesTheBitsOfOneOptimizer() {
     run(
         2,
