@@ -2,8 +2,8 @@ package dev.descent.internal.cpu;
 
 import static java.util.Objects.requireNonNull;
 
-import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.Stages;
+import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Variant;
 import dev.descent.internal.cpu.threads.Workers;
 import dev.descent.internal.cpu.trace.MemoryKind;
