@@ -32,7 +32,8 @@
     <module>benchmarks/dl4j</module>
     <module>benchmarks/djl</module>
     <module>benchmarks/sharded</module>
-    <module>examples/transformer</module>
+    <module>examples/gpt</module>
+    <module>examples/djl</module>
     <module>examples/spark</module>
   </modules>
 

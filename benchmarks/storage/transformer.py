@@ -1,4 +1,4 @@
-"""Trains the transformer example with three seeds in each storage, and compares the losses.
+"""Trains the GPT example with three seeds in each storage, and compares the losses.
 
     python3 benchmarks/storage/transformer.py [--text FILE] [--steps N] [--output PNG]
 
@@ -7,7 +7,6 @@ and are not repeated, so delete that folder after a change to the library.
 """
 
 import argparse
-import os
 import re
 import subprocess
 import zlib
@@ -35,16 +34,13 @@ def joined_licences() -> Path:
 
 
 def log_of(text: Path, steps: int, storage: str, seed: int) -> str:
-    kept = LOGS / f"transformer-{zlib.crc32(text.read_bytes()):08x}-{steps}-{storage}-{seed}.txt"
+    kept = LOGS / f"gpt-{zlib.crc32(text.read_bytes()):08x}-{steps}-{storage}-{seed}.txt"
     if not kept.exists():
         print(f"{storage}, seed {seed}", flush=True)
         flags = [f"--steps={steps}", f"--storage={storage}", f"--seed={seed}"]
-        # PyTorch's sums depend on its number of threads.
-        environment = os.environ | {"JAVA_OPTS": "-Dai.djl.pytorch.num_threads=1"}
-        example = ROOT / "examples/transformer/run"
-        kept.write_bytes(
-            subprocess.check_output([str(example), *flags, "--", str(text)], env=environment)
-        )
+        flags += ["--report-every=25", "--threads=1"]  # PyTorch's sums depend on its threads.
+        example = ROOT / "examples/gpt/run"
+        kept.write_bytes(subprocess.check_output([str(example), *flags, "--", str(text)]))
     return kept.read_text()
 
 
@@ -83,7 +79,7 @@ def draw(losses: dict[str, np.ndarray], output: Path) -> None:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     training.legend(frameon=False)
-    figure.suptitle("The transformer example with AdamW: the mean and the range of three seeds")
+    figure.suptitle("The GPT example with AdamW: the mean and the range of three seeds")
     output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(output, dpi=110)
 

@@ -1,0 +1,112 @@
+package dev.descent.examples.gpt;
+
+import dev.descent.Rule;
+import dev.descent.Schedule;
+import dev.descent.pytorch.TorchOptimizer;
+import org.bytedeco.javacpp.PointerScope;
+import org.bytedeco.pytorch.Device;
+import org.bytedeco.pytorch.NoGradGuard;
+import org.bytedeco.pytorch.ScalarTypeOptional;
+import org.bytedeco.pytorch.Tensor;
+import org.bytedeco.pytorch.TensorOptional;
+import org.bytedeco.pytorch.global.torch;
+import org.bytedeco.pytorch.global.torch.ScalarType;
+
+/** The optimizer, and one iteration of training. */
+final class Training implements AutoCloseable {
+  /** What one iteration did. The loss is the batch's mean, before the update. */
+  record Iteration(double loss, long optimizerNanos) {}
+
+  private final Gpt model;
+  private final Device device;
+  private final int microBatch;
+  private final TorchOptimizer optimizer;
+
+  Training(Gpt model, Device device, Options options) {
+    this.model = model;
+    this.device = device;
+    microBatch = options.microBatch;
+
+    // Move the model first: the optimizer runs on the device where it finds the weights.
+    model.to(device, options.bf16 ? ScalarType.BFloat16 : ScalarType.Float, false);
+    for (Tensor weight : model.parameters().get()) {
+      // A sum of micro-batches in bf16 would round the later ones away.
+      weight.set_grad_dtype(new ScalarTypeOptional(ScalarType.Float));
+    }
+
+    int warmup = options.steps / 10;
+    var adamW = Rule.adamW(options.learningRate()).withBetas(0.9, 0.95);
+    optimizer =
+        TorchOptimizer.builder(model)
+            .add(adamW.withWeightDecay(0.1), (_, weight) -> weight.dim() >= 2)
+            .add(adamW.withWeightDecay(0)) // The rest: biases, and the layer norms' gains.
+            .stages(
+                stages ->
+                    stages
+                        .clipNorm(1)
+                        .schedule(Schedule.cosine(options.steps - warmup, 0.1).withWarmup(warmup))
+                        .storage(options.storage)
+                        .seed(options.seed)
+                        .zeroGradients())
+            .build();
+  }
+
+  TorchOptimizer optimizer() {
+    return optimizer;
+  }
+
+  /** Sums the batch's gradients, one micro-batch at a time, and takes one step. */
+  Iteration train(Tensor batch) {
+    double loss = meanLoss(batch, true);
+    long start = System.nanoTime();
+    // Dividing the sum once, here, gives each token the same weight, in a short micro-batch too.
+    optimizer.setGradientScale(1.0 / targetCount(batch));
+    optimizer.step();
+    optimizer.report(); // Only for the timing: on a GPU, it waits until the step has run.
+    return new Iteration(loss, System.nanoTime() - start);
+  }
+
+  /** Returns the batch's mean loss, in nats a token. */
+  double evaluate(Tensor batch) {
+    try (NoGradGuard _ = new NoGradGuard()) {
+      return meanLoss(batch, false);
+    }
+  }
+
+  @Override
+  public void close() {
+    optimizer.close();
+  }
+
+  private double meanLoss(Tensor batch, boolean backward) {
+    double sum = 0;
+    for (long row = 0; row < batch.size(0); row += microBatch) {
+      // The scope frees the activations as it closes, without waiting for the garbage collector.
+      try (PointerScope _ = new PointerScope()) {
+        Tensor rows = batch.narrow(0, row, Math.min(microBatch, batch.size(0) - row));
+        Tensor loss = summedLoss(rows.to(device, ScalarType.Long));
+        if (backward) {
+          loss.backward();
+        }
+        sum += loss.item_double();
+      }
+    }
+    return sum / (double) targetCount(batch);
+  }
+
+  private Tensor summedLoss(Tensor rows) {
+    long length = rows.size(1) - 1;
+    Tensor logits = model.logits(rows.narrow(1, 0, length)).to(ScalarType.Float);
+    return torch.cross_entropy_loss(
+        logits.flatten(0, 1),
+        rows.narrow(1, 1, length).flatten(),
+        /* class weights */ new TensorOptional(),
+        torch.Reduction.Sum.value,
+        /* ignored target */ -100,
+        /* label smoothing */ 0);
+  }
+
+  private static long targetCount(Tensor batch) {
+    return batch.size(0) * (batch.size(1) - 1);
+  }
+}
