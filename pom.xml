@@ -35,6 +35,8 @@
     <module>examples/gpt</module>
     <module>examples/djl</module>
     <module>examples/spark</module>
+    <!-- Last, since it reads the classes of all the others. -->
+    <module>src/architecture</module>
   </modules>
 
   <properties>
