@@ -16,6 +16,7 @@ import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 import java.nio.file.Path;
 import java.util.Locale;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The stable C interface ({@code aoti_torch_*}) of the libtorch that DJL has loaded. A handle is
@@ -69,6 +70,12 @@ final class LibTorch {
   private static final MethodHandle OF_NAMES_AND_STACK =
       link(FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS, ADDRESS));
 
+  /** The C++ function behind {@link Operator#VERSION}, where the library has it under this name. */
+  private static final @Nullable MethodHandle DIRECT_VERSION =
+      CPU.find("_ZN2at4_ops8_version4callERKNS_6TensorE")
+          .map(function -> link(FunctionDescriptor.of(JAVA_LONG, JAVA_LONG)).bindTo(function))
+          .orElse(null);
+
   private static final ThreadLocal<MemorySegment> RESULT =
       ThreadLocal.withInitial(() -> Arena.ofAuto().allocate(JAVA_LONG));
 
@@ -102,6 +109,18 @@ final class LibTorch {
     }
     check(status, operator);
     return stack.get(JAVA_LONG, 0);
+  }
+
+  /** A step asks this of every gradient, and the dispatcher would look it up by name each time. */
+  static long version(long handle) {
+    if (DIRECT_VERSION == null) {
+      return apply(Operator.VERSION, handle);
+    }
+    try {
+      return (long) DIRECT_VERSION.invokeExact(handle);
+    } catch (Throwable e) {
+      throw unreachable(e);
+    }
   }
 
   static void delete(long handle) {

@@ -74,15 +74,19 @@ final class ModelSource extends DjlSource {
    * Serves the call of DJL's trainer for one parameter. The first call of each pass over the
    * parameters steps the whole model, so no update waits for a later call.
    */
+  @SuppressWarnings("ReferenceEquality") // NDArray.equals compares contents.
   void update(String id, NDArray array, Runnable step) {
-    Entry entry = entryOf(id, array);
-    boolean served = stepReturned && entry.first.stepped;
-    if (entry.calledAt == steps || (!served && entry.first.accumulated.isNew())) {
-      steps++;
-      stepReturned = false; // After an exception, the trainer makes no further calls in this pass.
-      step.run();
-      stepReturned = true;
+    Entry entry = byId.get(id);
+    // Most calls are for a parameter that this pass has stepped, and touch no native memory.
+    if (entry == null || entry.own.array != array || !stepReturned || !entry.first.stepped || entry.calledAt == steps) {
       entry = entryOf(id, array);
+      if (entry.calledAt == steps || entry.first.accumulated.isNew()) {
+        steps++;
+        stepReturned = false; // After an exception, the trainer makes no more calls in this pass.
+        step.run();
+        stepReturned = true;
+        entry = entryOf(id, array);
+      }
     }
     entry.calledAt = steps;
     entry.first.stepped = false;

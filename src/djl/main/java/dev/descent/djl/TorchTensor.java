@@ -53,7 +53,7 @@ final class TorchTensor implements AutoCloseable {
 
   /** Returns autograd's count of the in-place changes that PyTorch has made to this tensor. */
   long version() {
-    return LibTorch.apply(Operator.VERSION, handle());
+    return LibTorch.version(handle());
   }
 
   long address() {
