@@ -249,16 +249,22 @@ final class ModelBinding {
 
   /** The last step's gradients may have been freed, and other tensors may lie there now. */
   private void unbindGradients() {
+    index.all().forEach(parameter -> parameter.bound = null);
     optimizer.parameters().forEach(parameter -> optimizer.setGradient(parameter.name(), null));
   }
 
+  @SuppressWarnings("ReferenceEquality") // Comparing the tensors would cost what this saves.
   private void bindGradient(TrackedParameter parameter) {
     Gradient gradient = parameter.gradient;
+    if (gradient != null && gradient == parameter.bound) {
+      return;
+    }
     if (gradient != null && gradient.rows() != null) {
       optimizer.setGradient(parameter.name(), gradient.rows(), gradient.values());
     } else if (parameter.added != null) {
       optimizer.setGradient(parameter.name(), gradient == null ? null : gradient.values());
     }
+    parameter.bound = gradient;
   }
 
   private void afterStep(List<TrackedParameter> all) {

@@ -26,6 +26,9 @@ final class TrackedParameter {
   /** The gradient for the coming step. */
   @Nullable Gradient gradient;
 
+  /** The gradient that the optimizer is known to have bound, if any. */
+  @Nullable Gradient bound;
+
   TrackedParameter(ModelParameter first, int group) {
     this.first = first;
     this.group = group;

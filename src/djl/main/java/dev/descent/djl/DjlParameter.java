@@ -30,7 +30,10 @@ final class DjlParameter implements ModelParameter, AutoCloseable {
   private final String name;
   private final DjlDevice device;
   private final BooleanSupplier trainable;
-  private final long identity;
+  private final Long identity;
+
+  /** DJL's own boxed handle, which it replaces whenever it makes the array another tensor. */
+  private final Object handle;
 
   /** Follows the array when {@code set} gives it other memory. */
   private final TorchTensor tensor;
@@ -50,6 +53,7 @@ final class DjlParameter implements ModelParameter, AutoCloseable {
     this.device = device;
     array = checked(name, "weight", weight);
     identity = TorchTensor.identity(array);
+    handle = array.getHandle();
     tensor = TorchTensor.of(array);
     accumulated = new AccumulatedGradient(name, array, device);
   }
@@ -71,7 +75,7 @@ final class DjlParameter implements ModelParameter, AutoCloseable {
   /** Returns whether this was made for an array, which is still open and the same tensor. */
   @SuppressWarnings("ReferenceEquality") // NDArray.equals compares contents.
   boolean isOf(NDArray current) {
-    return array == current && !array.isReleased() && TorchTensor.identity(array) == identity;
+    return array == current && !array.isReleased() && array.getHandle() == handle;
   }
 
   @Override

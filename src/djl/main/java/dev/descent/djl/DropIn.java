@@ -46,8 +46,15 @@ final class DropIn implements AutoCloseable {
   private static final class Member {
     final DjlSource source;
     final ModelOptimizer optimizer;
-    final Set<String> tiedIds = new HashSet<>();
     long steps;
+
+    /** The ids under which a tied tensor has come, besides its first. */
+    Set<String> tiedIds = Set.of();
+
+    /** What the optimizer was last told, so that a step need not tell it again. */
+    double rate = Double.NaN;
+
+    double gradientScale = Double.NaN;
 
     /** The latest pass in which a trainer has called for this tensor. */
     long pass = -1;
@@ -196,6 +203,7 @@ final class DropIn implements AutoCloseable {
     PtNDArray array = DjlParameter.checked(name, "weight", weight);
     Member tied = byIdentity.get(TorchTensor.identity(array));
     if (tied != null && tied.parameter().isOf(tied.parameter().array)) {
+      tied.tiedIds = new HashSet<>(tied.tiedIds);
       tied.tiedIds.add(id);
       tied.parameter().accumulated.arrays = 1 + tied.tiedIds.size();
       return tied;
@@ -218,9 +226,15 @@ final class DropIn implements AutoCloseable {
     }
     member.steps++;
     steps = Math.max(steps, member.steps);
-    double factor = schedule.factor(Math.max(0, scheduleOffset + steps - 1));
-    member.optimizer.setLearningRate(0, learningRate * factor);
-    member.optimizer.setGradientScale(gradientScale);
+    double rate = learningRate * schedule.factor(Math.max(0, scheduleOffset + steps - 1));
+    if (rate != member.rate) {
+      member.optimizer.setLearningRate(0, rate);
+      member.rate = rate;
+    }
+    if (gradientScale != member.gradientScale) {
+      member.optimizer.setGradientScale(gradientScale);
+      member.gradientScale = gradientScale;
+    }
     member.parameter().next = gradient;
     try {
       member.optimizer.step();

@@ -59,7 +59,6 @@ final class LibTorch {
   private static final SymbolLookup CPU = library("torch_cpu");
   private static final MemorySegment DELETE = find(CPU, "delete_tensor_object");
   private static final MemorySegment DISPATCH = find(CPU, "call_dispatcher");
-  private static final MemorySegment MEMORY = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
   private static final MemorySegment NO_OVERLOAD = Arena.global().allocateFrom("");
 
   private static final MethodHandle OF_HANDLE = link(FunctionDescriptor.of(JAVA_INT, JAVA_LONG));
@@ -151,14 +150,11 @@ final class LibTorch {
     return result.get(JAVA_LONG, 0);
   }
 
-  /** Returns what a handle points to. An {@code at::Tensor} is one pointer. */
-  static long dereference(long handle) {
-    return MEMORY.get(JAVA_LONG, handle);
-  }
-
   /** Reads 64-bit values at an address that libtorch gave. */
   static long[] read(long address, int count) {
-    return MEMORY.asSlice(address, count * JAVA_LONG.byteSize()).toArray(JAVA_LONG);
+    return MemorySegment.ofAddress(address)
+        .reinterpret(count * JAVA_LONG.byteSize())
+        .toArray(JAVA_LONG);
   }
 
   /** Returns a private field of one of DJL's wrappers of libtorch. */

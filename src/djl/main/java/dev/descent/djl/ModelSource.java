@@ -78,7 +78,11 @@ final class ModelSource extends DjlSource {
   void update(String id, NDArray array, Runnable step) {
     Entry entry = byId.get(id);
     // Most calls are for a parameter that this pass has stepped, and touch no native memory.
-    if (entry == null || entry.own.array != array || !stepReturned || !entry.first.stepped || entry.calledAt == steps) {
+    if (entry == null
+        || entry.own.array != array
+        || !stepReturned
+        || !entry.first.stepped
+        || entry.calledAt == steps) {
       entry = entryOf(id, array);
       if (entry.calledAt == steps || entry.first.accumulated.isNew()) {
         steps++;

@@ -26,7 +26,7 @@ final class TorchTensor implements AutoCloseable {
 
   /** Returns what all references to one tensor share, and its views and aliases do not. */
   static long identity(PtNDArray array) {
-    return LibTorch.dereference(array.getHandle());
+    return LibTorch.read(array.getHandle(), 1)[0]; // An at::Tensor is one pointer.
   }
 
   /** Returns false for the result of an operation, which gets no gradient of its own. */
