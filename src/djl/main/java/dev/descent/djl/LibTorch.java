@@ -43,6 +43,7 @@ final class LibTorch {
   enum Operator {
     VERSION("_version"),
     DETACH("detach"),
+    IS_INFERENCE("is_inference"),
     IS_LEAF("is_leaf"),
     CONTIGUOUS_COPY("alias_copy"),
     INDICES("_indices"),

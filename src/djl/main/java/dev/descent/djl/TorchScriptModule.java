@@ -24,7 +24,7 @@ record TorchScriptModule(PtSymbolBlock block, long handle) {
   /** Prepares each TorchScript block in a tree, so that a resumed run repeats an unbroken one. */
   static List<TorchScriptModule> prepareAll(Block root) {
     List<TorchScriptModule> modules = new ArrayList<>();
-    if (root instanceof PtSymbolBlock block) {
+    if (root instanceof PtSymbolBlock block && canTrain(block)) {
       rebindParameters(block);
       // DJL loads a module in evaluation mode, but notes it as training, and so does not switch it.
       if ((boolean) IS_TRAINING.get(block)) {
@@ -43,16 +43,20 @@ record TorchScriptModule(PtSymbolBlock block, long handle) {
     return block.getHandle() == handle;
   }
 
+  /** A block that was loaded without {@code trainParam} can only be a model's frozen part. */
+  private static boolean canTrain(PtSymbolBlock block) {
+    return block.getDirectParameters().values().stream()
+        .map(parameter -> DjlParameter.checked(parameter.getName(), "weight", parameter.getArray()))
+        .anyMatch(array -> !TorchTensor.isInference(array));
+  }
+
   /** After {@code model.load}, DJL's parameters are still the tensors of the earlier module. */
   private static void rebindParameters(PtSymbolBlock block) {
     List<Parameter> parameters = block.getDirectParameters().values();
-    if (parameters.isEmpty()) {
-      return;
-    }
     NDManager manager = parameters.getFirst().getArray().getManager();
     try (NDList present = JniUtils.moduleGetParams(block, (PtNDManager) manager)) {
       for (Parameter parameter : parameters) {
-        PtNDArray array = DjlParameter.checked(parameter.getName(), "weight", parameter.getArray());
+        PtNDArray array = (PtNDArray) parameter.getArray();
         NDArray loaded = present.get(parameter.getName());
         if (loaded == null) {
           throw new IllegalArgumentException(

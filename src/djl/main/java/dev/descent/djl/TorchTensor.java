@@ -34,6 +34,11 @@ final class TorchTensor implements AutoCloseable {
     return (byte) LibTorch.apply(Operator.IS_LEAF, array.getHandle()) != 0;
   }
 
+  /** Returns true for a tensor that was made in inference mode, and so can never train. */
+  static boolean isInference(PtNDArray array) {
+    return (byte) LibTorch.apply(Operator.IS_INFERENCE, array.getHandle()) != 0;
+  }
+
   /** Returns the memory as a Descent tensor, which closes with this. A refusal closes this too. */
   Tensor view(DjlDevice device, String name, String role) {
     if (view == null) {

@@ -11,9 +11,14 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.NDScope;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.AbstractBlock;
+import ai.djl.nn.Block;
 import ai.djl.nn.Parameter;
+import ai.djl.nn.core.Linear;
 import ai.djl.training.GradientCollector;
+import ai.djl.training.ParameterStore;
 import ai.djl.training.Trainer;
+import ai.djl.util.PairList;
 import dev.descent.Rule;
 import java.nio.file.Path;
 import java.util.List;
@@ -90,6 +95,44 @@ class TorchScriptTest {
       assertThatIllegalArgumentException()
           .isThrownBy(() -> gpt.open(Route.FUSED))
           .withMessageContainingAll("gpt", "trainParam");
+    }
+  }
+
+  /** In training mode the GPT would write to its buffer, which inference mode forbids. */
+  @ParameterizedTest
+  @EnumSource
+  void aBlockLoadedForInferenceServesAsAFrozenBackbone(Route route) throws Exception {
+    try (Gpt backbone = new Gpt(false);
+        Gpt gpt = new Gpt(false)) {
+      Linear head = Linear.builder().setUnits(16).build();
+      head.initialize(gpt.model.getNDManager(), DataType.FLOAT32, new Shape(4, 8, 16));
+      gpt.model.setBlock(new Backbone(backbone.model.getBlock(), head));
+      float[] before = gpt.values("02head_weight");
+      assertThat(gpt.open(route).steps(2).values("02head_weight")).isNotEqualTo(before);
+    }
+  }
+
+  private static final class Backbone extends AbstractBlock {
+    private final Block body;
+    private final Block head;
+
+    Backbone(Block body, Block head) {
+      this.body = addChildBlock("body", body);
+      this.head = addChildBlock("head", head);
+    }
+
+    @Override
+    protected void initializeChildBlocks(NDManager manager, DataType type, Shape... shapes) {}
+
+    @Override
+    protected NDList forwardInternal(
+        ParameterStore store, NDList inputs, boolean training, PairList<String, Object> options) {
+      return head.forward(store, body.forward(store, inputs, training), training);
+    }
+
+    @Override
+    public Shape[] getOutputShapes(Shape[] inputShapes) {
+      return new Shape[] {inputShapes[0].add(16)};
     }
   }
 
