@@ -39,7 +39,7 @@ public class ModelOptimizer implements AutoCloseable {
   public ModelOptimizer(ParameterSource source, List<ParameterGroup> groups, Stages stages) {
     this.source = source;
     try {
-      StartUpCheck.run(source);
+      StartUpCheck.run(source.device(), source::stream, source::probe);
       binding = within(source, () -> new ModelBinding(source, groups, stages));
     } catch (RuntimeException | Error e) {
       try (source) {

@@ -11,30 +11,42 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Set;
 import java.util.WeakHashMap;
+import java.util.function.BiFunction;
+import java.util.function.Consumer;
+import java.util.function.LongSupplier;
 
 /**
  * Takes one test step on a framework's own memory and stream. Adapters rely on details that
  * frameworks do not promise, and an update that went to a copy would be lost without a sign.
  */
-final class StartUpCheck {
+public final class StartUpCheck {
   private static final Set<Device> PASSED =
       Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
 
   private StartUpCheck() {}
 
-  /** Runs once for each {@link Device} object. */
-  static void run(ParameterSource source) {
-    if (PASSED.contains(source.device())) {
+  /**
+   * Runs the check, unless this {@link Device} object has passed it. {@link ModelOptimizer} calls
+   * this itself; it is public for code that updates a framework's arrays without one.
+   *
+   * @param stream as {@link ParameterSource#stream}
+   * @param probe as {@link ParameterSource#probe}
+   * @throws DeviceException if the framework does not see the test step
+   */
+  public static void run(
+      Device device, LongSupplier stream, BiFunction<float[], Consumer<Tensor>, float[]> probe) {
+    if (PASSED.contains(device)) {
       return;
     }
     float[] expected = {1, -8, -17, 10, 20};
-    float[] seen = source.probe(new float[] {1, 2, 3, 10, 20}, view -> step(view, source.stream()));
+    float[] seen =
+        probe.apply(new float[] {1, 2, 3, 10, 20}, view -> step(view, stream.getAsLong()));
     if (!Arrays.equals(seen, expected)) {
       throw new DeviceException(
           "This version of the framework cannot be updated in place on %s: a test step gave %s instead of %s"
-              .formatted(source.device(), Arrays.toString(seen), Arrays.toString(expected)));
+              .formatted(device, Arrays.toString(seen), Arrays.toString(expected)));
     }
-    PASSED.add(source.device());
+    PASSED.add(device);
   }
 
   private static void step(Tensor view, long stream) {

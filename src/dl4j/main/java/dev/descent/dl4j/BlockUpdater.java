@@ -71,7 +71,7 @@ final class BlockUpdater implements GradientUpdater<DescentUpdater> {
 
   @Override
   public void applyUpdater(INDArray gradient, int iteration, int epoch) {
-    refuseWhatNeedsWeights(gradient.dataType());
+    refuseWhatNeedsFusing(gradient);
     double rate = config.getLearningRate(iteration, epoch);
     if (staging == null
         && Nd4jMemory.isDense(gradient, 'c')
@@ -106,9 +106,9 @@ final class BlockUpdater implements GradientUpdater<DescentUpdater> {
     }
   }
 
-  private void refuseWhatNeedsWeights(DataType type) {
+  private void refuseWhatNeedsFusing(INDArray gradient) {
     Rule rule = config.rule();
-    if (config.route() != DescentUpdater.Route.DROP_IN) {
+    if (FusedSolver.isAttached(gradient)) {
       throw new IllegalStateException(
           "DL4J ran its own update, as it does for pretraining or after clear(), on a network that"
               + " is attached to FusedTraining. Close the FusedTraining first");
@@ -119,7 +119,7 @@ final class BlockUpdater implements GradientUpdater<DescentUpdater> {
     if (rule.weightDecay() != 0) {
       throw needsFusedRoute(config.ruleName() + " has weight decay " + rule.weightDecay());
     }
-    if (type == DataType.FLOAT16) {
+    if (gradient.dataType() == DataType.FLOAT16) {
       throw needsFusedRoute("A HALF network needs fp32 masters of its weights");
     }
   }

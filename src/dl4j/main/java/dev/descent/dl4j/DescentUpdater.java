@@ -26,22 +26,13 @@ import org.nd4j.shade.jackson.annotation.JsonProperty;
  * {@code ModelSerializer} saves both.
  *
  * <p>DL4J shows an updater nothing but gradients, with neighbouring variables run together. Weight
- * decay, LAMB, Muon and 16-bit networks therefore need {@link FusedTraining}; without it, the first
- * update throws.
+ * decay, LAMB, Muon and 16-bit networks therefore need {@link FusedTraining}; without it, {@code
+ * fit} throws before it changes a weight.
  */
 public final class DescentUpdater implements IUpdater {
   @Serial private static final long serialVersionUID = 1;
 
-  /** Who applies the rule, and where its state lies. */
-  enum Route {
-    DROP_IN,
-    FUSED,
-    /** Fused, with state in a form that DL4J's view cannot hold. */
-    FUSED_APART
-  }
-
   private transient Rule rule;
-  private transient Route route = Route.DROP_IN;
 
   @JsonProperty private @Nullable ISchedule learningRateSchedule;
 
@@ -75,7 +66,7 @@ public final class DescentUpdater implements IUpdater {
 
   @Override
   public long stateSize(long numParams) {
-    return route == Route.FUSED_APART ? 0 : states().size() * numParams;
+    return states().size() * numParams;
   }
 
   @Override
@@ -115,7 +106,7 @@ public final class DescentUpdater implements IUpdater {
 
   @Override
   public DescentUpdater clone() {
-    return with(rule);
+    return new DescentUpdater(rule, learningRateSchedule);
   }
 
   @Override
@@ -136,22 +127,9 @@ public final class DescentUpdater implements IUpdater {
     return "DescentUpdater(" + rule + scheduled + ")";
   }
 
-  /** Returns another rule under the same schedule. */
-  DescentUpdater with(Rule other) {
-    return new DescentUpdater(other, learningRateSchedule);
-  }
-
   /** Returns the rule's states, in their order in DL4J's view. */
   List<RuleDescriptor.State> states() {
     return rule.descriptor().states();
-  }
-
-  Route route() {
-    return route;
-  }
-
-  void setRoute(Route route) {
-    this.route = route;
   }
 
   @JsonProperty("rule")

@@ -1,24 +1,30 @@
 package dev.descent.dl4j;
 
+import static java.util.Objects.requireNonNull;
+
+import dev.descent.LossScaling;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
+import dev.descent.Stages;
 import dev.descent.StepReport;
+import dev.descent.Storage;
+import dev.descent.adapter.ModelOptimizer;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
 import java.util.Objects;
-import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Consumer;
-import java.util.function.Function;
+import java.util.function.Predicate;
 import org.deeplearning4j.nn.api.Model;
-import org.deeplearning4j.nn.api.OptimizationAlgorithm;
-import org.deeplearning4j.nn.conf.NeuralNetConfiguration;
-import org.deeplearning4j.nn.conf.stepfunctions.NegativeDefaultStepFunction;
-import org.deeplearning4j.nn.conf.stepfunctions.NegativeGradientStepFunction;
+import org.deeplearning4j.nn.gradient.Gradient;
 import org.deeplearning4j.nn.graph.ComputationGraph;
 import org.deeplearning4j.nn.multilayer.MultiLayerNetwork;
+import org.deeplearning4j.nn.workspace.ArrayType;
 import org.deeplearning4j.nn.workspace.LayerWorkspaceMgr;
-import org.deeplearning4j.optimize.Solver;
 import org.deeplearning4j.optimize.api.TrainingListener;
 import org.deeplearning4j.optimize.solvers.BaseOptimizer;
+import org.jspecify.annotations.Nullable;
 import org.nd4j.linalg.api.memory.MemoryWorkspace;
 import org.nd4j.linalg.factory.Nd4j;
 
@@ -31,71 +37,81 @@ import org.nd4j.linalg.factory.Nd4j;
  * }
  * }</pre>
  *
- * <p>The rules and rates are those of the {@link DescentUpdater}s in the network's configuration.
- * Its regularization, gradient normalization, constraints, frozen layers and listeners all hold,
- * and what cannot hold is refused.
+ * <p>The rules and rates are those of the {@link DescentUpdater}s in the network's configuration,
+ * and variables with equal updaters form a group. The network's regularization, gradient
+ * normalization, constraints, frozen layers and listeners all hold, and what cannot hold is
+ * refused.
  *
  * <p>With {@code FLOAT} weights and full storage the rules' state lies in DL4J's state view, and
  * {@code ModelSerializer} saves it. Masters, reduced state and averages need {@link #saveState}.
  *
  * <p>Like its network, it is for one thread at a time.
  */
-public final class FusedTraining implements AutoCloseable {
+public final class FusedTraining extends ModelOptimizer {
   private static final System.Logger LOG = System.getLogger(FusedTraining.class.getName());
 
+  private final NetworkSource source;
   private final Network network;
-  private final Consumer<Optimizer.Builder> stages;
-  private final FusedSolver solver;
-  private FusedUpdate update;
-  private boolean averageSwappedIn;
-  private boolean closed;
+  private final UpdaterGroups groups;
+  private final UnfusedPasses unfused;
+  private @Nullable FusedSolver solver;
+  private double gradientScale;
 
-  private FusedTraining(Network network, Consumer<Optimizer.Builder> stages) {
-    this.network = network;
-    this.stages = Objects.requireNonNull(stages, "stages");
-    Solver stock = network.solver();
-    if (stock instanceof FusedSolver) {
-      throw new IllegalStateException("The network is already attached to a FusedTraining");
-    }
-    if (network.model().params().isEmpty()) {
-      throw new IllegalArgumentException("The network has no parameters; call its init() first");
-    }
-    checkAlgorithm(network.model().conf());
-    try (MemoryWorkspace _ = Nd4j.getMemoryManager().scopeOutOfWorkspaces()) {
-      update = new FusedUpdate(network, stages, null);
+  /** The network's iteration count, unless the user has set that since the last step. */
+  private int expectedIteration;
+
+  /** Whether no step has run since attaching or since {@link #zeroGrad}. */
+  private boolean mayLackGradient = true;
+
+  /** What {@code model.gradient()} was at the last {@link #zeroGrad}. */
+  private @Nullable Gradient discarded;
+
+  private FusedTraining(NetworkSource source, Stages stages) {
+    super(source, source.groups(), stages);
+    this.source = source;
+    network = source.network;
+    gradientScale = stages.gradientScale();
+    try {
+      groups = new UpdaterGroups(source.parameters());
+      unfused = new UnfusedPasses(source);
+      followIteration();
     } catch (RuntimeException | Error e) {
-      network.enter(DescentUpdater.Route.DROP_IN);
+      super.close();
       throw e;
     }
-    solver = new FusedSolver(Objects.requireNonNull(network.solver()), this::iterate);
-    network.setSolver(solver);
+    solver = new FusedSolver(network, source.stateView, this::iterate);
+    solver.install();
   }
 
   /** Attaches to an initialized network, with no further stages. */
   public static FusedTraining attach(MultiLayerNetwork network) {
-    return attach(network, _ -> {});
+    return builder(network).attach();
   }
 
-  /**
-   * Attaches to an initialized network.
-   *
-   * @param stages sets clipping, a schedule, storage or averaging on a builder that already has its
-   *     groups. They act on the mean gradient. It is called again after a learning rate is set
-   * @throws IllegalArgumentException naming a variable or a setting that cannot be honoured
-   */
+  /** Attaches to an initialized network, with {@linkplain Builder#stages stages}. */
   public static FusedTraining attach(
       MultiLayerNetwork network, Consumer<Optimizer.Builder> stages) {
-    return new FusedTraining(new Network.Stack(network), stages);
+    return builder(network).stages(stages).attach();
   }
 
   /** Attaches to an initialized graph, with no further stages. */
   public static FusedTraining attach(ComputationGraph graph) {
-    return attach(graph, _ -> {});
+    return builder(graph).attach();
   }
 
-  /** Attaches to an initialized graph, as {@link #attach(MultiLayerNetwork, Consumer)} does. */
+  /** Attaches to an initialized graph, with {@linkplain Builder#stages stages}. */
   public static FusedTraining attach(ComputationGraph graph, Consumer<Optimizer.Builder> stages) {
-    return new FusedTraining(new Network.Graph(graph), stages);
+    return builder(graph).stages(stages).attach();
+  }
+
+  /** Starts the settings for an initialized network. */
+  public static Builder builder(MultiLayerNetwork network) {
+    return new Builder(new Network.Sequential(requireNonNull(network, "network")));
+  }
+
+  /** Starts the settings for an initialized graph. */
+  public static Builder builder(ComputationGraph graph) {
+    return new Builder(new Network.Graph(requireNonNull(graph, "graph")));
   }
 
   /**
@@ -105,45 +121,93 @@ public final class FusedTraining implements AutoCloseable {
    * @param batchSize the number of examples that the gradients are summed over
    */
   public void step(int batchSize) {
+    checkOpen();
+    if (batchSize < 1) {
+      throw new IllegalArgumentException("batchSize is " + batchSize + "; it must be at least 1");
+    }
+    source.refresh();
+    // backpropGradient leaves no trace but the values.
+    if (mayLackGradient
+        && Objects.equals(network.model().gradient(), discarded)
+        && source.gradients().norm1Number().doubleValue() == 0) {
+      throw new IllegalStateException(
+          "No parameter has a gradient. Call computeGradientAndScore or backpropGradient before step");
+    }
     step(batchSize, LayerWorkspaceMgr.noWorkspacesImmutable());
   }
 
-  /**
-   * Returns what the latest step did. Its norm is that of the mean gradient, and it has a learning
-   * rate for each distinct updater.
-   */
+  /** As {@link #step(int)}, with the batch size of the network's present input. */
+  @Override
+  public void step() {
+    if (!network.hasInput()) {
+      throw new IllegalStateException(
+          "The network has no input to take the gradient's batch size from; call step(batchSize)");
+    }
+    step(network.model().batchSize());
+  }
+
+  /** Fills the gradient view with zeros. DL4J's backward pass overwrites it in any case. */
+  @Override
+  public void zeroGrad() {
+    super.zeroGrad();
+    source.gradients().assign(0);
+    mayLackGradient = true;
+    discarded = network.model().gradient();
+  }
+
+  /** Returns what the latest step did. Its norm is that of the mean gradient. */
+  @Override
   public StepReport report() {
-    StepReport r = read(Optimizer::report);
-    return new StepReport(
-        r.steps(), r.skippedSteps(), r.skipped(), r.gradientNorm(), r.learningRates(), 1);
+    StepReport r = super.report();
+    List<Double> rates =
+        groups.all().stream()
+            .map(group -> r.learningRates().get(source.parameters().indexOf(group.getFirst())))
+            .toList();
+    return new StepReport(r.steps(), r.skippedSteps(), r.skipped(), r.gradientNorm(), rates, 1);
   }
 
-  /** Returns the bytes that Descent holds beside DL4J's state view. */
-  public long stateBytes() {
-    return read(Optimizer::stateBytes);
+  /** Returns the rate of a group's updater at the network's present iteration. */
+  @Override
+  public double learningRate(int group) {
+    checkOpen();
+    return rateOf(groups.get(group).getFirst());
   }
 
-  /** Saves all of the state, as {@link Optimizer#saveState(Path)} does. Save the network too. */
-  public void saveState(Path file) {
-    current().use(optimizer -> optimizer.saveState(file));
+  /**
+   * Sets the rate of a group's updaters in the configuration, in place of any {@code ISchedule}.
+   */
+  @Override
+  public void setLearningRate(int group, double learningRate) {
+    checkOpen();
+    groups.get(group).forEach(v -> v.updater().setLrAndSchedule(learningRate, null));
   }
 
-  /** Continues from {@link #saveState}, once the network that was saved with it is restored. */
+  /** Sets a factor on the gradients besides 1 / the batch size, from the next step on. */
+  @Override
+  public void setGradientScale(double scale) {
+    super.setGradientScale(scale);
+    gradientScale = scale;
+  }
+
+  /** Sets the position in the schedule, and with it the network's iteration count. */
+  @Override
+  public void setSchedulePosition(long steps) {
+    int iteration = Math.toIntExact(steps);
+    super.setSchedulePosition(iteration);
+    setIteration(iteration);
+  }
+
+  /** Continues from a checkpoint, and sets the network's iteration count to its count of steps. */
+  @Override
+  public Map<String, String> load(Path file) {
+    Map<String, String> metadata = super.load(file);
+    setIteration(Math.toIntExact(super.report().steps()));
+    return metadata;
+  }
+
+  /** As {@link #load}, for a file of {@link #saveState} and the network that was saved with it. */
   public void loadState(Path file) {
-    current().use(optimizer -> optimizer.load(file));
-    update.forgetCounts();
-  }
-
-  /** Puts the averages in place of the weights, as {@link Optimizer#swapInAverage} does. */
-  public void swapInAverage() {
-    current().use(Optimizer::swapInAverage);
-    averageSwappedIn = true;
-  }
-
-  /** Puts the weights back, bit for bit. */
-  public void swapOutAverage() {
-    current().use(Optimizer::swapOutAverage);
-    averageSwappedIn = false;
+    load(file);
   }
 
   /**
@@ -151,108 +215,170 @@ public final class FusedTraining implements AutoCloseable {
    * that is dropped while attached frees it too. A second call does nothing.
    */
   @Override
-  public void close() {
-    if (closed) {
-      return;
-    }
+  public synchronized void close() {
+    FusedSolver installed = solver;
+    solver = null;
     try {
-      if (averageSwappedIn) {
-        swapOutAverage();
-      }
+      super.close();
     } finally {
-      closed = true;
-      if (solver.equals(network.solver())) {
-        network.setSolver(solver.stock());
+      if (installed != null) {
+        installed.uninstall();
       }
-      network.enter(DescentUpdater.Route.DROP_IN);
-      update.close();
     }
   }
 
   /** Follows DL4J's {@code StochasticGradientDescent.optimize}. */
   private void iterate(LayerWorkspaceMgr workspaces) {
     Model model = network.model();
-    current();
     model.computeGradientAndScore(workspaces);
     tell(listener -> listener.onGradientCalculation(model));
+    source.refresh();
     step(model.batchSize(), workspaces);
   }
 
   private void step(int batchSize, LayerWorkspaceMgr workspaces) {
-    if (batchSize < 1) {
-      throw new IllegalArgumentException("batchSize is " + batchSize + "; it must be at least 1");
-    }
-    FusedUpdate current = current();
-    if (network.model().getOptimizer().getGradientsAccumulator() != null) {
+    Model model = network.model();
+    if (requireNonNull(solver).getOptimizer().getGradientsAccumulator() != null) {
       throw new UnsupportedOperationException(
           "A GradientsAccumulator shares updates, which a fused step never writes out."
               + " Use DescentUpdater without FusedTraining");
     }
+    followIteration();
+    for (int i = 0; i < source.parameters().size(); i++) {
+      double rate = rateOf(source.parameters().get(i));
+      if (rate != super.learningRate(i)) {
+        super.setLearningRate(i, rate);
+      }
+    }
+    double scale = gradientScale / (model.conf().isMiniBatch() ? batchSize : 1);
+    try (MemoryWorkspace _ = workspaces.notifyScopeEntered(ArrayType.UPDATER_WORKING_MEM)) {
+      scale = unfused.beforeStep(scale);
+    }
+    super.setGradientScale(scale);
+    mayLackGradient = false;
     try {
-      if (!current.step(batchSize, workspaces)) {
+      super.step();
+      if (super.report().skipped()) {
         LOG.log(
             System.Logger.Level.WARNING,
             "Skipped a batch at iteration {0}: its gradient is not finite",
             network.iteration());
+        discardBadGradient();
         return;
       }
+      unfused.afterStep(scale);
     } catch (NonFiniteException e) {
+      discardBadGradient();
       if (!e.parameters().isEmpty()) { // All other elements have taken the step.
         advance();
       }
       throw e;
     }
-    tell(listener -> listener.iterationDone(network.model(), network.iteration(), network.epoch()));
+    tell(listener -> listener.iterationDone(model, network.iteration(), network.epoch()));
     advance();
+  }
+
+  /** DL4J's {@code setLearningRate} compares gradients, and fails on a NaN if there is a NoOp. */
+  private void discardBadGradient() {
+    source.gradients().assign(0);
+  }
+
+  /** State in DL4J's view has taken as many steps as the network. Other state counts for itself. */
+  private void followIteration() {
+    int iteration = network.iteration();
+    if (iteration == expectedIteration) {
+      return;
+    }
+    if (source.sharesState) {
+      allocateState();
+      source.parameters().stream()
+          .filter(Variable::isTrainable)
+          .forEach(variable -> setStepCount(variable.name(), iteration));
+    }
+    setSchedulePosition(iteration);
+  }
+
+  private void setIteration(int iteration) {
+    BaseOptimizer.incrementIterationCount(network.model(), iteration - network.iteration());
+    expectedIteration = iteration;
   }
 
   private void advance() {
     BaseOptimizer.incrementIterationCount(network.model(), 1);
+    expectedIteration++;
     BaseOptimizer.applyConstraints(network.model());
   }
 
-  private void tell(Consumer<TrainingListener> news) {
+  private double rateOf(Variable variable) {
+    return variable.updater().getLearningRate(network.iteration(), network.epoch());
+  }
+
+  private void tell(Consumer<TrainingListener> event) {
     if (!network.listeners().isEmpty()) {
       try (MemoryWorkspace _ = Nd4j.getMemoryManager().scopeOutOfWorkspaces()) {
-        network.listeners().forEach(news);
+        network.listeners().forEach(event);
       }
     }
   }
 
-  private <T> T read(Function<Optimizer, T> question) {
-    AtomicReference<T> answer = new AtomicReference<>();
-    current().use(optimizer -> answer.set(question.apply(optimizer)));
-    return Objects.requireNonNull(answer.get());
-  }
+  /** The settings that a network's configuration has no place for. */
+  public static final class Builder {
+    private record Choice(Predicate<String> names, Storage storage) {}
 
-  private FusedUpdate current() {
-    if (closed) {
-      throw new IllegalStateException("The FusedTraining is closed");
+    private final Network network;
+    private final List<Choice> choices = new ArrayList<>();
+    private Stages stages = Stages.NONE;
+
+    private Builder(Network network) {
+      this.network = network;
     }
-    // The swap belongs to the present optimizer, which takes no step meanwhile.
-    if (!averageSwappedIn && !update.isCurrent()) {
-      FusedUpdate previous = update;
-      try (MemoryWorkspace _ = Nd4j.getMemoryManager().scopeOutOfWorkspaces()) {
-        update = new FusedUpdate(network, stages, previous);
+
+    /** Sets clipping, a schedule, storage or averaging. They act on the mean gradient. */
+    public Builder stages(Consumer<Optimizer.Builder> stages) {
+      this.stages = this.stages.with(requireNonNull(stages, "stages"));
+      return this;
+    }
+
+    /**
+     * Gives a storage of their own to the variables whose names, such as {@code 0_W}, pass a test.
+     * A variable takes the first storage whose test it passes.
+     */
+    public Builder storage(Predicate<String> names, Storage storage) {
+      choices.add(new Choice(requireNonNull(names, "names"), requireNonNull(storage, "storage")));
+      return this;
+    }
+
+    /**
+     * Takes over the network's update until {@link FusedTraining#close}.
+     *
+     * @throws IllegalArgumentException naming a variable or a setting that cannot be honoured
+     */
+    public FusedTraining attach() {
+      FusedSolver.check(network.model());
+      if (!stages.lossScaling().equals(LossScaling.fixed(1))) {
+        throw new IllegalArgumentException(
+            "DL4J cannot scale its loss, so FusedTraining takes no lossScaling");
       }
-      previous.close();
+      List<Choice> chosen = List.copyOf(choices);
+      Storage fallback = stages.storage();
+      NetworkSource source =
+          new NetworkSource(
+              network,
+              name -> choiceFor(chosen, name) instanceof Choice c ? c.storage() : fallback);
+      List<String> names = source.parameters().stream().map(Variable::name).toList();
+      for (Choice choice : chosen) {
+        if (names.stream().noneMatch(name -> choice.equals(choiceFor(chosen, name)))) {
+          source.close();
+          throw new IllegalArgumentException(
+              "The test for storage %s takes no parameter. The network's names begin with %s"
+                  .formatted(choice.storage(), names.stream().limit(8).toList()));
+        }
+      }
+      return new FusedTraining(source, stages);
     }
-    return update;
-  }
 
-  private static void checkAlgorithm(NeuralNetConfiguration conf) {
-    if (conf.getOptimizationAlgo() != OptimizationAlgorithm.STOCHASTIC_GRADIENT_DESCENT) {
-      throw new IllegalArgumentException(
-          "The network's optimizationAlgo is %s; it must be STOCHASTIC_GRADIENT_DESCENT"
-              .formatted(conf.getOptimizationAlgo()));
-    }
-    Object function = conf.getStepFunction();
-    if (function != null
-        && !(function instanceof NegativeGradientStepFunction)
-        && !(function instanceof NegativeDefaultStepFunction)) {
-      throw new IllegalArgumentException(
-          "The network's stepFunction is %s; to climb, use a rule's withMaximize()"
-              .formatted(function));
+    private static @Nullable Choice choiceFor(List<Choice> choices, String name) {
+      return choices.stream().filter(choice -> choice.names().test(name)).findFirst().orElse(null);
     }
   }
 }

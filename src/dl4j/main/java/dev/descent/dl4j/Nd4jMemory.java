@@ -2,20 +2,13 @@ package dev.descent.dl4j;
 
 import dev.descent.DType;
 import dev.descent.Device;
-import dev.descent.DeviceException;
-import dev.descent.Optimizer;
-import dev.descent.Parameter;
-import dev.descent.Rule;
 import dev.descent.Tensor;
-import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.lang.ref.Cleaner;
 import java.lang.ref.Reference;
 import java.util.Arrays;
-import java.util.Collection;
 import java.util.List;
-import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.LongConsumer;
+import java.util.function.Consumer;
 import org.bytedeco.javacpp.PointerPointer;
 import org.nd4j.linalg.api.concurrency.AffinityManager;
 import org.nd4j.linalg.api.concurrency.AffinityManager.Location;
@@ -29,26 +22,40 @@ import org.nd4j.nativeblas.NativeOpsHolder;
 
 /** ND4J's arrays as tensors of the device that holds them, with no copy. */
 final class Nd4jMemory {
-  /** By ordinal. DL4J has no moment at which to close a device, so all networks share these. */
-  private static final Map<Integer, Nd4jMemory> OPEN = new ConcurrentHashMap<>();
+  /** DL4J drops updaters and networks without closing them. */
+  static final Cleaner CLEANER = Cleaner.create();
 
-  private final Device device;
+  private Nd4jMemory() {}
 
-  private Nd4jMemory(Device device) {
-    this.device = device;
+  /** Opens the device on which ND4J works on this thread. */
+  static Device openDevice() {
+    return onCuda() ? Device.cuda(ordinal()) : Device.cpu(Nd4j.getEnvironment().maxMasterThreads());
   }
 
-  /** Returns the memory in which ND4J works on this thread. */
-  static Nd4jMemory current() {
-    int ordinal = onCuda() ? Nd4j.getAffinityManager().getDeviceForCurrentThread() : 0;
-    return OPEN.computeIfAbsent(ordinal, Nd4jMemory::open);
+  static int ordinal() {
+    return onCuda() ? Nd4j.getAffinityManager().getDeviceForCurrentThread() : 0;
   }
 
-  /** Returns where an array starts, on the host or on the card, or throws if it has been freed. */
+  /** Returns this thread's CUDA stream. ND4J hands out a pointer to its {@code cudaStream_t}. */
+  static long stream() {
+    if (!onCuda()) {
+      return 0;
+    }
+    NativeOps ops = NativeOpsHolder.getInstance().getDeviceNativeOps();
+    return new PointerPointer<>(ops.lcExecutionStream(ops.defaultLaunchContext())).get(0).address();
+  }
+
+  /** Returns where an array starts, on the host or on the GPU, or throws if it has been freed. */
   static long address(INDArray array) {
     checkAlive(array);
     // On the host, platformAddress() forgets a view's offset.
     return onCuda() ? array.data().platformAddress() : array.data().addressPointer().address();
+  }
+
+  /** Returns whether an array starts within a dense one that has not been freed. */
+  static boolean contains(INDArray whole, INDArray part) {
+    long offset = whole.wasClosed() ? -1 : address(part) - address(whole);
+    return offset >= 0 && offset < whole.length() * whole.dataType().width();
   }
 
   /** Returns whether the elements lie side by side, in row-major ('c') or column-major order. */
@@ -69,12 +76,8 @@ final class Nd4jMemory {
     return vector.reshape(vector.length()).get(NDArrayIndex.interval(offset, offset + length));
   }
 
-  Device device() {
-    return device;
-  }
-
   /** Describes an array as a vector. The caller reaches it only through {@link #run}. */
-  Tensor wrap(INDArray array, Arena lifetime) {
+  static Tensor wrap(Device device, INDArray array) {
     long address = address(array);
     if (!isDense(array, 'c')) {
       throw new IllegalArgumentException(
@@ -89,35 +92,42 @@ final class Nd4jMemory {
               throw new IllegalArgumentException(
                   "The data type is %s; Descent trains FLOAT and HALF".formatted(array.dataType()));
         };
-    long bytes = array.length() * type.bytes();
-    MemorySegment memory = MemorySegment.ofAddress(address).reinterpret(bytes, lifetime, null);
+    MemorySegment memory =
+        MemorySegment.ofAddress(address).reinterpret(array.length() * type.bytes());
     return device.wrap(memory, type, array.length());
   }
 
   /**
    * Runs work that reads and writes arrays. On CUDA, ND4J keeps a host copy of each, and must hear
    * which of the two is newer.
-   *
-   * @param work given ND4J's stream
    */
-  void run(Collection<INDArray> arrays, LongConsumer work) {
+  static void run(List<INDArray> arrays, Runnable work) {
     AffinityManager affinity = Nd4j.getAffinityManager();
     for (INDArray array : arrays) {
       checkAlive(array);
-      if (device.isCuda() && affinity.getActiveLocation(array) == Location.HOST) {
+      if (onCuda() && affinity.getActiveLocation(array) == Location.HOST) {
         affinity.ensureLocation(array, Location.DEVICE);
       }
     }
     try {
-      work.accept(device.isCuda() ? stream() : 0);
+      work.run();
     } finally {
       arrays.forEach(array -> affinity.tagLocation(array, Location.DEVICE));
-      Reference.reachabilityFence(arrays);
       Reference.reachabilityFence(work); // It captures the owner, whose cleaner must wait.
     }
   }
 
-  private static void checkAlive(INDArray array) {
+  /** Serves the start-up check, on a view that an ND4J kernel and then the host have written. */
+  static float[] probe(Device device, float[] values, Consumer<Tensor> update) {
+    try (MemoryWorkspace _ = Nd4j.getMemoryManager().scopeOutOfWorkspaces()) {
+      INDArray all = Nd4j.createFromArray(values).mul(1).putScalar(1, values[1]);
+      INDArray view = range(all, 1, values.length - 1);
+      run(List.of(view), () -> update.accept(wrap(device, view)));
+      return all.toFloatVector();
+    }
+  }
+
+  static void checkAlive(INDArray array) {
     if (array.wasClosed() || !array.isInScope()) {
       throw new IllegalStateException(
           "The parameters, gradients or updater state have been closed, or their workspace has");
@@ -126,42 +136,5 @@ final class Nd4jMemory {
 
   private static boolean onCuda() {
     return Nd4j.getExecutioner().type() == ExecutionerType.CUDA;
-  }
-
-  /** ND4J hands out a pointer to its {@code cudaStream_t}. */
-  private static long stream() {
-    NativeOps ops = NativeOpsHolder.getInstance().getDeviceNativeOps();
-    return new PointerPointer<>(ops.lcExecutionStream(ops.defaultLaunchContext())).get(0).address();
-  }
-
-  private static Nd4jMemory open(int ordinal) {
-    Device device =
-        onCuda() ? Device.cuda(ordinal) : Device.cpu(Nd4j.getEnvironment().maxMasterThreads());
-    try (MemoryWorkspace _ = Nd4j.getMemoryManager().scopeOutOfWorkspaces()) {
-      Nd4jMemory memory = new Nd4jMemory(device);
-      memory.verify();
-      return memory;
-    } catch (RuntimeException e) {
-      device.close();
-      throw e;
-    }
-  }
-
-  /** Steps a view that the host wrote, from a gradient that an ND4J kernel wrote. */
-  private void verify() {
-    INDArray all = Nd4j.createFromArray(1f, 0f, 3f, 4f).putScalar(1, 2f);
-    INDArray weight = range(all, 1, 2);
-    INDArray gradient = Nd4j.createFromArray(1f, 2f).muli(10);
-    Parameter probe =
-        new Parameter("probe", wrap(weight, Arena.global()), wrap(gradient, Arena.global()));
-    try (Optimizer sgd = Optimizer.builder(device).add(Rule.sgd(1), List.of(probe)).build()) {
-      run(List.of(weight, gradient), sgd::step);
-      float[] seen = all.toFloatVector();
-      if (!Arrays.equals(seen, new float[] {1, -8, -17, 4})) {
-        throw new DeviceException(
-            "This version of ND4J cannot be updated in place on %s: a test step gave %s"
-                .formatted(device, Arrays.toString(seen)));
-      }
-    }
   }
 }

@@ -1,6 +1,5 @@
 package dev.descent.dl4j;
 
-import dev.descent.dl4j.DescentUpdater.Route;
 import java.lang.reflect.Field;
 import java.util.ArrayList;
 import java.util.Collection;
@@ -8,6 +7,8 @@ import java.util.List;
 import org.deeplearning4j.nn.api.Layer;
 import org.deeplearning4j.nn.api.Model;
 import org.deeplearning4j.nn.api.Trainable;
+import org.deeplearning4j.nn.conf.graph.LayerVertex;
+import org.deeplearning4j.nn.gradient.Gradient;
 import org.deeplearning4j.nn.graph.ComputationGraph;
 import org.deeplearning4j.nn.graph.vertex.GraphVertex;
 import org.deeplearning4j.nn.graph.vertex.impl.FrozenVertex;
@@ -15,6 +16,9 @@ import org.deeplearning4j.nn.layers.FrozenLayer;
 import org.deeplearning4j.nn.layers.FrozenLayerWithBackprop;
 import org.deeplearning4j.nn.multilayer.MultiLayerNetwork;
 import org.deeplearning4j.nn.updater.BaseMultiLayerUpdater;
+import org.deeplearning4j.nn.updater.MultiLayerUpdater;
+import org.deeplearning4j.nn.updater.graph.ComputationGraphUpdater;
+import org.deeplearning4j.nn.workspace.LayerWorkspaceMgr;
 import org.deeplearning4j.optimize.Solver;
 import org.deeplearning4j.optimize.api.TrainingListener;
 import org.deeplearning4j.optimize.solvers.BaseOptimizer;
@@ -23,62 +27,61 @@ import org.nd4j.linalg.api.ndarray.INDArray;
 
 /** What DL4J's two kinds of network have in common, but share no interface for. */
 sealed interface Network {
-  /** A layer or vertex with parameters, under the prefix of its keys in {@code paramTable()}. */
-  record Part(String name, Trainable layer, boolean frozen) {}
+  /**
+   * A layer or a vertex with parameters.
+   *
+   * @param index its place among the network's layers or vertices
+   * @param name the prefix of its keys in {@code paramTable()}
+   * @param layer without any wrapper that freezes it
+   * @param asConfigured as a restored network has it: frozen only if the configuration says so
+   */
+  record Part(int index, String name, Trainable layer, Trainable asConfigured) {
+    static Part of(int index, String name, Trainable wrapped, @Nullable Object configuration) {
+      Trainable layer = unwrap(wrapped);
+      boolean frozen =
+          configuration instanceof org.deeplearning4j.nn.conf.layers.misc.FrozenLayer
+              || configuration instanceof org.deeplearning4j.nn.conf.graph.FrozenVertex;
+      return new Part(
+          index, name, layer, frozen && layer instanceof Layer l ? new FrozenLayer(l) : layer);
+    }
+
+    private static Trainable unwrap(Trainable layer) {
+      return switch (layer) {
+        case FrozenLayer frozen -> unwrap(frozen.getInsideLayer());
+        case FrozenLayerWithBackprop frozen -> unwrap(frozen.getInsideLayer());
+        case GraphVertex vertex when vertex.hasLayer() -> unwrap(vertex.getLayer());
+        default -> layer;
+      };
+    }
+  }
 
   Model model();
 
   /** Returns the parts in the order of the flat parameter view. */
   List<Part> parts();
 
+  /** Returns whether each layer or vertex is frozen now, by {@link Part#index}. */
+  boolean[] frozen();
+
   Collection<TrainingListener> listeners();
 
-  /** Returns DL4J's own updater, which owns the state view, or null if it has made none yet. */
-  @Nullable BaseMultiLayerUpdater<?> existingUpdater();
-
-  BaseMultiLayerUpdater<?> updater();
-
-  void dropUpdater();
+  boolean hasInput();
 
   void initGradients();
 
-  /** Returns the class that declares the field through which {@code fit} takes each step. */
-  Class<?> type();
+  /** Returns DL4J's updater, which owns the state view, or null if it has made none yet. */
+  @Nullable BaseMultiLayerUpdater<?> updater();
+
+  void setUpdater(@Nullable BaseMultiLayerUpdater<?> updater);
+
+  /** Returns a new updater with state for the given layers, which never moves a frozen one. */
+  BaseMultiLayerUpdater<?> newUpdater(Trainable[] layers);
 
   default INDArray gradients() {
     if (model().getGradientsViewArray() == null) {
       initGradients();
     }
     return model().getGradientsViewArray();
-  }
-
-  /** Returns the updater of each variable that has one of Descent's, frozen or not. */
-  default List<DescentUpdater> updaters() {
-    List<DescentUpdater> updaters = new ArrayList<>();
-    for (Part part : parts()) {
-      for (String key : part.layer().paramTable(false).keySet()) {
-        if (part.layer().getConfig().getUpdaterByParam(key) instanceof DescentUpdater updater) {
-          updaters.add(updater);
-        }
-      }
-    }
-    return updaters;
-  }
-
-  /** Puts every updater on a route. DL4J lays its state view out anew if the state moves. */
-  default void enter(Route route) {
-    List<DescentUpdater> updaters = updaters();
-    boolean apart = route == Route.FUSED_APART;
-    if (updaters.stream().anyMatch(updater -> (updater.route() == Route.FUSED_APART) != apart)) {
-      BaseMultiLayerUpdater<?> stock = existingUpdater();
-      if (apart && stock != null && stock.getStateViewArray() != null && iteration() > 0) {
-        throw new IllegalArgumentException(
-            "The network holds updater state, which a 16-bit network or a reduced storage cannot"
-                + " take over. Call setUpdater(null) to start afresh");
-      }
-      dropUpdater();
-    }
-    updaters.forEach(updater -> updater.setRoute(route));
   }
 
   default int iteration() {
@@ -89,52 +92,57 @@ sealed interface Network {
     return BaseOptimizer.getEpochCount(model());
   }
 
-  default @Nullable Solver solver() {
-    try {
-      return (Solver) solverField().get(model());
-    } catch (ReflectiveOperationException e) {
-      throw unknownVersion(e);
-    }
-  }
-
   /** DL4J's public hooks all leave its own pass over the weights in place. */
-  default void setSolver(Solver solver) {
+  default void setSolver(@Nullable Solver solver) {
+    Class<?> type = this instanceof Graph ? ComputationGraph.class : MultiLayerNetwork.class;
     try {
-      solverField().set(model(), solver);
+      Field field = type.getDeclaredField("solver");
+      field.setAccessible(true);
+      field.set(model(), solver);
     } catch (ReflectiveOperationException e) {
-      throw unknownVersion(e);
+      throw new LinkageError("FusedTraining is written for DL4J 1.0.0-M2.1", e);
     }
   }
 
-  private Field solverField() throws NoSuchFieldException {
-    Field field = type().getDeclaredField("solver");
-    field.setAccessible(true);
-    return field;
+  /** DL4J's update leaves in the gradient view what is then subtracted from the weights. */
+  private static void clearFrozenUpdates(Network network, List<Part> parts) {
+    boolean[] frozen = network.frozen();
+    for (Part part : parts) {
+      if (frozen[part.index()] && !(part.asConfigured() instanceof FrozenLayer)) {
+        part.layer().getGradientsViewArray().assign(0);
+      }
+    }
   }
 
-  private static LinkageError unknownVersion(Exception cause) {
-    return new LinkageError("FusedTraining is written for DL4J 1.0.0-M2.1", cause);
+  private static boolean isFrozen(@Nullable Object layer) {
+    return layer instanceof FrozenLayer
+        || layer instanceof FrozenLayerWithBackprop
+        || layer instanceof FrozenVertex;
   }
 
-  private static boolean isFrozen(@Nullable Object part) {
-    return part instanceof FrozenLayer
-        || part instanceof FrozenLayerWithBackprop
-        || part instanceof FrozenVertex;
-  }
-
-  record Stack(MultiLayerNetwork model) implements Network {
+  record Sequential(MultiLayerNetwork model) implements Network {
     @Override
     public List<Part> parts() {
       List<Part> parts = new ArrayList<>();
-      boolean reached = true; // Backpropagation stops at a FrozenLayer.
-      for (int i = model.getnLayers() - 1; i >= 0; i--) {
-        Layer layer = model.getLayer(i);
-        reached &= !(layer instanceof FrozenLayer);
-        if (layer.numParams() > 0) {
-          parts.add(new Part(String.valueOf(i), layer, !reached || isFrozen(layer)));
+      for (int i = 0; i < model.getnLayers(); i++) {
+        if (model.getLayer(i).numParams() > 0) {
+          Object configuration = model.getLayerWiseConfigurations().getConf(i).getLayer();
+          parts.add(Part.of(i, String.valueOf(i), model.getLayer(i), configuration));
         }
       }
-      return parts.reversed();
+      return parts;
+    }
+
+    @Override
+    public boolean[] frozen() {
+      Layer[] layers = model.getLayers();
+      boolean[] frozen = new boolean[layers.length];
+      boolean reached = true; // Backpropagation stops at a FrozenLayer.
+      for (int i = layers.length - 1; i >= 0; i--) {
+        reached &= !(layers[i] instanceof FrozenLayer);
+        frozen[i] = !reached || isFrozen(layers[i]);
+      }
+      return frozen;
     }
 
     @Override
@@ -143,18 +151,8 @@ sealed interface Network {
     }
 
     @Override
-    public @Nullable BaseMultiLayerUpdater<?> existingUpdater() {
-      return (BaseMultiLayerUpdater<?>) model.getUpdater(false);
-    }
-
-    @Override
-    public BaseMultiLayerUpdater<?> updater() {
-      return (BaseMultiLayerUpdater<?>) model.getUpdater();
-    }
-
-    @Override
-    public void dropUpdater() {
-      model.setUpdater(null);
+    public boolean hasInput() {
+      return model.getInput() != null;
     }
 
     @Override
@@ -163,8 +161,31 @@ sealed interface Network {
     }
 
     @Override
-    public Class<?> type() {
-      return MultiLayerNetwork.class;
+    public @Nullable BaseMultiLayerUpdater<?> updater() {
+      return (BaseMultiLayerUpdater<?>) model.getUpdater(false);
+    }
+
+    @Override
+    public void setUpdater(@Nullable BaseMultiLayerUpdater<?> updater) {
+      model.setUpdater(updater);
+    }
+
+    @Override
+    public BaseMultiLayerUpdater<?> newUpdater(Trainable[] layers) {
+      List<Part> parts = parts();
+      return new MultiLayerUpdater(model) {
+        @Override
+        protected Trainable[] getOrderedLayers() {
+          return layers;
+        }
+
+        @Override
+        public synchronized void update(
+            Gradient gradient, int iteration, int epoch, int size, LayerWorkspaceMgr workspaces) {
+          super.update(gradient, iteration, epoch, size, workspaces);
+          clearFrozenUpdates(Sequential.this, parts);
+        }
+      };
     }
   }
 
@@ -175,11 +196,24 @@ sealed interface Network {
       for (int index : model.topologicalSortOrder()) {
         GraphVertex vertex = model.getVertices()[index];
         if (vertex.numParams() > 0) {
-          boolean frozen = isFrozen(vertex) || (vertex.hasLayer() && isFrozen(vertex.getLayer()));
-          parts.add(new Part(vertex.getVertexName(), vertex, frozen));
+          String name = vertex.getVertexName();
+          Object configured = model.getConfiguration().getVertices().get(name);
+          Object layer = configured instanceof LayerVertex v ? v.getLayerConf().getLayer() : null;
+          parts.add(Part.of(index, name, vertex, layer == null ? configured : layer));
         }
       }
       return parts;
+    }
+
+    @Override
+    public boolean[] frozen() {
+      GraphVertex[] vertices = model.getVertices();
+      boolean[] frozen = new boolean[vertices.length];
+      for (int i = 0; i < vertices.length; i++) {
+        GraphVertex vertex = vertices[i];
+        frozen[i] = isFrozen(vertex) || (vertex.hasLayer() && isFrozen(vertex.getLayer()));
+      }
+      return frozen;
     }
 
     @Override
@@ -188,18 +222,8 @@ sealed interface Network {
     }
 
     @Override
-    public @Nullable BaseMultiLayerUpdater<?> existingUpdater() {
-      return model.getUpdater(false);
-    }
-
-    @Override
-    public BaseMultiLayerUpdater<?> updater() {
-      return model.getUpdater();
-    }
-
-    @Override
-    public void dropUpdater() {
-      model.setUpdater(null);
+    public boolean hasInput() {
+      return model.getInputs() != null && model.getInput(0) != null;
     }
 
     @Override
@@ -208,8 +232,31 @@ sealed interface Network {
     }
 
     @Override
-    public Class<?> type() {
-      return ComputationGraph.class;
+    public @Nullable BaseMultiLayerUpdater<?> updater() {
+      return model.getUpdater(false);
+    }
+
+    @Override
+    public void setUpdater(@Nullable BaseMultiLayerUpdater<?> updater) {
+      model.setUpdater((ComputationGraphUpdater) updater);
+    }
+
+    @Override
+    public BaseMultiLayerUpdater<?> newUpdater(Trainable[] layers) {
+      List<Part> parts = parts();
+      return new ComputationGraphUpdater(model) {
+        @Override
+        protected Trainable[] getOrderedLayers() {
+          return layers;
+        }
+
+        @Override
+        public synchronized void update(
+            Gradient gradient, int iteration, int epoch, int size, LayerWorkspaceMgr workspaces) {
+          super.update(gradient, iteration, epoch, size, workspaces);
+          clearFrozenUpdates(Graph.this, parts);
+        }
+      };
     }
   }
 }

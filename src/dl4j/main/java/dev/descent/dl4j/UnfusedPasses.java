@@ -1,75 +1,131 @@
 package dev.descent.dl4j;
 
+import dev.descent.Optimizer;
+import dev.descent.Parameter;
+import dev.descent.Rule;
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.IdentityHashMap;
 import java.util.List;
+import java.util.Objects;
 import org.deeplearning4j.nn.api.Trainable;
 import org.deeplearning4j.nn.conf.GradientNormalization;
 import org.deeplearning4j.nn.gradient.DefaultGradient;
 import org.deeplearning4j.nn.gradient.Gradient;
-import org.deeplearning4j.nn.updater.BaseMultiLayerUpdater;
+import org.jspecify.annotations.Nullable;
 import org.nd4j.linalg.api.ndarray.INDArray;
 import org.nd4j.linalg.learning.regularization.Regularization;
 
-/**
- * What a network asks for and no kernel fuses: gradient normalization, and penalties such as L1.
- * DL4J's own code runs them ahead of the step, in DL4J's order.
- */
+/** What a network's update includes besides the fused step. */
 final class UnfusedPasses {
   private record Penalty(
-      Regularization term, DescentUpdater updater, INDArray weight, INDArray gradient) {}
+      Regularization term, Variable variable, INDArray weight, INDArray gradient) {}
 
-  private final BaseMultiLayerUpdater<?> stock;
+  private final NetworkSource source;
+  private final List<Variable> withoutRule;
+
+  /** Subtracts the gradients of the variables without a rule: the sums, then the others. */
+  private final @Nullable Optimizer subtraction;
+
+  // Views cost much in ND4J, so these are kept for as long as the next two fields hold.
   private final IdentityHashMap<Trainable, Gradient> normalized = new IdentityHashMap<>();
   private final List<Penalty> penalties = new ArrayList<>();
   private final List<INDArray> sums = new ArrayList<>();
+  private List<Variable> trainable = List.of();
+  private @Nullable INDArray gradients;
 
-  UnfusedPasses(Network network, List<Variable> variables) {
-    stock = network.updater();
-    INDArray weights = network.model().params();
-    INDArray gradients = network.gradients();
-    for (Variable variable : variables) {
-      GradientNormalization kind = variable.layer().getConfig().getGradientNormalization();
-      if (kind != null && kind != GradientNormalization.None) {
-        normalized
-            .computeIfAbsent(variable.layer(), _ -> new DefaultGradient())
-            .setGradientFor(variable.name(), variable.within(gradients));
-      }
-      DescentUpdater updater = variable.penalties().updater();
-      for (Regularization term : variable.penalties().unfused()) {
-        penalties.add(
-            new Penalty(term, updater, variable.within(weights), variable.within(gradients)));
-      }
+  UnfusedPasses(NetworkSource source) {
+    this.source = source;
+    withoutRule = source.variables.stream().filter(variable -> !variable.hasRule()).toList();
+    Optimizer.Builder builder = Optimizer.builder(source.device());
+    for (boolean summed : new boolean[] {true, false}) {
+      builder.add(
+          Rule.sgd(1),
+          withoutRule.stream()
+              .filter(variable -> variable.summed == summed)
+              .map(variable -> new Parameter(variable.name(), variable.weight(), null))
+              .toList());
     }
-    if (!isEmpty()) {
-      findSums(variables, gradients);
-    }
+    subtraction = withoutRule.isEmpty() ? null : builder.build(); // It closes with the device.
   }
 
-  boolean isEmpty() {
-    return normalized.isEmpty() && penalties.isEmpty();
-  }
-
-  /** Both kinds of pass need the mean gradient, so this also divides by the batch size. */
-  void run(int batchSize, int iteration, int epoch) {
-    if (batchSize != 1) {
-      sums.forEach(sum -> sum.divi(batchSize));
+  /**
+   * Runs DL4J's own code for gradient normalization and for penalties such as L1, in DL4J's order.
+   * Both need the mean gradient, so where there is any, this also applies the scale.
+   *
+   * @return the factor that the gradients still need
+   */
+  double beforeStep(double scale) {
+    findViews();
+    if (normalized.isEmpty() && penalties.isEmpty()) {
+      return scale;
     }
-    normalized.forEach((layer, gradient) -> stock.preApply(layer, gradient, iteration));
+    int iteration = source.network.iteration();
+    int epoch = source.network.epoch();
+    if (scale != 1) {
+      sums.forEach(sum -> sum.divi(1 / scale));
+    }
+    var updater = source.stateView.updater();
+    normalized.forEach((layer, gradient) -> updater.preApply(layer, gradient, iteration));
     for (Penalty penalty : penalties) {
-      double rate = penalty.updater().getLearningRate(iteration, epoch);
+      Variable variable = penalty.variable();
+      double rate = variable.hasRule() ? variable.updater().getLearningRate(iteration, epoch) : 1;
       penalty.term().apply(penalty.weight(), penalty.gradient(), rate, iteration, epoch);
     }
+    return 1;
   }
 
-  /** Joins neighbours, since each ND4J operation has a high fixed cost. */
-  private void findSums(List<Variable> variables, INDArray gradients) {
-    List<Variable> divided = variables.stream().filter(Variable::divided).toList();
-    for (int i = 0; i < divided.size(); ) {
-      long start = divided.get(i).offset();
+  /** Updates the variables under {@code NoOp}, such as batch-norm statistics, as DL4J does. */
+  void afterStep(double scale) {
+    if (subtraction == null) {
+      return;
+    }
+    for (Variable variable : withoutRule) {
+      subtraction.setGradient(
+          variable.name(),
+          variable.frozen ? null : Objects.requireNonNull(variable.gradient).values());
+    }
+    subtraction.setLearningRate(0, scale);
+    source.run(() -> subtraction.step(source.stream()));
+    subtraction.synchronize();
+  }
+
+  @SuppressWarnings("ReferenceEquality") // An equal array is in other memory.
+  private void findViews() {
+    List<Variable> now = source.variables.stream().filter(Variable::isTrainable).toList();
+    if (source.gradients() == gradients && now.equals(trainable)) {
+      return;
+    }
+    trainable = now;
+    gradients = source.gradients();
+    normalized.clear();
+    penalties.clear();
+    sums.clear();
+    for (Variable variable : trainable) {
+      Trainable layer = variable.part.layer();
+      GradientNormalization kind = layer.getConfig().getGradientNormalization();
+      if (kind != null && kind != GradientNormalization.None) {
+        normalized
+            .computeIfAbsent(layer, _ -> new DefaultGradient())
+            .setGradientFor(variable.name(), variable.within(gradients));
+      }
+      for (Regularization term : variable.penalties().unfused()) {
+        penalties.add(
+            new Penalty(
+                term, variable, variable.within(source.weights()), variable.within(gradients)));
+      }
+    }
+    // Neighbours are joined, since each ND4J operation has a high fixed cost.
+    List<Variable> summed =
+        trainable.stream()
+            .filter(v -> v.summed)
+            .sorted(Comparator.comparingLong(v -> v.offset))
+            .toList();
+    for (int i = 0; i < summed.size(); ) {
+      long start = summed.get(i).offset;
       long end = start;
-      while (i < divided.size() && divided.get(i).offset() == end) {
-        end += divided.get(i++).size();
+      while (i < summed.size() && summed.get(i).offset == end) {
+        end += summed.get(i++).size;
       }
       sums.add(Nd4jMemory.range(gradients, start, end - start));
     }

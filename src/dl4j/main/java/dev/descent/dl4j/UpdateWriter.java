@@ -7,11 +7,13 @@ import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Tensor;
-import java.lang.foreign.Arena;
+import dev.descent.adapter.StartUpCheck;
+import java.lang.ref.Cleaner;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import org.nd4j.linalg.api.ndarray.INDArray;
 
 /**
@@ -26,11 +28,14 @@ final class UpdateWriter implements AutoCloseable {
   private static final long CUDA_TILE = 1 << 24;
   private static final String NAME = "gradient";
 
+  /** By ordinal. DL4J has no moment at which to close a device, so all updaters share these. */
+  private static final Map<Integer, Device> DEVICES = new ConcurrentHashMap<>();
+
   private record Piece(Optimizer rule, Optimizer writeBack) {}
 
-  private final Nd4jMemory memory = Nd4jMemory.current();
-  private final Release release = new Release(this, null);
+  private final Device device = sharedDevice();
   private final List<Piece> pieces = new ArrayList<>();
+  private final Cleaner.Cleanable cleanable;
   private final List<INDArray> state;
   private final long address;
   private final long length;
@@ -40,21 +45,21 @@ final class UpdateWriter implements AutoCloseable {
     this.state = List.copyOf(state.values());
     address = Nd4jMemory.address(gradient);
     length = gradient.length();
-    Device device = memory.device();
-    Tensor gradients = memory.wrap(gradient, Arena.global());
+    Tensor gradients = Nd4jMemory.wrap(device, gradient);
     Map<String, Tensor> states = new HashMap<>();
     state.forEach((name, array) -> states.put(name, wrapState(name, array)));
     long tileSize = Math.min(length, device.isCuda() ? CUDA_TILE : HOST_TILE);
-    Tensor tile = release.add(device.allocate(DType.F32, tileSize));
+    Tensor tile = device.allocate(DType.F32, tileSize);
+    cleanable = Nd4jMemory.CLEANER.register(this, closer(pieces, tile));
     for (long start = 0; start < length; start += tileSize) {
       long size = Math.min(tileSize, length - start);
-      Map<String, Tensor> lent = new HashMap<>();
+      Map<String, Tensor> slices = new HashMap<>();
       for (Map.Entry<String, Tensor> entry : states.entrySet()) {
-        lent.put(entry.getKey(), entry.getValue().slice(start, size));
+        slices.put(entry.getKey(), entry.getValue().slice(start, size));
       }
       Tensor g = gradients.slice(start, size);
       Tensor zeros = tile.slice(0, size);
-      pieces.add(new Piece(build(rule, zeros, g, lent), build(Rule.sgd(1), g, zeros, Map.of())));
+      pieces.add(new Piece(build(rule, zeros, g, slices), build(Rule.sgd(1), g, zeros, Map.of())));
     }
   }
 
@@ -65,12 +70,29 @@ final class UpdateWriter implements AutoCloseable {
   void write(INDArray gradient, double rate, int iteration) {
     List<INDArray> arrays = new ArrayList<>(state);
     arrays.add(gradient);
-    memory.run(arrays, stream -> stepAll(rate, iteration, stream));
+    Nd4jMemory.run(arrays, () -> stepAll(rate, iteration, Nd4jMemory.stream()));
   }
 
   @Override
   public void close() {
-    release.now();
+    cleanable.clean();
+  }
+
+  static Device sharedDevice() {
+    Device device = DEVICES.computeIfAbsent(Nd4jMemory.ordinal(), _ -> Nd4jMemory.openDevice());
+    StartUpCheck.run(
+        device, Nd4jMemory::stream, (values, update) -> Nd4jMemory.probe(device, values, update));
+    return device;
+  }
+
+  private static Runnable closer(List<Piece> pieces, Tensor tile) {
+    return () -> {
+      for (Piece piece : pieces) {
+        piece.rule().close();
+        piece.writeBack().close();
+      }
+      tile.close();
+    };
   }
 
   private void stepAll(double rate, int iteration, long stream) {
@@ -108,12 +130,11 @@ final class UpdateWriter implements AutoCloseable {
           "The gradient has %d elements, but the state %s has %d"
               .formatted(length, name, array.length()));
     }
-    return memory.wrap(array, Arena.global());
+    return Nd4jMemory.wrap(device, array);
   }
 
-  private Optimizer build(Rule rule, Tensor weight, Tensor gradient, Map<String, Tensor> lent) {
-    Parameter parameter = new Parameter(NAME, weight, gradient).withState(lent);
-    return release.add(
-        Optimizer.builder(memory.device()).add(rule, List.of(parameter)).zeroGradients().build());
+  private Optimizer build(Rule rule, Tensor weight, Tensor gradient, Map<String, Tensor> slices) {
+    Parameter parameter = new Parameter(NAME, weight, gradient).withState(slices);
+    return Optimizer.builder(device).add(rule, List.of(parameter)).zeroGradients().build();
   }
 }

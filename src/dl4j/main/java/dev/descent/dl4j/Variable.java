@@ -1,116 +1,168 @@
 package dev.descent.dl4j;
 
-import dev.descent.Parameter;
+import static dev.descent.adapter.ModelParameter.refuse;
+
 import dev.descent.Rule;
 import dev.descent.Tensor;
-import java.util.ArrayList;
+import dev.descent.adapter.Gradient;
+import dev.descent.adapter.ModelParameter;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import org.deeplearning4j.nn.api.Trainable;
-import org.deeplearning4j.nn.api.TrainingConfig;
+import org.deeplearning4j.nn.graph.vertex.impl.FrozenVertex;
+import org.jspecify.annotations.Nullable;
 import org.nd4j.linalg.api.ndarray.INDArray;
 import org.nd4j.linalg.learning.config.IUpdater;
 import org.nd4j.linalg.learning.config.NoOp;
 import org.nd4j.linalg.learning.regularization.Regularization;
 
-/**
- * One array of a layer that backpropagation trains.
- *
- * @param name as in the network's {@code paramTable()}
- * @param offset where it starts in the flat views of the parameters and of the gradients
- * @param shape row-major
- * @param passive whether DL4J subtracts its gradient as it is, as for batch-norm statistics
- * @param divided whether its gradient is a sum over the batch
- */
-record Variable(
-    String name,
-    Trainable layer,
-    long offset,
-    long size,
-    List<Long> shape,
-    boolean passive,
-    boolean divided,
-    Penalties penalties) {
+/** One array of a layer, which is a range of the network's flat weights and of its gradients. */
+final class Variable implements ModelParameter {
+  final Network.Part part;
 
-  /** Lists the variables that are not frozen, and refuses any that cannot be trained in place. */
-  static List<Variable> of(Network network) {
-    INDArray flat = network.model().params();
-    List<Variable> variables = new ArrayList<>();
-    for (Network.Part part : network.parts()) {
-      for (Map.Entry<String, INDArray> entry : part.layer().paramTable(false).entrySet()) {
-        boolean trained =
-            !part.frozen() && !part.layer().getConfig().isPretrainParam(entry.getKey());
-        if (trained && entry.getValue().length() > 0) {
-          variables.add(of(part, entry.getKey(), entry.getValue(), flat));
-        }
-      }
+  /** The array's name within its layer. */
+  final String key;
+
+  final long offset;
+  final long size;
+
+  /** Whether the gradient is a sum over the batch, which that of a running mean is not. */
+  final boolean summed;
+
+  private final String name;
+  private final long[] shape;
+  private final Tensor weight;
+  private Penalties penalties = new Penalties(Rule.sgd(1), List.of());
+
+  /** The latest rule of the updater, known to differ from the first in its rate alone. */
+  private @Nullable Rule checkedRule;
+
+  /** Why the variable cannot train, which is no fault while it is frozen. */
+  private @Nullable String refusal;
+
+  // NetworkSource keeps these three up to date.
+  boolean frozen;
+  @Nullable Gradient gradient;
+  Map<String, Tensor> state = Map.of();
+
+  Variable(Network.Part part, String key, INDArray array, Tensor weights) {
+    this.part = part;
+    this.key = key;
+    name = part.name() + "_" + key;
+    size = array.length();
+    offset =
+        size == 0 ? 0 : (Nd4jMemory.address(array) - weights.address()) / weights.type().bytes();
+    if (offset < 0 || offset + size > weights.size()) {
+      throw refuse(name, "it is not a view of the network's weights, so an update would be lost");
     }
-    return variables;
+    shape = shapeOf(array);
+    weight = within(weights);
+    summed = part.layer().updaterDivideByMinibatch(key);
+    IUpdater configured = part.layer().getConfig().getUpdaterByParam(key);
+    List<Regularization> terms =
+        Objects.requireNonNullElse(
+            part.layer().getConfig().getRegularizationByParam(key), List.of());
+    if (part.layer() instanceof FrozenVertex) {
+      refusal = "its FrozenVertex hid its updater; close the FusedTraining and attach again";
+    } else if (configured instanceof NoOp) {
+      penalties = new Penalties(Rule.sgd(1), terms);
+    } else if (!(configured instanceof DescentUpdater updater)) {
+      refusal =
+          "its updater is %s; configure the network with DescentUpdater.of(rule)"
+              .formatted(configured);
+    } else if (!summed) {
+      refusal = "its layer exempts it from division by the batch size, so it needs NoOp";
+    } else {
+      checkedRule = updater.rule();
+      penalties = Penalties.of(updater.rule(), terms);
+      refusal = penalties.refusal();
+    }
   }
 
-  static IllegalArgumentException refuse(String name, String reason) {
-    return new IllegalArgumentException("Variable '" + name + "': " + reason);
+  /** Returns whether backpropagation gives it a gradient, and not pretraining alone. */
+  boolean takesSteps() {
+    return size > 0 && !part.layer().getConfig().isPretrainParam(key);
   }
 
-  Parameter parameter(Tensor weights, Tensor gradients) {
-    long[] extents = shape.stream().mapToLong(Long::longValue).toArray();
-    return new Parameter(name, weights.slice(offset, extents), gradients.slice(offset, extents));
+  /** Returns false if DL4J subtracts the gradient as it is, as for batch-norm statistics. */
+  boolean hasRule() {
+    return checkedRule != null;
+  }
+
+  Penalties penalties() {
+    return penalties;
+  }
+
+  /** Returns the updater that the configuration has now, for a variable that has a rule. */
+  @SuppressWarnings("ReferenceEquality") // Spares the comparison at most steps.
+  DescentUpdater updater() {
+    IUpdater configured = part.layer().getConfig().getUpdaterByParam(key);
+    Rule known = Objects.requireNonNull(checkedRule);
+    if (configured instanceof DescentUpdater updater
+        && (updater.rule() == known
+            || updater.rule().equals(known.withLearningRate(updater.rule().learningRate())))) {
+      checkedRule = updater.rule();
+      return updater;
+    }
+    throw refuse(
+        name,
+        "its updater is now %s, and only the rate may change; close the FusedTraining and attach again"
+            .formatted(configured));
+  }
+
+  Tensor within(Tensor flat) {
+    return flat.slice(offset, shape);
   }
 
   INDArray within(INDArray flat) {
     return Nd4jMemory.range(flat, offset, size);
   }
 
-  private static Variable of(Network.Part part, String key, INDArray array, INDArray flat) {
-    String name = part.name() + "_" + key;
-    long offset = (Nd4jMemory.address(array) - Nd4jMemory.address(flat)) / flat.dataType().width();
-    if (offset < 0 || offset + array.length() > flat.length()) {
-      throw refuse(
-          name, "it is not a view of the network's parameters, so an update would be lost");
+  @Override
+  public String name() {
+    return name;
+  }
+
+  @Override
+  public boolean isTrainable() {
+    if (!frozen && refusal != null) {
+      throw refuse(name, refusal);
     }
-    TrainingConfig config = part.layer().getConfig();
-    IUpdater configured = config.getUpdaterByParam(key);
-    boolean passive = configured instanceof NoOp;
-    boolean divided = part.layer().updaterDivideByMinibatch(key);
-    if (!passive && !divided) {
-      throw refuse(name, "its layer exempts it from division by the batch size, so it needs NoOp");
-    }
-    DescentUpdater updater =
-        switch (configured) {
-          case DescentUpdater own -> own;
-          case NoOp _ -> DescentUpdater.of(Rule.sgd(1));
-          case null, default ->
-              throw refuse(
-                  name,
-                  "its updater is %s; configure the network with DescentUpdater.of(rule)"
-                      .formatted(configured));
-        };
-    List<Regularization> terms =
-        Objects.requireNonNullElse(config.getRegularizationByParam(key), List.of());
-    return new Variable(
-        name,
-        part.layer(),
-        offset,
-        array.length(),
-        shapeOf(name, array),
-        passive,
-        divided,
-        Penalties.of(name, updater, terms));
+    return !frozen;
+  }
+
+  @Override
+  public Tensor weight() {
+    return weight;
+  }
+
+  @Override
+  public @Nullable Gradient gradient() {
+    return gradient;
+  }
+
+  /** Does nothing, since each backward pass overwrites all gradients. */
+  @Override
+  public void clearGradient() {}
+
+  @Override
+  public Map<String, Tensor> state() {
+    return state;
   }
 
   /** A column-major [in, out] matrix is a row-major [out, in] one, which is PyTorch's layout. */
-  private static List<Long> shapeOf(String name, INDArray array) {
-    if (array.rank() == 2 && array.size(0) == 1 && Nd4jMemory.isDense(array, 'c')) {
-      return List.of(array.length()); // Many layers keep a vector as a matrix of one row.
+  private long[] shapeOf(INDArray array) {
+    if (size == 0 || (array.rank() == 2 && array.size(0) == 1 && Nd4jMemory.isDense(array, 'c'))) {
+      return new long[] {size}; // Many layers keep a vector as a matrix of one row.
     }
-    List<Long> shape = Arrays.stream(array.shape()).boxed().toList();
     if (Nd4jMemory.isDense(array, 'f')) {
-      return shape.reversed();
+      long[] reversed = new long[array.rank()];
+      Arrays.setAll(reversed, axis -> array.size(array.rank() - 1 - axis));
+      return reversed;
     }
     if (Nd4jMemory.isDense(array, 'c')) {
-      return shape;
+      return array.shape();
     }
     throw refuse(name, "its strides, " + Arrays.toString(array.stride()) + ", are not contiguous");
   }

@@ -19,8 +19,6 @@ import static org.junit.jupiter.params.provider.Arguments.arguments;
 import dev.descent.Adam;
 import dev.descent.DType;
 import dev.descent.Device;
-import dev.descent.Lamb;
-import dev.descent.Muon;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
@@ -52,8 +50,9 @@ class DescentUpdaterTest {
 
   static Stream<Rule> elementWise() {
     return rules().stream()
-        .filter(rule -> !(rule instanceof Muon || rule instanceof Lamb))
-        .map(rule -> rule.withWeightDecay(0));
+        .filter(rule -> !rule.descriptor().needsWholeTensor())
+        .map(rule -> rule.withWeightDecay(0))
+        .distinct();
   }
 
   @ParameterizedTest
@@ -89,7 +88,8 @@ class DescentUpdaterTest {
   @ParameterizedTest
   @MethodSource("elementWise")
   void writesTheUpdateThatTheRuleWouldApply(Rule rule) {
-    int size = rule instanceof Adam ? (1 << 19) + 13 : 67; // Adam's takes more than one tile.
+    int size =
+        rule instanceof Adam a && a.amsGrad() ? (1 << 19) + 13 : 67; // That is more than one tile.
     DescentUpdater config = DescentUpdater.of(rule);
     long stateSize = config.stateSize(size);
     GradientUpdater<DescentUpdater> updater =
@@ -139,6 +139,8 @@ class DescentUpdaterTest {
         .isInstanceOf(UnsupportedOperationException.class)
         .hasMessageContainingAll(reason, "FusedTraining.attach");
     assertThat(weights(network)).isEqualTo(before);
+    assertThat(network.getIterationCount()).isZero();
+    assertThat(floats(network.getUpdater().getStateViewArray())).containsOnly(0);
   }
 
   @Test

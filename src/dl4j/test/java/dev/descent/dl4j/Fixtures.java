@@ -3,8 +3,8 @@ package dev.descent.dl4j;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
-import dev.descent.Muon;
 import dev.descent.Rule;
+import dev.descent.contract.RuleTable;
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
@@ -37,23 +37,8 @@ final class Fixtures {
 
   private Fixtures() {}
 
-  /** Every rule, each with the options that add a state or a nested setting. */
   static List<Rule> rules() {
-    return List.of(
-        Rule.sgd(0.1),
-        Rule.momentum(0.1).withDampening(0.1),
-        Rule.nesterov(0.1),
-        Rule.adagrad(0.1).withInitialAccumulator(0.5),
-        Rule.rmsprop(0.01).withCentering().withMomentum(0.5),
-        Rule.adadelta(),
-        Rule.adam(0.01).withAmsGrad(),
-        Rule.adamW(0.01),
-        Rule.adamax(0.01),
-        Rule.nadam(0.01),
-        Rule.radam(0.01),
-        Rule.lion(0.01),
-        Rule.lamb(0.01),
-        Rule.muon(0.01).withRateAdjustment(Muon.RateAdjustment.MATCH_RMS_ADAMW));
+    return RuleTable.rows().stream().map(RuleTable.Row::rule).toList();
   }
 
   /** DL4J's form of {@link #nesterov}. Unlike Adam, it shows a gradient of the wrong scale. */
@@ -114,6 +99,12 @@ final class Fixtures {
   static DataSet batch(int index) {
     int size = 8 - index % 3;
     return new DataSet(gaussian(index, size, IN), gaussian(-1 - index, size, OUT));
+  }
+
+  static DataSet poisoned() {
+    DataSet batch = batch(0);
+    batch.getFeatures().putScalar(0, Float.NaN);
+    return batch;
   }
 
   static void fit(MultiLayerNetwork network, int from, int to) {

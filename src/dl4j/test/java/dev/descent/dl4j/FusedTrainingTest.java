@@ -13,6 +13,7 @@ import static dev.descent.dl4j.Fixtures.nesterov;
 import static dev.descent.dl4j.Fixtures.network;
 import static dev.descent.dl4j.Fixtures.output;
 import static dev.descent.dl4j.Fixtures.perceptron;
+import static dev.descent.dl4j.Fixtures.poisoned;
 import static dev.descent.dl4j.Fixtures.saveAndRestore;
 import static dev.descent.dl4j.Fixtures.stockNesterov;
 import static dev.descent.dl4j.Fixtures.weights;
@@ -45,25 +46,21 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
-import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
 import org.nd4j.linalg.api.buffer.DataType;
 import org.nd4j.linalg.api.ndarray.INDArray;
-import org.nd4j.linalg.dataset.DataSet;
 import org.nd4j.linalg.learning.config.IUpdater;
+import org.nd4j.linalg.learning.config.Sgd;
 
 class FusedTrainingTest {
   private static final int WIDE = 1000;
 
   @TempDir Path folder;
 
-  static List<Rule> rules() {
-    return Fixtures.rules();
-  }
-
   /** The reference has the matrix as PyTorch keeps it, [out, in], which matters to Muon. */
-  @ParameterizedTest
-  @MethodSource("rules")
-  void stepsEachVariableAsTheOptimizerItselfWould(Rule rule) {
+  @Test
+  void stepsOnTheMeanGradientOfAMatrixInPyTorchsLayout() {
+    Rule rule = Rule.muon(0.01);
     MultiLayerNetwork network =
         network(base(DescentUpdater.of(rule)), output(IN).hasBias(false).build());
     Consumer<Optimizer.Builder> stages = b -> b.clipNorm(0.5).schedule(Schedule.warmup(3));
@@ -82,7 +79,7 @@ class FusedTrainingTest {
         network.computeGradientAndScore();
         gradient.copyFrom(floats(network.gradient().getGradientFor("0_W").transpose().div(4)));
         reference.step();
-        training.step(4);
+        training.step();
         assertThat(floats(network.getParam("0_W").transpose())).isEqualTo(weight.toFloatArray());
         assertThat(training.report()).isEqualTo(reference.report());
       }
@@ -131,6 +128,54 @@ class FusedTrainingTest {
         resumed.swapInAverage();
         assertThat(weights(restored)).isEqualTo(weights(original)).isNotEqualTo(trained);
       }
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(doubles = {0, 0.01})
+  void scalesTheGradientAheadOfPenaltiesAndBesideTheBatchSize(double l1) {
+    MultiLayerNetwork expected = perceptron(base(new Sgd(0.05)).l1(2 * l1));
+    MultiLayerNetwork network = perceptron(base(DescentUpdater.of(Rule.sgd(0.1))).l1(l1));
+    fit(expected, 0, 4);
+    try (FusedTraining training = FusedTraining.attach(network, b -> b.gradientScale(7))) {
+      training.setGradientScale(0.5);
+      fit(network, 0, 4);
+    }
+    assertClose(network, expected);
+  }
+
+  @Test
+  void needsANewGradientAfterZeroGrad() {
+    MultiLayerNetwork network = perceptron(nesterov());
+    try (FusedTraining training = FusedTraining.attach(network)) {
+      assertThatThrownBy(training::step).hasMessageContaining("step(batchSize)");
+      fit(network, 0, 1);
+      training.zeroGrad();
+      assertThatThrownBy(() -> training.step(1))
+          .hasMessageContaining("No parameter has a gradient");
+      network.setInput(gaussian(0, 4, IN));
+      network.setLabels(gaussian(1, 4, OUT));
+      network.computeGradientAndScore();
+      training.step();
+      assertThat(training.stepCount("0_W")).isEqualTo(2);
+    }
+  }
+
+  @Test
+  void keepsTheIterationCountAndTheSchedulePositionEqual() {
+    MultiLayerNetwork network = perceptron(nesterov());
+    Path file = folder.resolve("run.safetensors");
+    try (FusedTraining training = FusedTraining.attach(network)) {
+      network.setIterationCount(10);
+      fit(network, 0, 1);
+      assertThat(training.report().steps()).isEqualTo(training.stepCount("0_W")).isEqualTo(11);
+      training.save(file);
+      training.setSchedulePosition(20);
+      fit(network, 1, 2);
+      assertThat(network.getIterationCount()).isEqualTo(21);
+      assertThat(training.stepCount("0_W")).isEqualTo(12);
+      training.load(file);
+      assertThat(network.getIterationCount()).isEqualTo(11);
     }
   }
 
@@ -239,7 +284,7 @@ class FusedTrainingTest {
     network.close();
     assertThatThrownBy(() -> training.step(1)).hasMessageContaining("have been closed");
     assertThatThrownBy(training::close).hasMessageContaining("have been closed");
-    assertThatThrownBy(training::report).hasMessage("The FusedTraining is closed");
+    assertThatThrownBy(training::report).hasMessage("The optimizer is closed");
   }
 
   @Test
@@ -265,12 +310,6 @@ class FusedTrainingTest {
     try (FusedTraining training = FusedTraining.attach(network)) {
       assertThatThrownBy(() -> training.step(0)).hasMessageContaining("batchSize is 0");
     }
-  }
-
-  private static DataSet poisoned() {
-    DataSet batch = batch(0);
-    batch.getFeatures().putScalar(0, Float.NaN);
-    return batch;
   }
 
   /** Has a variable large enough for reduced storage. */

@@ -6,14 +6,19 @@ import static dev.descent.dl4j.Fixtures.nesterov;
 import static dev.descent.dl4j.Fixtures.network;
 import static dev.descent.dl4j.Fixtures.perceptron;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.catchThrowable;
 
 import dev.descent.Device;
 import dev.descent.Rule;
+import dev.descent.Tensor;
+import java.lang.ref.Reference;
 import java.lang.reflect.Field;
+import java.util.Collections;
 import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.BooleanSupplier;
 import java.util.function.IntConsumer;
 import org.bytedeco.javacpp.Pointer;
 import org.deeplearning4j.nn.multilayer.MultiLayerNetwork;
@@ -45,54 +50,55 @@ class MemoryTest {
     assertFlat(i -> updater.applyUpdater(gradient, i, 0));
   }
 
+  /** The device holds each optimizer that is open, and closing one frees its memory. */
   @Test
-  void freesADroppedUpdater() {
-    INDArray gradient = Nd4j.ones(DataType.FLOAT, 1 << 19);
-    DescentUpdater sgd = DescentUpdater.of(Rule.sgd(1));
-    assertReleased(() -> sgd.instantiate((INDArray) null, true).applyUpdater(gradient, 0, 0));
+  void freesADroppedUpdater() throws Exception {
+    Device device = UpdateWriter.sharedDevice();
+    Field field = device.getClass().getDeclaredField("owned");
+    Map<?, ?> owned = (Map<?, ?>) ReflectionSupport.tryToReadFieldValue(field, device).get();
+    Set<Object> added;
+    synchronized (owned) {
+      Set<Object> before = Set.copyOf(owned.keySet());
+      DescentUpdater.of(Rule.sgd(1))
+          .instantiate((INDArray) null, true)
+          .applyUpdater(Nd4j.ones(DataType.FLOAT, 1 << 19), 0, 0);
+      added = new HashSet<>(owned.keySet());
+      added.removeAll(before);
+    }
+    assertSoonAfterCollection(
+        () -> {
+          synchronized (owned) {
+            return Collections.disjoint(added, owned.keySet());
+          }
+        });
+    assertThat(added).isNotEmpty();
   }
 
   @Test
   void freesANetworkThatIsDroppedWhileAttached() {
-    assertReleased(
-        () -> {
-          MultiLayerNetwork network = perceptron(nesterov());
-          FusedTraining training = FusedTraining.attach(network, b -> b.averageWeights(0.5));
-          training.step(1);
-          training.swapInAverage();
-        });
+    Tensor average = averageOfADroppedNetwork();
+    assertSoonAfterCollection(
+        () -> catchThrowable(average::toFloatArray) instanceof IllegalStateException);
   }
 
-  /** The device holds each optimizer that is open, and closing one frees its memory. */
-  private static void assertReleased(Runnable useAndDrop) {
-    Device device = Nd4jMemory.current().device();
-    Map<?, ?> owned =
-        (Map<?, ?>)
-            ReflectionSupport.tryToReadFieldValue(ownedField(), device).toOptional().orElseThrow();
-    Set<Object> added;
-    synchronized (owned) {
-      Set<Object> before = Set.copyOf(owned.keySet());
-      useAndDrop.run();
-      added = new HashSet<>(owned.keySet());
-      added.removeAll(before);
-    }
-    assertThat(added).isNotEmpty();
-    for (int i = 0; i < 100 && !added.isEmpty(); i++) {
+  private static Tensor averageOfADroppedNetwork() {
+    MultiLayerNetwork network = perceptron(nesterov());
+    FusedTraining training = FusedTraining.attach(network, b -> b.averageWeights(0.5));
+    network.getGradientsViewArray().assign(1);
+    training.step(1);
+    training.swapInAverage();
+    Tensor average = training.state("0_W").get("average");
+    assertThat(average.toFloatArray()).isNotEmpty();
+    Reference.reachabilityFence(training);
+    return average;
+  }
+
+  private static void assertSoonAfterCollection(BooleanSupplier freed) {
+    for (int i = 0; i < 100 && !freed.getAsBoolean(); i++) {
       System.gc();
       LockSupport.parkNanos(20_000_000);
-      synchronized (owned) {
-        added.retainAll(owned.keySet());
-      }
     }
-    assertThat(added).isEmpty();
-  }
-
-  private static Field ownedField() {
-    try {
-      return Device.class.getDeclaredField("owned");
-    } catch (NoSuchFieldException e) {
-      throw new LinkageError("Device has changed", e);
-    }
+    assertThat(freed.getAsBoolean()).isTrue();
   }
 
   /** The bound on the process's size leaves room for the compiler, but not for a leaked state. */

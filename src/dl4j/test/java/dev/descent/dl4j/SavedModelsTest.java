@@ -1,0 +1,83 @@
+package dev.descent.dl4j;
+
+import static dev.descent.dl4j.Fixtures.IN;
+import static dev.descent.dl4j.Fixtures.fit;
+import static dev.descent.dl4j.Fixtures.floats;
+import static dev.descent.dl4j.Fixtures.gaussian;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
+
+import dev.descent.Schedule;
+import dev.descent.Storage;
+import java.io.IOException;
+import java.nio.file.Path;
+import org.deeplearning4j.nn.multilayer.MultiLayerNetwork;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/**
+ * Files that an earlier release saved after batches 0 to 2 of {@link Fixtures#batch}. The expected
+ * outputs are that release's, after it went on through batches 3 to 5.
+ */
+class SavedModelsTest {
+  private static final Path FOLDER = Path.of("test/resources/saved-0.1.0");
+
+  /** AMSGrad on an ISchedule, with momentum for the biases. */
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void continuesADropInModelOnEitherRoute(boolean fuses) throws IOException {
+    MultiLayerNetwork network = open("drop-in.zip");
+    try (FusedTraining _ = fuses ? FusedTraining.attach(network) : null) {
+      fit(network, 3, 6);
+    }
+    assertOutputs(
+        network,
+        -0.11507207f,
+        0.23213431f,
+        0.025771387f,
+        -0.045172803f,
+        -0.31281558f,
+        0.012637744f);
+  }
+
+  /** Muon and AdamW, with l2 and batch normalization. */
+  @Test
+  void continuesAFusedModel() throws IOException {
+    MultiLayerNetwork network = open("fused.zip");
+    try (FusedTraining _ =
+        FusedTraining.attach(network, s -> s.clipNorm(1).schedule(Schedule.warmup(5)))) {
+      fit(network, 3, 6);
+    }
+    assertOutputs(
+        network, 0.04988918f, 0.5742332f, 0.013890941f, -0.33019513f, -1.0335793f, 0.026583895f);
+  }
+
+  @Test
+  void continuesReducedStateAndAnAverage() throws IOException {
+    MultiLayerNetwork network = open("bf16.zip");
+    try (FusedTraining training =
+        FusedTraining.attach(network, s -> s.storage(Storage.BF16).averageWeights(0.5))) {
+      training.loadState(FOLDER.resolve("bf16.safetensors"));
+      fit(network, 3, 6);
+      training.swapInAverage();
+      assertOutputs(
+          network,
+          -0.04724757f,
+          -0.71601385f,
+          -0.68034965f,
+          -0.16822076f,
+          -0.31481385f,
+          -0.03633759f);
+    }
+  }
+
+  private static MultiLayerNetwork open(String name) throws IOException {
+    return MultiLayerNetwork.load(FOLDER.resolve(name).toFile(), true);
+  }
+
+  private static void assertOutputs(MultiLayerNetwork network, float... expected) {
+    assertThat(floats(network.output(gaussian(99, 2, IN))))
+        .containsExactly(expected, within(1e-3f));
+  }
+}
