@@ -1,9 +1,17 @@
 package dev.descent.benchmarks.adapters;
 
+import dev.descent.DType;
+import dev.descent.Device;
+import dev.descent.Optimizer;
+import dev.descent.Parameter;
 import dev.descent.Rule;
+import dev.descent.Tensor;
 import dev.descent.benchmarks.adapters.Race.Entrant;
 import dev.descent.dl4j.DescentUpdater;
 import dev.descent.dl4j.FusedTraining;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
 import org.deeplearning4j.nn.conf.NeuralNetConfiguration;
 import org.deeplearning4j.nn.conf.layers.DenseLayer;
 import org.deeplearning4j.nn.conf.layers.OutputLayer;
@@ -20,7 +28,7 @@ import org.nd4j.linalg.learning.config.Adam;
 import org.nd4j.linalg.learning.config.IUpdater;
 import org.nd4j.linalg.lossfunctions.LossFunctions.LossFunction;
 
-/** Adam in DL4J: its own updater, the drop-in and fused training. */
+/** Adam in DL4J: its own updater, the drop-in, fused training and core's step alone. */
 public final class Dl4jTimings {
   private Dl4jTimings() {}
 
@@ -40,18 +48,45 @@ public final class Dl4jTimings {
     MultiLayerNetwork dropIn = build(stack, adam, batch);
     MultiLayerNetwork fused = build(stack, adam, batch);
     try (FusedTraining training = FusedTraining.attach(fused);
-        INDArray gradient = fused.getGradientsViewArray().dup()) {
+        INDArray gradient = fused.getGradientsViewArray().dup();
+        Device device = Device.cpu(Nd4j.getEnvironment().maxMasterThreads())) {
+      MultiLayerNetwork bare = build(stack, adam, batch);
+      Optimizer core = coreOptimizer(device, bare);
       Race.run(
           stack + ", the update",
           new Entrant("DL4J", refill(stock, gradient), () -> update(stock)),
           new Entrant("drop-in", refill(dropIn, gradient), () -> update(dropIn)),
-          new Entrant("fused", refill(fused, gradient), () -> training.step(Stack.BATCH)));
+          new Entrant("fused", refill(fused, gradient), () -> training.step(Stack.BATCH)),
+          new Entrant("core alone", refill(bare, gradient), core::step));
       Race.run(
           stack + ", the whole of fit",
           new Entrant("DL4J", () -> stock.fit(batch)),
           new Entrant("drop-in", () -> dropIn.fit(batch)),
           new Entrant("fused", () -> fused.fit(batch)));
     }
+  }
+
+  /** Returns core's optimizer on a network's arrays, with no adapter in between. */
+  private static Optimizer coreOptimizer(Device device, MultiLayerNetwork network) {
+    Tensor weights = wrap(device, network.params());
+    Tensor gradients = wrap(device, network.getGradientsViewArray());
+    List<Parameter> parameters = new ArrayList<>();
+    long offset = 0;
+    for (INDArray variable : network.paramTable().values()) {
+      long size = variable.length();
+      parameters.add(
+          new Parameter("p" + offset, weights.slice(offset, size), gradients.slice(offset, size)));
+      offset += size;
+    }
+    return Optimizer.builder(device)
+        .add(Rule.adam(Stack.RATE), parameters)
+        .gradientScale(1.0 / Stack.BATCH)
+        .build();
+  }
+
+  private static Tensor wrap(Device device, INDArray array) {
+    MemorySegment start = MemorySegment.ofAddress(array.data().addressPointer().address());
+    return device.wrap(start.reinterpret(Float.BYTES * array.length()), DType.F32, array.length());
   }
 
   /** DL4J's update overwrites the gradient. */
