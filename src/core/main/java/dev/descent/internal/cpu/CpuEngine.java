@@ -31,8 +31,7 @@ final class CpuEngine implements Engine {
   private final WholeTensors wholeTensors;
   private final RowSweep[] tables;
   private final Map<Integer, RowSweep> tablesBySlot = new HashMap<>();
-  private final Map<Variant, Passes> passes = new HashMap<>();
-  private final Map<Map.Entry<Integer, Variant>, Recipe> recipes = new HashMap<>();
+  private final Map<Variant, Recipe> recipes = new HashMap<>();
 
   private Stages stages;
   private @Nullable Faults faults;
@@ -76,7 +75,6 @@ final class CpuEngine implements Engine {
     counters.setGradientScale(scale);
     if (scale != 1 && !stages.scalesGradients()) { // The loops were traced without the multiply.
       stages = stages.with(builder -> builder.gradientScale(scale));
-      passes.clear();
       recipes.clear();
       for (CpuSlot slot : slots) {
         slot.forgetRecipe();
@@ -202,9 +200,7 @@ final class CpuEngine implements Engine {
     Slot slot = bound.slot();
     MemoryKind weightKind = MemoryKind.of(slot.weight());
     Variant variant = new Variant(slot.layout(), slot.sparse(), weightKind, gradient.type(), kind);
-    Passes loops = passes.computeIfAbsent(variant, _ -> Passes.of(variant, stages));
-    return recipes.computeIfAbsent(
-        Map.entry(slot.group(), variant), _ -> new Recipe(slot.group(), variant, loops));
+    return recipes.computeIfAbsent(variant, _ -> new Recipe(variant, Passes.of(variant, stages)));
   }
 
   private List<CpuSlot> select(Predicate<Slot> test) {

@@ -80,7 +80,7 @@ final class CpuSlot {
   @SuppressWarnings("ReferenceEquality") // It is the very array that must be current.
   void prepare(long step, CpuCounters counters) {
     float[] coefficients =
-        Objects.requireNonNull(recipe).coefficients(ownCoefficients, step, counters);
+        Objects.requireNonNull(recipe).coefficients(this, ownCoefficients, step, counters);
     if (operands.coefficients != coefficients) { // A store would take the line from another core.
       operands.coefficients = coefficients;
     }

@@ -4,33 +4,42 @@ import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Variant;
 
 /**
- * A variant's loops, and the coefficients that one group's tensors share while their counts agree.
+ * A variant's loops, and the coefficients that neighbouring tensors share while their rates and
+ * counts agree.
  */
 final class Recipe {
   final Variant variant;
   final Passes passes;
 
-  private final int group;
   private float[] shared = new float[0];
   private long sharedRound = -1;
   private long sharedStep;
+  private double sharedRate;
+  private int sharedIndex;
 
-  Recipe(int group, Variant variant, Passes passes) {
-    this.group = group;
+  Recipe(Variant variant, Passes passes) {
     this.variant = variant;
     this.passes = passes;
   }
 
-  /** Returns the coefficients at a step count: those of the last tensor, or else {@code own}. */
-  float[] coefficients(float[] own, long step, CpuCounters counters) {
-    if (sharedRound != counters.round() || sharedStep != step) {
+  /**
+   * Returns the coefficients at a step count: those of an earlier tensor, or else {@code own}. A
+   * later tensor's are left from the norm's pass, and it is about to overwrite them.
+   */
+  float[] coefficients(CpuSlot tensor, float[] own, long step, CpuCounters counters) {
+    double rate = counters.rate(tensor.slot().group());
+    if (sharedRound != counters.round()
+        || sharedIndex >= tensor.index()
+        || sharedStep != step
+        || sharedRate != rate) {
       float clip = counters.clipFactor();
       float rescale = variant.layout().rule().rule().maximize() ? -clip : clip;
-      double rate = counters.rate(group);
       passes.coefficients().evaluate(own, rate, step, counters.unscale(), rescale);
       shared = own;
       sharedRound = counters.round();
       sharedStep = step;
+      sharedRate = rate;
+      sharedIndex = tensor.index();
     }
     return shared;
   }
