@@ -127,6 +127,18 @@ public final class DescentUpdater implements IUpdater {
     return "DescentUpdater(" + rule + scheduled + ")";
   }
 
+  /** Returns whether another updater has the very same rule and schedule, which is quick to see. */
+  @SuppressWarnings("ReferenceEquality")
+  boolean isCopyOf(@Nullable Object other) {
+    return other instanceof DescentUpdater updater
+        && rule == updater.rule
+        && learningRateSchedule == updater.learningRateSchedule;
+  }
+
+  boolean hasSchedule() {
+    return learningRateSchedule != null;
+  }
+
   /** Returns the rule's states, in their order in DL4J's view. */
   List<RuleDescriptor.State> states() {
     return rule.descriptor().states();

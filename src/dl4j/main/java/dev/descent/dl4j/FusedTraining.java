@@ -54,8 +54,13 @@ public final class FusedTraining extends ModelOptimizer {
   private final Network network;
   private final UpdaterGroups groups;
   private final UnfusedPasses unfused;
+  private final boolean maySkip;
   private @Nullable FusedSolver solver;
   private double gradientScale;
+  private boolean skipped;
+
+  /** The source's version for which the rates are set, or -1 if they follow an ISchedule. */
+  private int ratesVersion = -1;
 
   /** The network's iteration count, unless the user has set that since the last step. */
   private int expectedIteration;
@@ -71,6 +76,7 @@ public final class FusedTraining extends ModelOptimizer {
     this.source = source;
     network = source.network;
     gradientScale = stages.gradientScale();
+    maySkip = stages.measuresNorm();
     try {
       groups = new UpdaterGroups(source.parameters());
       unfused = new UnfusedPasses(source);
@@ -122,14 +128,14 @@ public final class FusedTraining extends ModelOptimizer {
    */
   public void step(int batchSize) {
     checkOpen();
+    Nd4jMemory.checkAlive(source.weights());
     if (batchSize < 1) {
       throw new IllegalArgumentException("batchSize is " + batchSize + "; it must be at least 1");
     }
-    source.refresh();
     // backpropGradient leaves no trace but the values.
     if (mayLackGradient
         && Objects.equals(network.model().gradient(), discarded)
-        && source.gradients().norm1Number().doubleValue() == 0) {
+        && network.gradients().norm1Number().doubleValue() == 0) {
       throw new IllegalStateException(
           "No parameter has a gradient. Call computeGradientAndScore or backpropGradient before step");
     }
@@ -232,7 +238,6 @@ public final class FusedTraining extends ModelOptimizer {
     Model model = network.model();
     model.computeGradientAndScore(workspaces);
     tell(listener -> listener.onGradientCalculation(model));
-    source.refresh();
     step(model.batchSize(), workspaces);
   }
 
@@ -243,22 +248,9 @@ public final class FusedTraining extends ModelOptimizer {
           "A GradientsAccumulator shares updates, which a fused step never writes out."
               + " Use DescentUpdater without FusedTraining");
     }
-    followIteration();
-    for (int i = 0; i < source.parameters().size(); i++) {
-      double rate = rateOf(source.parameters().get(i));
-      if (rate != super.learningRate(i)) {
-        super.setLearningRate(i, rate);
-      }
-    }
-    double scale = gradientScale / (model.conf().isMiniBatch() ? batchSize : 1);
-    try (MemoryWorkspace _ = workspaces.notifyScopeEntered(ArrayType.UPDATER_WORKING_MEM)) {
-      scale = unfused.beforeStep(scale);
-    }
-    super.setGradientScale(scale);
-    mayLackGradient = false;
     try {
-      super.step();
-      if (super.report().skipped()) {
+      source.run(() -> update(model.conf().isMiniBatch() ? batchSize : 1, workspaces));
+      if (skipped) {
         LOG.log(
             System.Logger.Level.WARNING,
             "Skipped a batch at iteration {0}: its gradient is not finite",
@@ -266,7 +258,6 @@ public final class FusedTraining extends ModelOptimizer {
         discardBadGradient();
         return;
       }
-      unfused.afterStep(scale);
     } catch (NonFiniteException e) {
       discardBadGradient();
       if (!e.parameters().isEmpty()) { // All other elements have taken the step.
@@ -276,6 +267,30 @@ public final class FusedTraining extends ModelOptimizer {
     }
     tell(listener -> listener.iterationDone(model, network.iteration(), network.epoch()));
     advance();
+  }
+
+  private void update(int batchSize, LayerWorkspaceMgr workspaces) {
+    followIteration();
+    if (ratesVersion != source.version()) {
+      boolean scheduled = false;
+      for (int i = 0; i < source.parameters().size(); i++) {
+        super.setLearningRate(i, rateOf(source.parameters().get(i)));
+        scheduled |= source.parameters().get(i).updater().hasSchedule();
+      }
+      ratesVersion = scheduled ? -1 : source.version();
+    }
+    double scale;
+    try (MemoryWorkspace _ = workspaces.notifyScopeEntered(ArrayType.UPDATER_WORKING_MEM)) {
+      scale = unfused.beforeStep(gradientScale / batchSize);
+    }
+    super.setGradientScale(scale);
+    mayLackGradient = false;
+    super.step();
+    synchronize();
+    skipped = maySkip && super.report().skipped();
+    if (!skipped) {
+      unfused.afterStep(scale);
+    }
   }
 
   /** DL4J's {@code setLearningRate} compares gradients, and fails on a NaN if there is a NoOp. */

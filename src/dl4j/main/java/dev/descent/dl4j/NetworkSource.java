@@ -10,6 +10,7 @@ import dev.descent.adapter.ParameterGroup;
 import dev.descent.adapter.ParameterSource;
 import java.lang.ref.Cleaner;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -53,6 +54,10 @@ final class NetworkSource implements ParameterSource {
   private Flat gradients;
   private @Nullable Flat state;
   private @Nullable BaseMultiLayerUpdater<?> updater;
+  private boolean[] frozen = {};
+  private boolean ratesChanged;
+  private boolean running;
+  private int version;
 
   NetworkSource(Network network, Function<String, Storage> storage) {
     this.network = network;
@@ -67,9 +72,10 @@ final class NetworkSource implements ParameterSource {
       }
       variables = all.stream().filter(Variable::takesSteps).toList();
       withRule = variables.stream().filter(Variable::hasRule).toList();
-      gradients = mapGradients();
       readFrozen();
-      List<Variable> trained = withRule.stream().filter(Variable::isTrainable).toList();
+      gradients = mapGradients();
+      List<Variable> trained =
+          variables.stream().filter(v -> v.isTrainable() && v.hasRule()).toList();
       if (trained.isEmpty()) {
         throw new IllegalArgumentException("The network has no variable that a rule trains");
       }
@@ -108,21 +114,12 @@ final class NetworkSource implements ParameterSource {
     return gradients.array();
   }
 
-  /** Catches up with layers that were frozen or thawed, and arrays that DL4J has allocated anew. */
-  @SuppressWarnings("ReferenceEquality") // An equal array or updater is in other memory.
-  void refresh() {
-    weights.closeIfFreed();
-    Nd4jMemory.checkAlive(weights.array());
-    readFrozen();
-    if (network.gradients() != gradients.array()) {
-      gradients.tensor().close();
-      gradients = mapGradients();
-    }
-    BaseMultiLayerUpdater<?> current = stateView.updater();
-    if (current != updater) {
-      mapState(current);
-      updater = current;
-    }
+  /**
+   * Returns a number that rises when a layer freezes or thaws, a rate is set, or DL4J allocates an
+   * array anew. It is as of the last {@link #run}.
+   */
+  int version() {
+    return version;
   }
 
   @Override
@@ -140,14 +137,23 @@ final class NetworkSource implements ParameterSource {
     return Nd4jMemory.stream();
   }
 
+  /** First catches up with the network, unless this call is inside another. */
   @Override
   public void run(Runnable work) {
-    refresh();
-    Nd4jMemory.run(
-        state == null
-            ? List.of(weights.array(), gradients.array())
-            : List.of(weights.array(), gradients.array(), state.array()),
-        work);
+    boolean outermost = !running;
+    if (outermost) {
+      refresh();
+    }
+    running = true;
+    try {
+      Nd4jMemory.run(
+          state == null
+              ? List.of(weights.array(), gradients.array())
+              : List.of(weights.array(), gradients.array(), state.array()),
+          work);
+    } finally {
+      running = !outermost;
+    }
   }
 
   @Override
@@ -168,16 +174,43 @@ final class NetworkSource implements ParameterSource {
     };
   }
 
+  @SuppressWarnings("ReferenceEquality") // An equal array or updater is in other memory.
+  private void refresh() {
+    weights.closeIfFreed();
+    Nd4jMemory.checkAlive(weights.array());
+    readFrozen();
+    if (network.gradients() != gradients.array()) {
+      gradients.tensor().close();
+      gradients = mapGradients();
+      version++;
+    }
+    for (Variable variable : withRule) {
+      if (variable.updaterChanged()) {
+        ratesChanged = true;
+      }
+    }
+    if (ratesChanged || !stateView.has(updater)) {
+      version++;
+      BaseMultiLayerUpdater<?> current = stateView.updater();
+      if (current != updater) {
+        mapState(current);
+        updater = current;
+      }
+      ratesChanged = false;
+    }
+  }
+
   private boolean fitsView(Variable variable) {
     return variable.weight().type() == DType.F32
         && storage.apply(variable.name()).forSize(variable.size) == Storage.FULL;
   }
 
   private void readFrozen() {
-    boolean[] frozen = network.frozen();
-    for (Variable variable : variables) {
-      variable.frozen = frozen[variable.part.index()];
-      var _ = variable.isTrainable(); // Throws if it has thawed, and cannot train.
+    boolean[] now = network.frozen();
+    if (!Arrays.equals(now, frozen)) {
+      frozen = now;
+      variables.forEach(variable -> variable.frozen = now[variable.part.index()]);
+      version++;
     }
   }
 
@@ -185,7 +218,6 @@ final class NetworkSource implements ParameterSource {
     Flat flat = new Flat(network.gradients(), device);
     variables.forEach(variable -> variable.gradient = new Gradient(variable.within(flat.tensor())));
     // A FrozenLayer keeps the gradient view from the layer inside, which needs it once it thaws.
-    boolean[] frozen = network.frozen();
     long offset = 0;
     for (Network.Part part : network.parts()) {
       long size = part.layer().numParams();

@@ -59,6 +59,12 @@ final class StateView {
     return updater;
   }
 
+  /** Returns whether an updater is still the network's, without a look at the configuration. */
+  @SuppressWarnings("ReferenceEquality") // An equal updater has its state in other memory.
+  boolean has(@Nullable BaseMultiLayerUpdater<?> earlier) {
+    return updater != null && updater == earlier;
+  }
+
   /** Takes another updater with its state, or with null starts the state afresh. */
   void setUpdater(@Nullable BaseMultiLayerUpdater<?> updater) {
     this.updater = variables.isEmpty() ? null : updater;

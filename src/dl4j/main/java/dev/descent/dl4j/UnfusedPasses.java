@@ -27,12 +27,11 @@ final class UnfusedPasses {
   /** Subtracts the gradients of the variables without a rule: the sums, then the others. */
   private final @Nullable Optimizer subtraction;
 
-  // Views cost much in ND4J, so these are kept for as long as the next two fields hold.
+  // Views cost much in ND4J, so these are kept for as long as the source's version holds.
   private final IdentityHashMap<Trainable, Gradient> normalized = new IdentityHashMap<>();
   private final List<Penalty> penalties = new ArrayList<>();
   private final List<INDArray> sums = new ArrayList<>();
-  private List<Variable> trainable = List.of();
-  private @Nullable INDArray gradients;
+  private int version = -1;
 
   UnfusedPasses(NetworkSource source) {
     this.source = source;
@@ -56,7 +55,10 @@ final class UnfusedPasses {
    * @return the factor that the gradients still need
    */
   double beforeStep(double scale) {
-    findViews();
+    if (version != source.version()) {
+      findViews();
+      version = source.version();
+    }
     if (normalized.isEmpty() && penalties.isEmpty()) {
       return scale;
     }
@@ -90,14 +92,10 @@ final class UnfusedPasses {
     subtraction.synchronize();
   }
 
-  @SuppressWarnings("ReferenceEquality") // An equal array is in other memory.
   private void findViews() {
-    List<Variable> now = source.variables.stream().filter(Variable::isTrainable).toList();
-    if (source.gradients() == gradients && now.equals(trainable)) {
-      return;
-    }
-    trainable = now;
-    gradients = source.gradients();
+    // isTrainable throws for a variable that has thawed and cannot train.
+    List<Variable> trainable = source.variables.stream().filter(Variable::isTrainable).toList();
+    INDArray gradients = source.gradients();
     normalized.clear();
     penalties.clear();
     sums.clear();
@@ -114,6 +112,9 @@ final class UnfusedPasses {
             new Penalty(
                 term, variable, variable.within(source.weights()), variable.within(gradients)));
       }
+    }
+    if (normalized.isEmpty() && penalties.isEmpty()) {
+      return;
     }
     // Neighbours are joined, since each ND4J operation has a high fixed cost.
     List<Variable> summed =

@@ -10,6 +10,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import org.deeplearning4j.nn.api.TrainingConfig;
 import org.deeplearning4j.nn.graph.vertex.impl.FrozenVertex;
 import org.jspecify.annotations.Nullable;
 import org.nd4j.linalg.api.ndarray.INDArray;
@@ -31,12 +32,13 @@ final class Variable implements ModelParameter {
   final boolean summed;
 
   private final String name;
+  private final TrainingConfig config;
   private final long[] shape;
   private final Tensor weight;
   private Penalties penalties = new Penalties(Rule.sgd(1), List.of());
 
-  /** The latest rule of the updater, known to differ from the first in its rate alone. */
-  private @Nullable Rule checkedRule;
+  /** A copy of the updater as {@link #updaterChanged} last saw it, or null if there is no rule. */
+  private @Nullable DescentUpdater seen;
 
   /** Why the variable cannot train, which is no fault while it is frozen. */
   private @Nullable String refusal;
@@ -59,10 +61,10 @@ final class Variable implements ModelParameter {
     shape = shapeOf(array);
     weight = within(weights);
     summed = part.layer().updaterDivideByMinibatch(key);
-    IUpdater configured = part.layer().getConfig().getUpdaterByParam(key);
+    config = part.layer().getConfig();
+    IUpdater configured = config.getUpdaterByParam(key);
     List<Regularization> terms =
-        Objects.requireNonNullElse(
-            part.layer().getConfig().getRegularizationByParam(key), List.of());
+        Objects.requireNonNullElse(config.getRegularizationByParam(key), List.of());
     if (part.layer() instanceof FrozenVertex) {
       refusal = "its FrozenVertex hid its updater; close the FusedTraining and attach again";
     } else if (configured instanceof NoOp) {
@@ -74,7 +76,7 @@ final class Variable implements ModelParameter {
     } else if (!summed) {
       refusal = "its layer exempts it from division by the batch size, so it needs NoOp";
     } else {
-      checkedRule = updater.rule();
+      seen = updater.clone();
       penalties = Penalties.of(updater.rule(), terms);
       refusal = penalties.refusal();
     }
@@ -82,12 +84,12 @@ final class Variable implements ModelParameter {
 
   /** Returns whether backpropagation gives it a gradient, and not pretraining alone. */
   boolean takesSteps() {
-    return size > 0 && !part.layer().getConfig().isPretrainParam(key);
+    return size > 0 && !config.isPretrainParam(key);
   }
 
   /** Returns false if DL4J subtracts the gradient as it is, as for batch-norm statistics. */
   boolean hasRule() {
-    return checkedRule != null;
+    return seen != null;
   }
 
   Penalties penalties() {
@@ -95,20 +97,27 @@ final class Variable implements ModelParameter {
   }
 
   /** Returns the updater that the configuration has now, for a variable that has a rule. */
-  @SuppressWarnings("ReferenceEquality") // Spares the comparison at most steps.
   DescentUpdater updater() {
-    IUpdater configured = part.layer().getConfig().getUpdaterByParam(key);
-    Rule known = Objects.requireNonNull(checkedRule);
+    IUpdater configured = config.getUpdaterByParam(key);
+    Rule rule = Objects.requireNonNull(seen).rule();
     if (configured instanceof DescentUpdater updater
-        && (updater.rule() == known
-            || updater.rule().equals(known.withLearningRate(updater.rule().learningRate())))) {
-      checkedRule = updater.rule();
+        && (seen.isCopyOf(updater)
+            || updater.rule().equals(rule.withLearningRate(updater.rule().learningRate())))) {
       return updater;
     }
     throw refuse(
         name,
         "its updater is now %s, and only the rate may change; close the FusedTraining and attach again"
             .formatted(configured));
+  }
+
+  /** Returns whether the updater has had a rate or a schedule set since the last call. */
+  boolean updaterChanged() {
+    if (seen == null || seen.isCopyOf(config.getUpdaterByParam(key))) {
+      return false;
+    }
+    seen = updater().clone();
+    return true;
   }
 
   Tensor within(Tensor flat) {
