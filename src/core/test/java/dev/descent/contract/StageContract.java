@@ -39,6 +39,24 @@ abstract class StageContract extends Contract {
     assertThat(weights(parameter)).containsExactly(-1, 1, -0.5f);
   }
 
+  /** Adam's first step moves by the rate. A much later one, from no state, moves by √10 of it. */
+  @Test
+  void groupsWithOneRuleKeepTheirOwnRatesAndCountsAfterTheNormsPass() {
+    List<Parameter> parameters = List.of(vector("a", 0), vector("b", 0), vector("c", 0));
+    Optimizer.Builder builder = Optimizer.builder(device).measureNorm();
+    for (Parameter parameter : parameters) {
+      builder.add(Rule.adam(1), List.of(parameter));
+      parameter.gradient().copyFrom(new float[] {-1});
+    }
+    Optimizer optimizer = builder.build();
+    optimizer.setLearningRate(1, 2);
+    optimizer.setStepCount("c", 100_000);
+    optimizer.step();
+    assertThat(weights(parameters.get(0))[0]).isCloseTo(1, within(1e-3f));
+    assertThat(weights(parameters.get(1))[0]).isCloseTo(2, within(1e-3f));
+    assertThat(weights(parameters.get(2))[0]).isCloseTo((float) Math.sqrt(10), within(1e-3f));
+  }
+
   @ParameterizedTest
   @ValueSource(floats = {1e-25f, 0.1f, 1, 1e12f, 1e19f, 8e37f})
   void clipsByTheNormOfAllGroupsAtAnyScale(float scale) {
