@@ -85,7 +85,7 @@ final class StateView {
       first += count;
       // As in memory, where a depthwise convolution's bias comes first although it is listed last.
       members.sort(Comparator.comparingLong(member -> member.offset));
-      long size = block.getParamOffsetEnd() - block.getParamOffsetStart();
+      long size = (long) block.getParamOffsetEnd() - block.getParamOffsetStart();
       long start = block.getUpdaterViewOffsetStart();
       for (Variable member : members) {
         offsets.put(
@@ -103,7 +103,7 @@ final class StateView {
     int index = 0;
     for (UpdaterBlock block : updater.getUpdaterBlocks()) {
       Variable first = variables.get(index);
-      long size = block.getParamOffsetEnd() - block.getParamOffsetStart();
+      long size = (long) block.getParamOffsetEnd() - block.getParamOffsetStart();
       if (first.part.asConfigured().getConfig().getUpdaterByParam(first.key).stateSize(size)
           != stateSize(block)) {
         return false;
@@ -141,6 +141,6 @@ final class StateView {
   }
 
   private static long stateSize(UpdaterBlock block) {
-    return block.getUpdaterViewOffsetEnd() - block.getUpdaterViewOffsetStart();
+    return (long) block.getUpdaterViewOffsetEnd() - block.getUpdaterViewOffsetStart();
   }
 }
