@@ -112,12 +112,12 @@ public final class FusedTraining extends ModelOptimizer {
 
   /** Starts the settings for an initialized network. */
   public static Builder builder(MultiLayerNetwork network) {
-    return new Builder(new Network.Sequential(requireNonNull(network, "network")));
+    return new Builder(new Network(requireNonNull(network, "network")));
   }
 
   /** Starts the settings for an initialized graph. */
   public static Builder builder(ComputationGraph graph) {
-    return new Builder(new Network.Graph(requireNonNull(graph, "graph")));
+    return new Builder(new Network(requireNonNull(graph, "graph")));
   }
 
   /**

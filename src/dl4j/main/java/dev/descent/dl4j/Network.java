@@ -25,8 +25,10 @@ import org.deeplearning4j.optimize.solvers.BaseOptimizer;
 import org.jspecify.annotations.Nullable;
 import org.nd4j.linalg.api.ndarray.INDArray;
 
-/** What DL4J's two kinds of network have in common, but share no interface for. */
-sealed interface Network {
+/**
+ * A MultiLayerNetwork or a ComputationGraph, which have most methods but no interface in common.
+ */
+record Network(Model model) {
   /**
    * A layer or a vertex with parameters.
    *
@@ -55,58 +57,138 @@ sealed interface Network {
     }
   }
 
-  Model model();
-
   /** Returns the parts in the order of the flat parameter view. */
-  List<Part> parts();
+  List<Part> parts() {
+    List<Part> parts = new ArrayList<>();
+    if (model instanceof ComputationGraph graph) {
+      for (int index : graph.topologicalSortOrder()) {
+        GraphVertex vertex = graph.getVertices()[index];
+        Object configured = graph.getConfiguration().getVertices().get(vertex.getVertexName());
+        Object layer =
+            configured instanceof LayerVertex v ? v.getLayerConf().getLayer() : configured;
+        if (vertex.numParams() > 0) {
+          parts.add(Part.of(index, vertex.getVertexName(), vertex, layer));
+        }
+      }
+      return parts;
+    }
+    for (int i = 0; i < sequential().getnLayers(); i++) {
+      Object configured = sequential().getLayerWiseConfigurations().getConf(i).getLayer();
+      if (sequential().getLayer(i).numParams() > 0) {
+        parts.add(Part.of(i, String.valueOf(i), sequential().getLayer(i), configured));
+      }
+    }
+    return parts;
+  }
 
   /** Returns whether each layer or vertex is frozen now, by {@link Part#index}. */
-  boolean[] frozen();
+  boolean[] frozen() {
+    Trainable[] layers =
+        model instanceof ComputationGraph g ? g.getVertices() : sequential().getLayers();
+    boolean[] frozen = new boolean[layers.length];
+    boolean reached = true; // A MultiLayerNetwork's backpropagation stops at a FrozenLayer.
+    for (int i = layers.length - 1; i >= 0; i--) {
+      reached &= !(layers[i] instanceof FrozenLayer);
+      frozen[i] = !reached || isFrozen(layers[i]);
+    }
+    return frozen;
+  }
 
-  Collection<TrainingListener> listeners();
+  Collection<TrainingListener> listeners() {
+    return model instanceof ComputationGraph g ? g.getListeners() : sequential().getListeners();
+  }
 
-  boolean hasInput();
+  boolean hasInput() {
+    return model instanceof ComputationGraph g
+        ? g.getInputs() != null && g.getInput(0) != null
+        : sequential().getInput() != null;
+  }
 
-  void initGradients();
+  INDArray gradients() {
+    if (model.getGradientsViewArray() == null) {
+      if (model instanceof ComputationGraph graph) {
+        graph.initGradientsView();
+      } else {
+        sequential().initGradientsView();
+      }
+    }
+    return model.getGradientsViewArray();
+  }
+
+  int iteration() {
+    return BaseOptimizer.getIterationCount(model);
+  }
+
+  int epoch() {
+    return BaseOptimizer.getEpochCount(model);
+  }
 
   /** Returns DL4J's updater, which owns the state view, or null if it has made none yet. */
-  @Nullable BaseMultiLayerUpdater<?> updater();
+  @Nullable BaseMultiLayerUpdater<?> updater() {
+    return model instanceof ComputationGraph g
+        ? g.getUpdater(false)
+        : (BaseMultiLayerUpdater<?>) sequential().getUpdater(false);
+  }
 
-  void setUpdater(@Nullable BaseMultiLayerUpdater<?> updater);
+  void setUpdater(@Nullable BaseMultiLayerUpdater<?> updater) {
+    if (model instanceof ComputationGraph graph) {
+      graph.setUpdater((ComputationGraphUpdater) updater);
+    } else {
+      sequential().setUpdater(updater);
+    }
+  }
 
   /** Returns a new updater with state for the given layers, which never moves a frozen one. */
-  BaseMultiLayerUpdater<?> newUpdater(Trainable[] layers);
+  BaseMultiLayerUpdater<?> newUpdater(Trainable[] layers) {
+    List<Part> parts = parts();
+    if (model instanceof ComputationGraph graph) {
+      return new ComputationGraphUpdater(graph) {
+        @Override
+        protected Trainable[] getOrderedLayers() {
+          return layers;
+        }
 
-  default INDArray gradients() {
-    if (model().getGradientsViewArray() == null) {
-      initGradients();
+        @Override
+        public synchronized void update(Gradient g, int t, int epoch, int n, LayerWorkspaceMgr w) {
+          super.update(g, t, epoch, n, w);
+          clearFrozenUpdates(parts);
+        }
+      };
     }
-    return model().getGradientsViewArray();
-  }
+    return new MultiLayerUpdater(sequential()) {
+      @Override
+      protected Trainable[] getOrderedLayers() {
+        return layers;
+      }
 
-  default int iteration() {
-    return BaseOptimizer.getIterationCount(model());
-  }
-
-  default int epoch() {
-    return BaseOptimizer.getEpochCount(model());
+      @Override
+      public synchronized void update(Gradient g, int t, int epoch, int n, LayerWorkspaceMgr w) {
+        super.update(g, t, epoch, n, w);
+        clearFrozenUpdates(parts);
+      }
+    };
   }
 
   /** DL4J's public hooks all leave its own pass over the weights in place. */
-  default void setSolver(@Nullable Solver solver) {
-    Class<?> type = this instanceof Graph ? ComputationGraph.class : MultiLayerNetwork.class;
+  void setSolver(@Nullable Solver solver) {
+    Class<?> type =
+        model instanceof ComputationGraph ? ComputationGraph.class : MultiLayerNetwork.class;
     try {
       Field field = type.getDeclaredField("solver");
       field.setAccessible(true);
-      field.set(model(), solver);
+      field.set(model, solver);
     } catch (ReflectiveOperationException e) {
       throw new LinkageError("FusedTraining is written for DL4J 1.0.0-M2.1", e);
     }
   }
 
+  private MultiLayerNetwork sequential() {
+    return (MultiLayerNetwork) model;
+  }
+
   /** DL4J's update leaves in the gradient view what is then subtracted from the weights. */
-  private static void clearFrozenUpdates(Network network, List<Part> parts) {
-    boolean[] frozen = network.frozen();
+  private void clearFrozenUpdates(List<Part> parts) {
+    boolean[] frozen = frozen();
     for (Part part : parts) {
       if (frozen[part.index()] && !(part.asConfigured() instanceof FrozenLayer)) {
         part.layer().getGradientsViewArray().assign(0);
@@ -114,149 +196,12 @@ sealed interface Network {
     }
   }
 
-  private static boolean isFrozen(@Nullable Object layer) {
+  private static boolean isFrozen(Trainable layer) {
     return layer instanceof FrozenLayer
         || layer instanceof FrozenLayerWithBackprop
-        || layer instanceof FrozenVertex;
-  }
-
-  record Sequential(MultiLayerNetwork model) implements Network {
-    @Override
-    public List<Part> parts() {
-      List<Part> parts = new ArrayList<>();
-      for (int i = 0; i < model.getnLayers(); i++) {
-        if (model.getLayer(i).numParams() > 0) {
-          Object configuration = model.getLayerWiseConfigurations().getConf(i).getLayer();
-          parts.add(Part.of(i, String.valueOf(i), model.getLayer(i), configuration));
-        }
-      }
-      return parts;
-    }
-
-    @Override
-    public boolean[] frozen() {
-      Layer[] layers = model.getLayers();
-      boolean[] frozen = new boolean[layers.length];
-      boolean reached = true; // Backpropagation stops at a FrozenLayer.
-      for (int i = layers.length - 1; i >= 0; i--) {
-        reached &= !(layers[i] instanceof FrozenLayer);
-        frozen[i] = !reached || isFrozen(layers[i]);
-      }
-      return frozen;
-    }
-
-    @Override
-    public Collection<TrainingListener> listeners() {
-      return model.getListeners();
-    }
-
-    @Override
-    public boolean hasInput() {
-      return model.getInput() != null;
-    }
-
-    @Override
-    public void initGradients() {
-      model.initGradientsView();
-    }
-
-    @Override
-    public @Nullable BaseMultiLayerUpdater<?> updater() {
-      return (BaseMultiLayerUpdater<?>) model.getUpdater(false);
-    }
-
-    @Override
-    public void setUpdater(@Nullable BaseMultiLayerUpdater<?> updater) {
-      model.setUpdater(updater);
-    }
-
-    @Override
-    public BaseMultiLayerUpdater<?> newUpdater(Trainable[] layers) {
-      List<Part> parts = parts();
-      return new MultiLayerUpdater(model) {
-        @Override
-        protected Trainable[] getOrderedLayers() {
-          return layers;
-        }
-
-        @Override
-        public synchronized void update(
-            Gradient gradient, int iteration, int epoch, int size, LayerWorkspaceMgr workspaces) {
-          super.update(gradient, iteration, epoch, size, workspaces);
-          clearFrozenUpdates(Sequential.this, parts);
-        }
-      };
-    }
-  }
-
-  record Graph(ComputationGraph model) implements Network {
-    @Override
-    public List<Part> parts() {
-      List<Part> parts = new ArrayList<>();
-      for (int index : model.topologicalSortOrder()) {
-        GraphVertex vertex = model.getVertices()[index];
-        if (vertex.numParams() > 0) {
-          String name = vertex.getVertexName();
-          Object configured = model.getConfiguration().getVertices().get(name);
-          Object layer = configured instanceof LayerVertex v ? v.getLayerConf().getLayer() : null;
-          parts.add(Part.of(index, name, vertex, layer == null ? configured : layer));
-        }
-      }
-      return parts;
-    }
-
-    @Override
-    public boolean[] frozen() {
-      GraphVertex[] vertices = model.getVertices();
-      boolean[] frozen = new boolean[vertices.length];
-      for (int i = 0; i < vertices.length; i++) {
-        GraphVertex vertex = vertices[i];
-        frozen[i] = isFrozen(vertex) || (vertex.hasLayer() && isFrozen(vertex.getLayer()));
-      }
-      return frozen;
-    }
-
-    @Override
-    public Collection<TrainingListener> listeners() {
-      return model.getListeners();
-    }
-
-    @Override
-    public boolean hasInput() {
-      return model.getInputs() != null && model.getInput(0) != null;
-    }
-
-    @Override
-    public void initGradients() {
-      model.initGradientsView();
-    }
-
-    @Override
-    public @Nullable BaseMultiLayerUpdater<?> updater() {
-      return model.getUpdater(false);
-    }
-
-    @Override
-    public void setUpdater(@Nullable BaseMultiLayerUpdater<?> updater) {
-      model.setUpdater((ComputationGraphUpdater) updater);
-    }
-
-    @Override
-    public BaseMultiLayerUpdater<?> newUpdater(Trainable[] layers) {
-      List<Part> parts = parts();
-      return new ComputationGraphUpdater(model) {
-        @Override
-        protected Trainable[] getOrderedLayers() {
-          return layers;
-        }
-
-        @Override
-        public synchronized void update(
-            Gradient gradient, int iteration, int epoch, int size, LayerWorkspaceMgr workspaces) {
-          super.update(gradient, iteration, epoch, size, workspaces);
-          clearFrozenUpdates(Graph.this, parts);
-        }
-      };
-    }
+        || layer instanceof FrozenVertex
+        || (layer instanceof GraphVertex vertex
+            && vertex.hasLayer()
+            && isFrozen(vertex.getLayer()));
   }
 }
