@@ -11,6 +11,7 @@ class WorkersTest {
   /** A thread whose flag stays set cannot park, and would spin until the device closes. */
   @Test
   @Timeout(60)
+  @SuppressWarnings("ThreadPriorityCheck") // The yield only lets the helper take a task sooner.
   void anInterruptedThreadGoesBackToWaiting() throws InterruptedException {
     AtomicReference<Thread> helper = new AtomicReference<>();
     try (Workers workers = new Workers(2)) {
