@@ -1,11 +1,28 @@
-// What the solvers need of small vectors and dense matrices that cuBLAS lacks.
+// The solvers' element-wise functions, and what they need of dense matrices that cuBLAS lacks.
 #include "platform.cuh"
 
 constexpr int kThreads = 128;
 constexpr int kTile = 32;
 
-// The order is that of Elements.Operation.
-enum Operation : int64_t { kFill, kCopy, kMultiply, kDivide, kMagnitude, kAddScaled };
+// The list of dev.descent.internal.solve.Operation, which describes each.
+enum Operation : int64_t {
+  kFill,
+  kCopy,
+  kAddScaled,
+  kMultiply,
+  kDivide,
+  kReciprocal,
+  kMagnitude,
+  kHypot,
+  kRandom,
+  kEquilibrate,
+  kClamp,
+  kSelect,
+  kCanDescend,
+  kL1Slope,
+  kOrthantLower,
+  kOrthantUpper
+};
 
 // Strides count elements: n + 1 walks a diagonal.
 struct MapArgs {
@@ -16,27 +33,61 @@ struct MapArgs {
   const void* u;
   int64_t uStride;
   const void* v;
-  double value;
+  const void* w;
+  const void* z;
+  double a;
 };
+
+__device__ inline double clampTo(double value, double lower, double upper) {
+  return value <= lower ? lower : value >= upper ? upper : value;
+}
+
+__device__ inline bool isBlocked(double slope, double x, double lower, double upper) {
+  return lower == upper || (x <= lower && slope > 0) || (x >= upper && slope < 0);
+}
+
+// Hashes with the mixing function of SplitMix64.
+__device__ inline double hashed(uint64_t index, uint64_t seed) {
+  uint64_t bits = (index + (seed << 40) + 1) * 0x9e3779b97f4a7c15;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  const double size = 0.75 + double((bits >> 40) & 0xffff) * 0x1p-17;
+  return bits >> 63 ? -size : size;
+}
+
+__device__ inline double apply(Operation operation, double a, double u, double v, double w,
+                               double z, int64_t index) {
+  // clang-format off
+  switch (operation) {
+    case kFill:         return a;
+    case kCopy:         return u;
+    case kAddScaled:    return u + a * v;
+    case kMultiply:     return u * v;
+    case kDivide:       return u == 0 ? 0 : u / v;
+    case kReciprocal:   return u == 0 ? 0 : a / u;
+    case kMagnitude:    return u == 0 ? a : fabs(u);
+    case kHypot:        return sqrt(u * u + (a * v) * (a * v));
+    case kRandom:       return u * hashed(index, uint64_t(a));
+    case kEquilibrate:  return v == 0 ? u : u * clampTo(sqrt(a / v), 0, 1e4);
+    case kClamp:        return clampTo(u, v, w);
+    case kSelect:       return u != 0 ? v : w;
+    case kCanDescend:   return isBlocked(a * u, v, w, z) ? 0 : 1;
+    case kL1Slope:      return u == 0 ? clampTo(-v, -w, w) : u < 0 ? -w : w;
+    case kOrthantLower: return v > -w && u < 0 ? 0 : u;
+    case kOrthantUpper: return v < w && u > 0 ? 0 : u;
+  }
+  // clang-format on
+  return 0;
+}
 
 template <class T>
 __device__ void map(const MapArgs& args) {
-  const T value = T(args.value);
+  const auto at = [](const void* vector, int64_t i) { return static_cast<const T*>(vector)[i]; };
   for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < args.size;
        i += int64_t{gridDim.x} * blockDim.x) {
-    T& out = static_cast<T*>(args.out)[i * args.outStride];
-    const T& u = static_cast<const T*>(args.u)[i * args.uStride];
-    const T& v = static_cast<const T*>(args.v)[i];
-    // clang-format off
-    switch (args.operation) {
-      case kFill:      out = value; break;
-      case kCopy:      out = u; break;
-      case kMultiply:  out = u * v; break;
-      case kDivide:    out = u / v; break;
-      case kMagnitude: out = u == 0 ? value : u < 0 ? -u : u; break;
-      case kAddScaled: out += value * u; break;
-    }
-    // clang-format on
+    static_cast<T*>(args.out)[i * args.outStride] =
+        T(apply(args.operation, args.a, at(args.u, i * args.uStride), at(args.v, i), at(args.w, i),
+                at(args.z, i), i));
   }
 }
 

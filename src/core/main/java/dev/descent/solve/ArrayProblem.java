@@ -37,6 +37,16 @@ record ArrayProblem(Objective objective, Curvature curvature) implements Problem
   }
 
   @Override
+  public boolean hasNumericGradient() {
+    return objective instanceof NumericObjective;
+  }
+
+  @Override
+  public void fromArray(double[] values, double[] out) {
+    System.arraycopy(values, 0, out, 0, values.length);
+  }
+
+  @Override
   public double[] toArray(double[] x) {
     return x.clone();
   }

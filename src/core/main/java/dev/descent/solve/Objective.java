@@ -1,5 +1,9 @@
 package dev.descent.solve;
 
+import static java.util.Objects.requireNonNull;
+
+import java.util.function.ToDoubleFunction;
+
 /** A smooth function of an array, with its gradient. */
 @FunctionalInterface
 public interface Objective {
@@ -11,4 +15,15 @@ public interface Objective {
    * @param gradient holds zeros on entry
    */
   double evaluate(double[] x, double[] gradient);
+
+  /**
+   * Returns an objective whose gradient comes from central differences, at about 2n calls of the
+   * function each. The steps adapt to each variable's scale, and stay within a solver's bounds. A
+   * solver counts each call as an evaluation.
+   *
+   * @param function must not change its argument or keep it
+   */
+  static Objective numeric(ToDoubleFunction<double[]> function) {
+    return new NumericObjective(requireNonNull(function, "function"), null);
+  }
 }

@@ -1,19 +1,26 @@
 package dev.descent.solve;
 
+import static dev.descent.solve.Checks.DEFAULT_ITERATIONS;
+import static dev.descent.solve.Checks.require;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.Parameter;
 import dev.descent.Tensor;
 import dev.descent.internal.device.Backends;
 import dev.descent.internal.memory.Span;
+import dev.descent.internal.solve.Constraints;
 import dev.descent.internal.solve.Driver;
+import dev.descent.internal.solve.EvaluationCounter;
 import dev.descent.internal.solve.Method;
+import dev.descent.internal.solve.Problem;
 import dev.descent.internal.solve.Settings;
 import dev.descent.internal.solve.Space;
 import java.util.List;
 import java.util.OptionalDouble;
 import java.util.OptionalInt;
+import java.util.function.Consumer;
 import java.util.function.DoubleSupplier;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Minimizes a smooth function from its gradient. A solver is an immutable choice of method and
@@ -31,14 +38,15 @@ import java.util.function.DoubleSupplier;
  */
 public final class Solver {
   private static final int MAX_HISTORY = 1_000;
-  private static final int DEFAULT_ITERATIONS = 10_000;
 
   private final Settings settings;
   private final Curvature curvature;
+  private final @Nullable Callback callback;
 
-  private Solver(Settings settings, Curvature curvature) {
+  private Solver(Settings settings, Curvature curvature, @Nullable Callback callback) {
     this.settings = settings;
     this.curvature = curvature;
+    this.callback = callback;
   }
 
   /**
@@ -84,7 +92,7 @@ public final class Solver {
     return of(Method.BFGS, new Curvature.Unknown());
   }
 
-  /** Returns L-BFGS, for any n. It keeps the last 10 pairs of s and y, or up to 40 if n ≤ 100. */
+  /** Returns L-BFGS, for any n. It keeps the last 10 pairs of s and y, and more if n ≤ 1,000. */
   public static Solver lbfgs() {
     return of(Method.LBFGS, new Curvature.Unknown());
   }
@@ -92,25 +100,24 @@ public final class Solver {
   /** Returns L-BFGS with the given number of pairs, from 1 to 1,000. Each takes two vectors. */
   public static Solver lbfgs(int history) {
     require(history >= 1 && history <= MAX_HISTORY, "history", history, "from 1 to 1,000");
-    return new Solver(defaults(Method.LBFGS, OptionalInt.of(history)), new Curvature.Unknown());
+    return new Solver(
+        defaults(Method.LBFGS, OptionalInt.of(history)), new Curvature.Unknown(), null);
   }
 
   /** Returns a solver that stops after this many accepted steps. The default is 10,000. */
   public Solver withMaxIterations(int limit) {
-    require(limit >= 0, "maxIterations", limit, "at least 0");
-    return new Solver(settings.withLimits(limit, settings.maxEvaluations()), curvature);
+    return with(settings.withLimits(Checks.maxIterations(limit), settings.maxEvaluations()));
   }
 
   /** Returns a solver that calls the objective at most this often. By default there is no limit. */
   public Solver withMaxEvaluations(int limit) {
-    require(limit >= 1, "maxEvaluations", limit, "at least 1");
-    return new Solver(settings.withLimits(settings.maxIterations(), limit), curvature);
+    return with(settings.withLimits(settings.maxIterations(), Checks.maxEvaluations(limit)));
   }
 
   /**
    * Returns a solver that stops when no element of the gradient exceeds {@code tolerance} in size.
-   * With 0 it goes on until no step improves. This replaces the default test, which is relative and
-   * so does not depend on the objective's scale.
+   * With 0 it goes on until no step improves. This replaces the default test, which depends on no
+   * units. With bounds or an L1 penalty, it is the projected gradient that counts.
    */
   public Solver withGradientTolerance(double tolerance) {
     require(
@@ -118,7 +125,7 @@ public final class Solver {
         "gradientTolerance",
         tolerance,
         "finite and at least 0");
-    return new Solver(settings.withGradientTolerance(tolerance), curvature);
+    return with(settings.withGradientTolerance(tolerance));
   }
 
   /**
@@ -128,12 +135,34 @@ public final class Solver {
    */
   public Solver withFixedStep(double step) {
     require(step > 0 && Double.isFinite(step), "fixedStep", step, "finite and above 0");
-    return new Solver(settings.withFixedStep(step), curvature);
+    return with(settings.withFixedStep(step));
+  }
+
+  /**
+   * Returns a solver that keeps each variable within its bounds, and never calls the objective
+   * outside them. A start outside them is first moved to the nearest bound. Only L-BFGS has this.
+   *
+   * @param lower one bound for each variable, or -∞ for none. A tensor's elements count in
+   *     row-major order, and a model's parameters in the order of their list
+   * @param upper likewise, or +∞ for none. Equal bounds hold a variable fixed
+   */
+  public Solver withBounds(double[] lower, double[] upper) {
+    return with(settings.withConstraints(settings.constraints().withBounds(lower, upper)));
+  }
+
+  /**
+   * Returns a solver that minimizes the objective plus Σ weights[i] |x[i]|, and reports that sum as
+   * the value. A variable that the penalty removes is exactly 0. Only L-BFGS has this.
+   *
+   * @param weights one for each variable, in the order of {@link #withBounds}; 0 for no penalty
+   */
+  public Solver withL1(double[] weights) {
+    return with(settings.withConstraints(settings.constraints().withL1(weights)));
   }
 
   /** Returns a solver that reports each iteration to {@code callback}, which can end the run. */
   public Solver withCallback(Callback callback) {
-    return new Solver(settings.withCallback(requireNonNull(callback, "callback")), curvature);
+    return new Solver(settings, curvature, requireNonNull(callback, "callback"));
   }
 
   /**
@@ -143,11 +172,14 @@ public final class Solver {
    */
   public Result minimize(Objective objective, double[] start) {
     requireVariables(start.length);
-    ArrayProblem problem = new ArrayProblem(objective, curvature);
+    EvaluationCounter counter = new EvaluationCounter(settings.maxEvaluations());
+    Objective counted =
+        NumericObjective.forRun(objective, start.length, settings.constraints(), counter);
+    ArrayProblem problem = new ArrayProblem(counted, curvature);
     try (Space<double[]> space = Backends.arraySpace(start.length)) {
-      Driver<double[]> driver = new Driver<>(space, problem, settings);
+      Driver<double[]> driver = driver(space, problem, counter, _ -> {});
       System.arraycopy(start, 0, driver.x(), 0, start.length);
-      Outcome outcome = driver.run();
+      Outcome outcome = Summary.of(driver.run(), driver.progress());
       return new Result(driver.x(), outcome);
     }
   }
@@ -185,13 +217,47 @@ public final class Solver {
   private Outcome minimize(TensorObjective objective, Variables variables) {
     requireVariables(variables.size());
     try (TensorProblem problem = new TensorProblem(objective, curvature, variables)) {
-      Driver<Span> driver = new Driver<>(problem.space(), problem, settings);
+      EvaluationCounter counter = new EvaluationCounter(settings.maxEvaluations());
+      Driver<Span> driver = driver(problem.space(), problem, counter, problem::show);
       variables.gather(driver.x());
       // As a resource, a failure here is added to the objective's exception and does not hide it.
       try (Ending writeBack = () -> variables.scatter(driver.x())) {
-        return driver.run();
+        return Summary.of(driver.run(), driver.progress());
       }
     }
+  }
+
+  /** The last argument puts an accepted point where the callback would look for it. */
+  private <V> Driver<V> driver(
+      Space<V> space, Problem<V> problem, EvaluationCounter counter, Consumer<V> show) {
+    Callback watcher = callback;
+    if (watcher == null) {
+      return new Driver<>(space, problem, settings, counter, null);
+    }
+    return new Driver<>(
+        space,
+        problem,
+        settings,
+        counter,
+        (progress, x) -> {
+          show.accept(x);
+          return Snapshot.show(watcher, progress, () -> problem.toArray(x));
+        });
+  }
+
+  private Solver with(Settings changed) {
+    if (!changed.constraints().equals(Constraints.NONE)) {
+      if (changed.method() != Method.LBFGS) {
+        throw new IllegalArgumentException(
+            changed.method() + " supports neither bounds nor an L1 penalty; use Solver.lbfgs()");
+      }
+      if (changed.fixedStep().isPresent()) {
+        throw new IllegalArgumentException(
+            "withFixedStep cannot be combined with bounds or an L1 penalty, which need a line"
+                + " search");
+      }
+    }
+    return new Solver(changed, curvature, callback);
   }
 
   private interface Ending extends AutoCloseable {
@@ -200,21 +266,17 @@ public final class Solver {
   }
 
   private static Solver of(Method method, Curvature curvature) {
-    return new Solver(defaults(method, OptionalInt.empty()), curvature);
+    return new Solver(defaults(method, OptionalInt.empty()), curvature, null);
   }
 
   private static Settings defaults(Method method, OptionalInt history) {
     OptionalDouble none = OptionalDouble.empty();
-    return new Settings(method, history, DEFAULT_ITERATIONS, Integer.MAX_VALUE, none, none, null);
+    return new Settings(
+        method, history, DEFAULT_ITERATIONS, Integer.MAX_VALUE, none, none, Constraints.NONE);
   }
 
-  private static void requireVariables(long count) {
-    require(count > 0, "The number of variables", count, "at least 1");
-  }
-
-  private static void require(boolean holds, String name, Number value, String range) {
-    if (!holds) {
-      throw new IllegalArgumentException(name + " is " + value + "; it must be " + range);
-    }
+  private void requireVariables(long count) {
+    Checks.requireVariables(count);
+    settings.constraints().requireSize(count);
   }
 }

@@ -2,8 +2,8 @@ package dev.descent.solve;
 
 /** Why a run stopped. A converged point is stationary; no status promises a global minimum. */
 public enum Status {
-  /** The gradient meets the tolerance. Converged. */
-  STATIONARY(true, "the gradient meets the tolerance"),
+  /** What is left to gain, or the gradient, meets the tolerance. Converged. */
+  STATIONARY(true, "the point is stationary within the tolerance"),
   /** No step improves the value, and the gradient agrees that only rounding is left. Converged. */
   PRECISION_LIMIT(true, "no step improves the value at this precision"),
   /** As {@link #PRECISION_LIMIT}, but the gradient tolerance that was asked for is not met. */
@@ -20,7 +20,9 @@ public enum Status {
   /** The value or the gradient is NaN or infinite at the start, or after a fixed step. */
   NOT_FINITE(false, "the value or the gradient is not finite"),
   /** The value reached -∞, or kept falling while the point ran off towards infinity. */
-  UNBOUNDED(false, "the objective appears to be unbounded below");
+  UNBOUNDED(false, "the objective appears to be unbounded below"),
+  /** The gradient is zero at the start and beside it, although the value changes. */
+  ZERO_GRADIENT(false, "the objective leaves the gradient at zero, although its value changes");
 
   private final boolean converged;
   private final String description;

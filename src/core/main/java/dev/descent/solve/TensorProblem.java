@@ -76,8 +76,7 @@ final class TensorProblem implements Problem<Span>, AutoCloseable {
   }
 
   /** A model's weights hold the last point evaluated, which the solver may have turned down. */
-  @Override
-  public void show(Span x) {
+  void show(Span x) {
     if (objective instanceof Model) {
       variables.scatter(x);
     }
@@ -86,6 +85,11 @@ final class TensorProblem implements Problem<Span>, AutoCloseable {
   @Override
   public double[] toArray(Span x) {
     return owner(x).toDoubleArray();
+  }
+
+  @Override
+  public void fromArray(double[] values, Span out) {
+    owner(out).copyFrom(values);
   }
 
   @Override

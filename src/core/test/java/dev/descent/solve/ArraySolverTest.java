@@ -15,6 +15,7 @@ import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class ArraySolverTest extends FailureContract {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
@@ -156,6 +157,84 @@ class ArraySolverTest extends FailureContract {
     refusals.forEach(
         (words, call) ->
             assertThatIllegalArgumentException().isThrownBy(call).withMessageContaining(words));
+  }
+
+  @Test
+  void refusesBadBoundsAndWeightsByName() {
+    double[] zero = {0};
+    double[] one = {1};
+    Solver solver = Solver.lbfgs();
+    Map<String, ThrowingCallable> refusals =
+        Map.of(
+            "lower[0] is 1.0", () -> solver.withBounds(one, zero),
+            "upper[0] is NaN", () -> solver.withBounds(zero, new double[] {Double.NaN}),
+            "upper has 2", () -> solver.withBounds(zero, new double[2]),
+            "L1 weight 0", () -> solver.withL1(new double[] {-1}),
+            "withBounds was given 1", () -> rosenbrock(solver.withBounds(zero, one)),
+            "withL1 was given 1", () -> rosenbrock(solver.withL1(one)),
+            "BFGS supports neither", () -> Solver.bfgs().withBounds(zero, one),
+            "Newton-CG supports neither", () -> Solver.newtonCg().withL1(one),
+            "withFixedStep", () -> solver.withL1(one).withFixedStep(1));
+    refusals.forEach(
+        (words, call) ->
+            assertThatIllegalArgumentException().isThrownBy(call).withMessageContaining(words));
+  }
+
+  @Test
+  void aNumericGradientStaysInBoundsAndCountsEveryCall() {
+    int[] calls = {0};
+    Objective numeric =
+        Objective.numeric(
+            x -> {
+              calls[0]++;
+              assertThat(x[0]).isBetween(-2.0, 0.5);
+              return Mgh.ROSENBROCK.evaluate(x, new double[2]);
+            });
+    Solver solver = Solver.lbfgs().withBounds(new double[] {-2, -2}, new double[] {0.5, 2});
+    Result result = solver.minimize(numeric, new double[] {-2, 2});
+    assertThat(result.converged()).as("%s", result).isTrue();
+    assertThat(result.x()).containsExactly(new double[] {0.5, 0.25}, within(1e-7));
+    assertThat(result.evaluations()).isEqualTo(calls[0]);
+    for (int cap : new int[] {1, 3, 20}) {
+      calls[0] = 0;
+      Result capped = solver.withMaxEvaluations(cap).minimize(numeric, new double[2]);
+      assertThat(capped.status()).isEqualTo(Status.EVALUATION_LIMIT);
+      assertThat(calls[0]).isEqualTo(cap);
+      assertThat(capped.value()).isEqualTo(Mgh.ROSENBROCK.evaluate(capped.x(), new double[2]));
+    }
+  }
+
+  @Test
+  void aNumericGradientIsAccurateInAnyUnits() {
+    for (double unit : new double[] {1e-9, 1, 1e9}) {
+      double[] gradient = new double[2];
+      Objective.numeric(x -> Math.exp(x[0] / unit) + Math.exp(x[1] - 1e5))
+          .evaluate(new double[] {0, 1e5}, gradient);
+      assertThat(gradient[0] * unit).isCloseTo(1, within(1e-7));
+      assertThat(gradient[1]).isCloseTo(1, within(1e-7));
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {255, 256, 999, 1_000, 1_001})
+  void newtonSolvesALargeQuadraticInOneIteration(int n) {
+    Hessian hessian =
+        (_, matrix) -> Arrays.setAll(matrix, k -> 1.0 / (1 + Math.abs(k / n - k % n)));
+    Objective quadratic =
+        (x, gradient) -> {
+          double value = 0;
+          for (int i = 0; i < n; i++) {
+            for (int j = 0; j < n; j++) {
+              gradient[i] += x[j] / (1 + Math.abs(i - j));
+            }
+            value += x[i] * (gradient[i] / 2 - 1);
+            gradient[i] -= 1;
+          }
+          return value;
+        };
+    Result result = Solver.newton(hessian).minimize(quadratic, new double[n]);
+    assertThat(result).extracting(Result::converged, Result::iterations).containsExactly(true, 1);
+    assertThat(result.gradientNorm()).isLessThan(1e-11);
   }
 
   @Test

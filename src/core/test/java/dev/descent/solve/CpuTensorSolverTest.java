@@ -14,6 +14,11 @@ class CpuTensorSolverTest extends TensorSolverContract {
     return Device.cpu(2);
   }
 
+  @Override
+  protected int rawFits() {
+    return 54;
+  }
+
   @Test
   void updatesAJavaArrayInPlace() {
     float[] x = {-1.2f, 1};
@@ -25,6 +30,7 @@ class CpuTensorSolverTest extends TensorSolverContract {
   void theNumberOfThreadsChangesNoBit() {
     assertThat(after(Solver.lbfgs(), 50_002, 3)).isEqualTo(after(Solver.lbfgs(), 50_002, 1));
     assertThat(after(Solver.bfgs(), 602, 3)).isEqualTo(after(Solver.bfgs(), 602, 1));
+    assertThat(after(Solver.newton(), 258, 3)).isEqualTo(after(Solver.newton(), 258, 1));
   }
 
   private static double[] after(Solver solver, int n, int threads) {

@@ -217,6 +217,132 @@ public abstract class FailureContract {
     }
   }
 
+  @ParameterizedTest
+  @MethodSource("methods")
+  void aLogisticFitOnTimestampsIsSolved(Solver solver) {
+    double[] y = {0, 0, 0, 1, 0, 1, 0, 1, 1, 1};
+    Objective logistic =
+        (b, gradient) -> {
+          double sum = 0;
+          for (int i = 0; i < y.length; i++) {
+            double t = 1.7e9 + 86_400 * i;
+            double z = b[0] + b[1] * t;
+            sum += Math.max(z, 0) + Math.log1p(Math.exp(-Math.abs(z))) - y[i] * z;
+            gradient[0] += 1 / (1 + Math.exp(-z)) - y[i];
+            gradient[1] += (1 / (1 + Math.exp(-z)) - y[i]) * t;
+          }
+          return sum;
+        };
+    assertFinds(minimize(solver, logistic, 0, 0), 4.335111);
+  }
+
+  @ParameterizedTest
+  @MethodSource("methods")
+  void aPoissonFitOnALargeColumnIsSolved(Solver solver) {
+    double[] t = {4e3, 2e4, 7.5e4, 1.6e5, 3.9e5, 8.4e5, 1.7e6, 3.6e6};
+    double[] y = {1, 3, 11, 25, 52, 118, 210, 395};
+    Objective poisson =
+        (b, gradient) -> {
+          double sum = 0;
+          for (int i = 0; i < y.length; i++) {
+            double z = b[0] + b[1] * t[i];
+            sum += Math.exp(z) - y[i] * z;
+            gradient[0] += Math.exp(z) - y[i];
+            gradient[1] += (Math.exp(z) - y[i]) * t[i];
+          }
+          return sum;
+        };
+    assertFinds(minimize(solver, poisson, 0, 0), -3424.720968);
+  }
+
+  @ParameterizedTest
+  @MethodSource("methods")
+  void curvatureFromAFarStartDoesNotHideAVariable(Solver solver) {
+    Objective coshes =
+        (x, gradient) -> {
+          gradient[0] = Math.sinh(x[0]);
+          gradient[1] = Math.sinh(x[1] - 1);
+          return Math.cosh(x[0]) + Math.cosh(x[1] - 1);
+        };
+    assertFinds(minimize(solver, coshes, 100, -3), 2);
+  }
+
+  @ParameterizedTest
+  @MethodSource("methods")
+  void theFarEndOfACurvedValleyIsNotConvergence(Solver solver) {
+    Result result = minimize(solver.withMaxEvaluations(400), Mgh.ROSENBROCK, -1e8, 1e8);
+    assertThat(result.converged() && result.value() > 1e-10).as("%s", result).isFalse();
+  }
+
+  @ParameterizedTest
+  @MethodSource("methods")
+  void aGradientThatIsLeftAtZeroIsNamed(Solver solver) {
+    Result result = minimize(solver, scaledRosenbrock(1, 0), -1.2, 1);
+    assertThat(result.status()).isEqualTo(Status.ZERO_GRADIENT);
+    assertThat(result.converged()).isFalse();
+    assertThat(minimize(solver, scalar(_ -> 7, _ -> 0), 1).converged()).isTrue();
+  }
+
+  @ParameterizedTest
+  @MethodSource("methods")
+  void oneForgottenDerivativeIsNotConvergence(Solver solver) {
+    Objective forgetful =
+        (x, gradient) -> {
+          gradient[0] = Math.sinh(x[0] - 1);
+          return Math.cosh(x[0] - 1) + (x[1] - 2) * (x[1] - 2);
+        };
+    assertThat(minimize(solver, forgetful, 0, 0).status()).isEqualTo(Status.LINE_SEARCH_FAILED);
+  }
+
+  @Test
+  void boundsAreNeverCrossedAndAMinimumOnThemIsConverged() {
+    double[] lower = {-2, 0.1, 0.3};
+    double[] upper = {0.5, Double.POSITIVE_INFINITY, 0.3};
+    Objective guarded =
+        (x, gradient) -> {
+          for (int i = 0; i < 3; i++) {
+            assertThat(x[i]).isBetween(lower[i], upper[i]);
+          }
+          gradient[2] = 1;
+          double[] slopes = new double[2];
+          double value = Mgh.ROSENBROCK.evaluate(new double[] {x[0], x[1]}, slopes);
+          System.arraycopy(slopes, 0, gradient, 0, 2);
+          return value + x[2];
+        };
+    Result result = minimize(Solver.lbfgs().withBounds(lower, upper), guarded, 7, 1, 0);
+    assertReaches(result, 0.5, 0.25, 0.3);
+    assertThat(result.x()[0]).isEqualTo(0.5);
+    assertThat(result.gradientNorm()).isLessThan(1e-5);
+  }
+
+  @Test
+  void anL1PenaltyGivesTheSoftThresholdWithExactZeros() {
+    double[] center = {3, -0.5, 0.2, -4, 0.7, 2};
+    Objective bowl =
+        (x, gradient) -> {
+          double sum = 0;
+          for (int i = 0; i < x.length; i++) {
+            gradient[i] = x[i] - center[i];
+            sum += gradient[i] * gradient[i] / 2;
+          }
+          return sum;
+        };
+    double[] lower = {-9, -9, -9, -9, -9, -9};
+    double[] upper = {9, 9, 9, 9, 9, 0.25};
+    Solver solver = Solver.lbfgs().withL1(new double[] {1, 1, 1, 1, 0, 1}).withBounds(lower, upper);
+    Result result = minimize(solver, bowl, -1, 1, -1, 1, -1, -1);
+    assertReaches(result, 2, 0, 0, -3, 0.7, 0.25);
+    assertThat(result.x()[1]).isZero();
+    assertThat(result.x()[2]).isZero();
+    assertThat(result.value())
+        .isCloseTo(bowl.evaluate(result.x(), new double[6]) + 5.25, within(1e-6));
+  }
+
+  private static void assertFinds(Result result, double minimum) {
+    assertThat(result.value()).as("%s", result).isCloseTo(minimum, within(1e-6));
+    assertThat(result.converged()).as("%s", result).isTrue();
+  }
+
   /** Falls at a steady rate along a floor that misses the origin. */
   static Objective endlessValley(double angle, double steepness) {
     double cos = StrictMath.cos(angle);

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 import static org.junit.jupiter.params.provider.Arguments.arguments;
 
+import java.util.Arrays;
 import java.util.SplittableRandom;
 import java.util.function.Function;
 import java.util.stream.Stream;
@@ -161,6 +162,78 @@ class ReliabilityTest {
     Result result = solver.withFixedStep(0.1).minimize(cosine, new double[] {0.1});
     assertThat(result.converged()).as("%s", result).isTrue();
     assertThat(result.value()).isCloseTo(-1, within(1e-9));
+  }
+
+  @ParameterizedTest
+  @MethodSource(METHODS)
+  void theUnitsOfTheVariablesChangeNeitherTheResultNorTheCostMuch(Solver solver) {
+    SplittableRandom random = new SplittableRandom(4);
+    Quadratic quadratic = new Quadratic(6);
+    int plain = solver.minimize(quadratic, new double[6]).evaluations();
+    for (int run = 0; run < 10; run++) {
+      double[] units = Mgh.series(6, _ -> Math.pow(10, random.nextDouble(-12, 12)));
+      Objective scaled =
+          (x, gradient) -> {
+            double value = quadratic.evaluate(Mgh.series(6, i -> x[i] / units[i]), gradient);
+            Arrays.setAll(gradient, i -> gradient[i] / units[i]);
+            return value;
+          };
+      Result result = solver.minimize(scaled, new double[6]);
+      assertThat(result.converged()).as("%s", result).isTrue();
+      assertThat(result.value()).isCloseTo(1, within(1e-12));
+      assertThat(result.evaluations()).isLessThan(5 * plain + 100);
+    }
+  }
+
+  @ParameterizedTest
+  @MethodSource(METHODS)
+  void aSumOfSquaresFromAHugeStartIsNeverUnbounded(Solver solver) {
+    Objective squares =
+        (x, gradient) -> {
+          double far = 1e-15 * x[0] - 1e20;
+          gradient[0] = 2e-15 * far;
+          gradient[1] = 2 * (x[1] - 1);
+          return far * far + (x[1] - 1) * (x[1] - 1);
+        };
+    assertThat(solver.minimize(squares, new double[2]).status()).isNotEqualTo(Status.UNBOUNDED);
+  }
+
+  @ParameterizedTest
+  @MethodSource(METHODS)
+  void aSingularMinimumOfZeroEndsTheRunSoonAfterItArrives(Solver solver) {
+    Objective quartic =
+        (x, gradient) -> {
+          double sum = x[0] + x[1];
+          gradient[0] = 4 * sum * sum * sum + 2 * (x[0] - x[1]);
+          gradient[1] = 4 * sum * sum * sum - 2 * (x[0] - x[1]);
+          return sum * sum * sum * sum + (x[0] - x[1]) * (x[0] - x[1]);
+        };
+    double[] start = {1, 2};
+    Result arrival = solver.withCallback(step -> step.value() > 1e-10).minimize(quartic, start);
+    Result result = solver.minimize(quartic, start);
+    assertThat(result.converged()).as("%s", result).isTrue();
+    assertThat(result.evaluations()).isLessThan(2 * arrival.evaluations());
+  }
+
+  @ParameterizedTest
+  @MethodSource(METHODS)
+  void aSecondRunFromTheResultConvergesToo(Solver solver) {
+    for (Mgh problem : Mgh.ALL) {
+      Result again = solver.minimize(problem, solver.minimize(problem, problem.start()).x());
+      assertThat(again.converged()).as("%s: %s", problem, again).isTrue();
+    }
+  }
+
+  @ParameterizedTest
+  @MethodSource(METHODS)
+  void aMinimumOfZeroByCancellationConverges(Solver solver) {
+    for (double constant : new double[] {1, 1e8}) {
+      Objective shifted =
+          (x, gradient) -> (constant + Mgh.ROSENBROCK.evaluate(x, gradient)) - constant;
+      Result result = solver.minimize(shifted, Mgh.ROSENBROCK.start());
+      assertThat(result.converged()).as("%s", result).isTrue();
+      assertThat(result.x()).containsExactly(new double[] {1, 1}, within(1e-3));
+    }
   }
 
   @Test

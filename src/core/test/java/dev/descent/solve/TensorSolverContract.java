@@ -10,6 +10,7 @@ import dev.descent.Device;
 import dev.descent.Parameter;
 import dev.descent.Tensor;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.DoubleSupplier;
@@ -17,6 +18,7 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
 /** Solvers on the tensors and parameters of a device. */
@@ -85,6 +87,64 @@ public abstract class TensorSolverContract extends FailureContract {
           .containsExactly(new double[] {1, 1}, within(1e-4));
       assertThat(outcome.converged()).as("%s", outcome).isTrue();
     }
+  }
+
+  /** Returns how many fits of each kind {@link #rawFitsAreNeverWrongAndConverged} draws. */
+  protected int rawFits() {
+    return 9;
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"F32", "F64"})
+  void rawFitsAreNeverWrongAndConverged(DType type) {
+    int solved = 0;
+    for (int seed = 0; seed < rawFits(); seed++) {
+      RawFit fit = new RawFit(seed, 3 + seed / 9 % 6, type == DType.F32);
+      try (Tensor x = tensor(type, fit.start())) {
+        Outcome outcome =
+            (seed % 2 == 0 ? Solver.lbfgs() : Solver.bfgs()).minimize(onDevice(fit), x);
+        solved += fit.isSolved(outcome, x.toDoubleArray()) ? 1 : 0;
+      }
+    }
+    assertThat((double) solved).isGreaterThanOrEqualTo(Math.floor(0.98 * rawFits()));
+  }
+
+  @Test
+  void fp32BoundsAreRoundedInwards() {
+    double[] lower = {0.7, -5};
+    double[] upper = {5, 0.1};
+    Objective guarded =
+        (point, gradient) -> {
+          assertThat(point[0]).isGreaterThanOrEqualTo(0.7);
+          assertThat(point[1]).isLessThanOrEqualTo(0.1);
+          return Mgh.ROSENBROCK.evaluate(point, gradient);
+        };
+    Tensor x = tensor(DType.F32, 2, -1);
+    assertThat(Solver.lbfgs().withBounds(lower, upper).minimize(onDevice(guarded), x).converged())
+        .isTrue();
+    assertThat(x.toDoubleArray()).containsExactly(Math.nextUp(0.7f), Math.nextDown(0.1f));
+  }
+
+  @Test
+  void boundsAndL1FollowTheOrderOfAModelsParameters() {
+    List<Parameter> parameters = List.of(parameter("a", 2), parameter("b", 1));
+    DoubleSupplier loss =
+        () -> {
+          double sum = 0;
+          for (Parameter parameter : parameters) {
+            double[] weights = parameter.weight().toDoubleArray();
+            parameter.gradient().copyFrom(Mgh.series(weights.length, i -> weights[i] - 2));
+            sum += Arrays.stream(weights).map(weight -> (weight - 2) * (weight - 2) / 2).sum();
+          }
+          return sum;
+        };
+    Solver solver =
+        Solver.lbfgs()
+            .withBounds(new double[] {-1, -1, -1}, new double[] {1, 9, 9})
+            .withL1(new double[] {0, 3, 0.5});
+    assertThat(solver.minimize(loss, parameters).converged()).isTrue();
+    assertThat(parameters.getFirst().weight().toDoubleArray()).containsExactly(1, 0);
+    assertThat(parameters.getLast().weight().toDoubleArray()[0]).isCloseTo(1.5, within(1e-4));
   }
 
   @Test

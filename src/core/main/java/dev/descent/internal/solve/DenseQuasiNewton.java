@@ -7,7 +7,7 @@ import org.jspecify.annotations.Nullable;
  * (Brodlie, Gourlay and Greenstadt, 1973). That is the textbook update in exact arithmetic, but
  * rounding cannot make G indefinite, and R has only the square root of its condition number.
  */
-final class DenseQuasiNewton<V> implements Direction<V> {
+final class DenseQuasiNewton<V> implements HessianModel<V> {
   private final Space<V> space;
   private final boolean dfp;
   private final Matrix<V> root;
@@ -28,16 +28,16 @@ final class DenseQuasiNewton<V> implements Direction<V> {
     work = space.allocate();
   }
 
-  static <V> Direction<V> bfgs(Space<V> space) {
+  static <V> HessianModel<V> bfgs(Space<V> space) {
     return new DenseQuasiNewton<>(space, false);
   }
 
-  static <V> Direction<V> dfp(Space<V> space) {
+  static <V> HessianModel<V> dfp(Space<V> space) {
     return new DenseQuasiNewton<>(space, true);
   }
 
   @Override
-  public boolean propose(V x, V gradient, @Nullable Step<V> last, V out) {
+  public boolean propose(Point<V> at, V gradient, @Nullable Step<V> last, V out) {
     if (last != null) {
       learn(last);
     }

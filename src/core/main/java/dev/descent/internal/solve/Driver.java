@@ -1,53 +1,112 @@
 package dev.descent.internal.solve;
 
-import dev.descent.internal.solve.Direction.Step;
-import dev.descent.internal.solve.LineSearch.Ending;
-import dev.descent.solve.Callback;
-import dev.descent.solve.Outcome;
-import dev.descent.solve.Status;
+import dev.descent.internal.solve.HessianModel.Step;
+import dev.descent.internal.solve.LineSearch.Result;
+import java.util.OptionalInt;
 import org.jspecify.annotations.Nullable;
 
-/** The loop that all methods share: choose a line, search it, move, and decide whether to stop. */
+/**
+ * The loop that all methods share: choose a line, search it, move, and decide whether to stop.
+ *
+ * <p>A method's own model may only suggest that the run has converged, and a failed line search
+ * proves nothing either. Both lead to {@link #verify}, which measures what is left to gain.
+ */
 public final class Driver<V> {
-  /**
-   * Steps in a row that may leave f as it is, led by the gradient alone, before that is a stall.
-   */
+  /** Steps in a row that may leave f as it is before that is a stall. */
   private static final int IDLE_STEPS = 10;
 
+  /** Verifications in a row that may be followed by no progress before the run gives up. */
+  private static final int IDLE_VERIFICATIONS = 4;
+
+  /** The steps that verifications may take in all, for each iteration of the limit. */
+  private static final int VERIFICATION_STEPS = 10;
+
   /** Iterations between the checks for a run that is crawling down an endless valley. */
-  private static final int LEAP_PERIOD = 20;
+  private static final int RUNAWAY_PERIOD = 20;
+
+  /** The units are tested after this many iterations, and then at growing intervals. */
+  private static final int FIRST_RESCALING = 50;
+
+  private static final int MAX_RESCALING_PERIOD = 200;
+
+  /** They are also tested after a step that is this many times longer or shorter than proposed. */
+  private static final double MISJUDGED = 1e4;
+
+  /** Lengths of a step, relative to x, at which a gradient of zero is looked for again. */
+  private static final double[] ZERO_GRADIENT_STEPS = {1e-3, 1e-9, 1e-15, 1e3};
 
   private final Space<V> space;
   private final Settings settings;
+  private final EvaluationCounter counter;
+  private final @Nullable Observer<V> observer;
+  private final @Nullable ActiveSet<V> box;
   private final Evaluator<V> evaluator;
-  private final Direction<V> method;
-  private final Course<V> course;
+  private final HessianModel<V> model;
+  private final Scaling<V> scaling;
+  private final SearchDirection<V> direction;
   private final LineSearch<V> search;
+  private final Equilibration<V> equilibration;
+  private final NewtonDecrement<V> decrement;
+  private final V work;
   private final Point<V> current;
 
   /** The lowest point so far. Only fixed steps can make it differ from the current one. */
   private final Point<V> best;
 
+  /** The last step, until the model has learned from it. */
   private @Nullable Step<V> last;
 
-  /** The length of the last step, or under a fixed step that of its whole direction. */
-  private double lastLength = 1;
+  /** Whether the model may learn from the step that is being taken. */
+  private boolean learns;
+
+  /** Whether the step that is being taken ends the run. */
+  private boolean finishing;
+
+  /** Whether the last step was far from the length proposed, which hints at bad units. */
+  private boolean misjudged;
+
+  /** The fall that the slope promised over the last step, or under a fixed step its direction. */
+  private double lastFall;
 
   private int iterations;
+  private int lastRescaling;
+  private int nextRescaling;
   private int idleSteps;
-  private int restarts;
-  private double valueAtRestart = Double.POSITIVE_INFINITY;
-  private boolean failed;
-  private boolean leapt;
+  private int idleVerifications;
+  private double leastFall = Double.POSITIVE_INFINITY;
+  private double valueAtVerification = Double.POSITIVE_INFINITY;
 
   /** Allocates everything that the run will need. */
-  public Driver(Space<V> space, Problem<V> problem, Settings settings) {
+  public Driver(
+      Space<V> space,
+      Problem<V> problem,
+      Settings settings,
+      EvaluationCounter counter,
+      @Nullable Observer<V> observer) {
     this.space = space;
     this.settings = settings;
-    evaluator = new Evaluator<>(space, problem, settings.maxEvaluations());
-    method = settings.method().direction(space, evaluator, settings.history());
-    course = new Course<>(space, method);
-    search = new LineSearch<>(space, evaluator);
+    this.counter = counter;
+    this.observer = observer;
+    Constraints constraints = settings.constraints();
+    box = constraints.isEmpty() ? null : new ActiveSet<>(space, problem, constraints);
+    evaluator = new Evaluator<>(space, problem, counter, box);
+    model = settings.method().model(space, evaluator, settings.history());
+    scaling = new Scaling<>(space);
+    direction = new SearchDirection<>(space, model, scaling, box);
+    search = new LineSearch<>(space, evaluator, direction, box);
+    Probe<V> probe = new Probe<>(space, evaluator, box, search.trial());
+    work = space.allocate();
+    V second = space.allocate();
+    equilibration = new Equilibration<>(space, scaling, probe, box, work, second);
+    HessianModel<V> secant =
+        settings.method().isQuasiNewton()
+            ? model
+            : new Lbfgs<>(
+                space, space.size() <= Lbfgs.SMALL ? OptionalInt.empty() : OptionalInt.of(2));
+    decrement = new NewtonDecrement<>(space, evaluator, scaling, probe, box, secant, work, second);
+    // With few variables, a quasi-Newton model soon either learns the units or stalls.
+    boolean few = space.size() <= Equilibration.SMALL && settings.method().isQuasiNewton();
+    nextRescaling = few ? MAX_RESCALING_PERIOD : FIRST_RESCALING;
     current = new Point<>(space);
     best = settings.fixedStep().isPresent() ? new Point<>(space) : current;
   }
@@ -57,143 +116,299 @@ public final class Driver<V> {
     return best.x;
   }
 
-  public Outcome run() {
+  /** Returns the counts so far, and the figures of the best accepted point. */
+  public Progress progress() {
+    return new Progress(iterations, counter.count(), best.value, best.gradientNorm);
+  }
+
+  public Termination run() {
+    if (box != null) {
+      box.clamp(best.x);
+    }
     if (best != current) {
       space.copy(current.x, best.x);
     }
     current.value = evaluator.evaluate(current.x, current.gradient);
     current.gradientNorm = space.norm(current.gradient);
-    best.value = current.value;
-    best.gradientNorm = current.gradientNorm;
-    Status status;
+    keep();
+    if (!current.isFinite()) {
+      return counter.isExhausted() ? Termination.EVALUATION_LIMIT : Termination.NOT_FINITE;
+    }
     try {
-      status = current.isFinite() ? iterate() : Status.NOT_FINITE;
-    } catch (Evaluator.Exhausted e) {
-      status = Status.EVALUATION_LIMIT;
+      Termination end = start();
+      if (end.converged()) {
+        keep(); // The status speaks of this point, even if a fixed step once passed a lower one.
+      }
+      return end;
+    } catch (EvaluationCounter.Exhausted e) {
+      return Termination.EVALUATION_LIMIT;
     }
-    if (status.converged()) {
-      keep(); // The status speaks of this point, even if a fixed step once passed a lower one.
-    }
-    return new Summary(status, best.value, best.gradientNorm, iterations, evaluator.count());
   }
 
-  private Status iterate() {
-    Convergence<V> convergence = new Convergence<>(space, settings.gradientTolerance(), current);
+  private Termination start() {
+    if (current.gradientNorm == 0 && gradientIsLeftAtZero()) {
+      return Termination.ZERO_GRADIENT;
+    }
+    if (box != null) {
+      box.start(current);
+      keep();
+    }
+    scaling.guess(current);
+    restartModels();
+    // A step of one unit, or shorter if its slope would promise many times the size of f.
+    double norm = scaling.gradientNorm(current.gradient);
+    lastFall = current.value == 0 ? norm : Math.min(norm, 20 * Math.abs(current.value));
+    return iterate(new StoppingTest<>(space, evaluator, settings.gradientTolerance(), current));
+  }
+
+  private Termination iterate(StoppingTest<V> test) {
     while (true) {
-      Status status = convergence.test(current);
-      if (iterations == settings.maxIterations()) {
-        return status == null ? Status.ITERATION_LIMIT : status;
+      Termination end = finishing ? Termination.STATIONARY : test.test(current);
+      // A verification's steps are iterations in all but name, so they cannot go on for ever
+      // either.
+      long verified = decrement.totalSteps() / VERIFICATION_STEPS;
+      if (iterations == settings.maxIterations() || verified > settings.maxIterations()) {
+        return end == null ? Termination.ITERATION_LIMIT : end;
       }
-      if (status == null) {
-        status = descend(convergence);
+      if (end == null) {
+        end = descend(test);
       }
-      boolean escaped = status != null && status.converged() && leaveSaddle(convergence.size());
-      if (status != null && !escaped) {
-        return status;
+      if (end != null && !(end.converged() && leaveSaddle())) {
+        return end;
       }
-      accept(convergence);
-      if (!report()) {
-        return Status.STOPPED;
+      accept(test);
+      if (observer != null && !observer.proceed(progressAt(current), current.x)) {
+        return Termination.STOPPED;
       }
     }
   }
 
   /** Leaves the next point in the search's trial and returns null, or returns why there is none. */
-  private @Nullable Status descend(Convergence<V> convergence) {
-    if (iterations % LEAP_PERIOD == 0 && leap(convergence)) {
+  private @Nullable Termination descend(StoppingTest<V> test) {
+    if (iterations % RUNAWAY_PERIOD == 0 && searchAlongX(test)) {
       return null;
     }
-    while (true) {
-      Ending ending = idleSteps < IDLE_STEPS ? tryDirection(convergence.size()) : Ending.FLAT;
-      last = null;
-      if (ending == Ending.FOUND) {
-        return search.trial().isFinite() ? null : Status.NOT_FINITE;
-      }
-      if (ending == Ending.UNBOUNDED) {
-        return Status.UNBOUNDED;
-      }
-      if (valueAtRestart - current.value > margin()) {
-        restarts = 0;
-        failed = false;
-      }
-      failed |= ending == Ending.FAILED;
-      if (!course.restart(current, restarts++)) {
-        return leap(convergence) ? null : convergence.atStall(current, failed);
-      }
-      valueAtRestart = current.value;
-      idleSteps = 0;
+    if (current.gradientNorm == 0) {
+      return box == null ? verify(test) : Termination.STATIONARY;
     }
+    direction.compute(current, last, lastFall);
+    last = null;
+    learns = true;
+    double fall = -direction.slope() / 2;
+    if (test.hasVanished(current, fall)) {
+      return Termination.STATIONARY;
+    }
+    if (direction.isFromModel()) {
+      double sensitivity = model.exactSensitivity(current.x);
+      if (!Double.isNaN(sensitivity)) {
+        Scale scale = test.scale(current, sensitivity, 0);
+        if (test.accepts(fall, scale)) {
+          return test.isNegligible(fall, scale) ? Termination.STATIONARY : finish(fall, scale);
+        }
+      } else if (test.seemsConverged(current, fall)) {
+        return verify(test);
+      }
+    }
+    if (settings.fixedStep().isPresent()) {
+      search.sample(current, settings.fixedStep().getAsDouble());
+      return search.trial().isFinite() ? null : Termination.NOT_FINITE;
+    }
+    if (iterations >= nextRescaling && !settings.method().isQuasiNewton()) {
+      // A shifted or inexact Hessian can crawl along a narrow valley that the probes resolve.
+      nextRescaling = iterations + FIRST_RESCALING;
+      return verify(test);
+    }
+    if (iterations >= nextRescaling || (misjudged && iterations > 2 * lastRescaling)) {
+      lastRescaling = iterations;
+      nextRescaling =
+          Math.max(nextRescaling, iterations + Math.min(iterations, MAX_RESCALING_PERIOD));
+      if (rescale()) {
+        direction.compute(current, null, lastFall);
+      }
+    }
+    Result result = idleSteps < IDLE_STEPS ? searchLine() : Result.FAILED;
+    return result == Result.FAILED ? verify(test) : unlessFound(result);
   }
 
-  private Ending tryDirection(double size) {
-    double length = Math.max(lastLength, Math.sqrt(space.epsilon()) * size);
-    course.plot(current, last, length, search.spare());
-    V direction = course.direction();
-    if (settings.fixedStep().isPresent()) {
-      search.sample(current, direction, settings.fixedStep().getAsDouble());
-      return Ending.FOUND;
+  /**
+   * Measures the Newton decrement, in units that have just been tested. The run ends if it is
+   * small, or if no step can realize it.
+   */
+  private @Nullable Termination verify(StoppingTest<V> test) {
+    rescale();
+    double length = scaling.stepNorm(current.x);
+    Scale scale =
+        test.scale(current, equilibration.curvature() * length * length, leastProbeScale());
+    double fall = decrement.measure(current, scale, equilibration, direction.vector());
+    if (box != null && box.holdBlocked(current, direction.vector())) {
+      fall = decrement.measure(current, scale, equilibration, direction.vector());
     }
-    if (!(course.slope() < 0)) {
-      return Ending.FLAT;
+    double noise = test.noise(current, scale);
+    double gained = valueAtVerification - current.value;
+    boolean idle =
+        gained <= Math.max(1e-4 * fall, 16 * evaluator.precision() * scale.value())
+            && !(fall < leastFall / 4);
+    idleVerifications = idle ? idleVerifications + 1 : 0;
+    leastFall = idleVerifications > 0 || gained <= noise ? Math.min(leastFall, fall) : fall;
+    valueAtVerification = current.value;
+    idleSteps = 0;
+    learns = false;
+    boolean whole = direction.adopt(current);
+    boolean contradicted = test.contradictsGradient(current, equilibration.mismatch(), scale);
+    boolean runOff = test.hasRunOff(current, scale);
+    if (test.accepts(fall, scale) && !runOff) {
+      if (contradicted) {
+        return Termination.LINE_SEARCH_FAILED;
+      }
+      boolean done = idleVerifications > 1 || (box == null && test.isNegligible(fall, scale));
+      return done ? Termination.STATIONARY : finish(fall, scale);
     }
-    double unit = size / course.length();
-    return search.search(current, direction, course.slope(), method.curvatureConstant(), unit);
+    if (idleVerifications < (fall <= noise ? 1 : IDLE_VERIFICATIONS)) {
+      if (!whole) {
+        direction.compute(current, null, lastFall);
+      }
+      Result result = searchLine();
+      if (result == Result.FAILED && fall > noise) {
+        direction.steepestDescent(current, cauchyFall());
+        result = searchLine();
+      }
+      if (result != Result.FAILED) {
+        return unlessFound(result);
+      }
+    }
+    if (searchAlongX(test)) {
+      return null;
+    }
+    return runOff
+        ? Termination.UNBOUNDED
+        : contradicted ? Termination.LINE_SEARCH_FAILED : test.atStall(current, fall, scale);
+  }
+
+  /**
+   * Takes the last Newton step, unless rounding makes it raise f. If f clearly does not fall as
+   * promised, the valley is curved and may hold more, so the run goes on.
+   */
+  private @Nullable Termination finish(double fall, Scale scale) {
+    search.sample(current, 1);
+    double gain = search.trial().isFinite() ? current.value - search.trial().value : -fall;
+    double rounding = 1e4 * evaluator.precision() * scale.value();
+    boolean confirmed = fall <= rounding || Math.abs(gain - fall) <= fall / 4;
+    if (gain >= 0 && search.trial().isFinite()) {
+      finishing = confirmed;
+      return null;
+    }
+    return !confirmed && searchLine() == Result.FOUND ? null : Termination.STATIONARY;
+  }
+
+  private Result searchLine() {
+    return search.search(current, model.curvatureConstant());
+  }
+
+  private static @Nullable Termination unlessFound(Result result) {
+    return result == Result.FOUND ? null : Termination.UNBOUNDED;
+  }
+
+  /** Tests the units, and returns whether they have changed. */
+  private boolean rescale() {
+    double scale = Math.max(Math.abs(current.value), leastProbeScale());
+    double norm = scaling.gradientNorm(current.gradient);
+    double fall = direction.isFromModel() ? -direction.slope() : lastFall;
+    if (!equilibration.run(current, scale, norm / fall * norm)) {
+      return false;
+    }
+    restartModels();
+    lastFall = cauchyFall();
+    return true;
+  }
+
+  private void restartModels() {
+    scaling.restart(model);
+    decrement.restart();
+  }
+
+  /** Returns what the slope promises over a step of steepest descent at the typical curvature. */
+  private double cauchyFall() {
+    double norm = scaling.gradientNorm(current.gradient);
+    return norm / equilibration.curvature() * norm;
+  }
+
+  /** Returns a change of f that needs steps well above the rounding of x, even where f is 0. */
+  private double leastProbeScale() {
+    space.multiply(work, current.gradient, current.x);
+    double scale = space.norm(work);
+    return scale > 0 || current.value != 0 ? scale : lastFall;
   }
 
   /**
    * Searches along x itself if the run seems to be running off. Far down a straight valley, x
    * points along the floor more exactly than any direction made of gradients.
    */
-  private boolean leap(Convergence<V> convergence) {
-    if (settings.fixedStep().isPresent() || !convergence.isRunningOff(current)) {
+  private boolean searchAlongX(StoppingTest<V> test) {
+    if (settings.fixedStep().isPresent() || !test.isRunningOff(current)) {
       return false;
     }
     last = null; // The search overwrites its vectors.
-    space.copy(course.direction(), current.x);
-    course.measureLine(current);
-    double curvature = method.curvatureConstant();
-    leapt =
-        search.search(current, course.direction(), course.slope(), curvature, 1) == Ending.FOUND;
-    return leapt;
-  }
-
-  /** Returns a fall in f that is surely more than rounding. */
-  private double margin() {
-    return Math.sqrt(space.epsilon()) * Math.abs(current.value);
+    learns = false;
+    space.copy(direction.vector(), current.x);
+    direction.adopt(current);
+    return searchLine() == Result.FOUND;
   }
 
   /** Looks for a lower point along a direction of negative curvature, in both senses. */
-  private boolean leaveSaddle(double size) {
-    V direction = course.direction();
-    if (!method.negativeCurvature(current.x, direction)) {
+  private boolean leaveSaddle() {
+    if (!model.negativeCurvature(current, direction.vector())) {
       return false;
     }
-    space.scale(direction, size / space.norm(direction), direction);
-    course.measureLine(current);
+    direction.adopt(current);
+    double margin = Math.sqrt(space.epsilon()) * Math.abs(current.value);
     for (double step = 1; Math.abs(step) > Math.cbrt(space.epsilon()); step /= -2) {
-      search.sample(current, direction, step);
-      if (search.trial().isFinite() && search.trial().value < current.value - margin()) {
+      search.sample(current, step);
+      if (search.trial().isFinite() && search.trial().value < current.value - margin) {
+        finishing = false;
+        learns = false;
         return true;
       }
     }
     return false;
   }
 
-  private void accept(Convergence<V> convergence) {
+  /** Returns whether the gradient is zero at a nearby point too, although the value differs. */
+  private boolean gradientIsLeftAtZero() {
+    Point<V> near = search.trial();
+    space.magnitudes(work, current.x, 1);
+    space.map(Operation.RANDOM, work, 0, work);
+    for (double step : ZERO_GRADIENT_STEPS) {
+      for (int sign = 1; sign >= -1; sign -= 2) {
+        space.add(near.x, 1, current.x, sign * step, work);
+        if (box != null) {
+          box.clamp(near.x);
+        }
+        near.value = evaluator.evaluate(near.x, near.gradient);
+        if (Double.isFinite(near.value) && near.value != current.value) {
+          return space.maxAbs(near.gradient) == 0;
+        }
+      }
+    }
+    return false;
+  }
+
+  private void accept(StoppingTest<V> test) {
     Point<V> change = search.trial();
-    // A fixed step's length says nothing of how near the minimum is; that of its direction does.
-    double multiple = settings.fixedStep().isPresent() ? 1 : Math.abs(search.step());
-    lastLength = multiple * course.length();
-    boolean idle =
-        change.value == current.value
-            && convergence.isNegligible(current, lastLength, multiple * -course.slope());
-    idleSteps = idle ? idleSteps + 1 : 0;
+    // A fixed step's fall says nothing of how near the minimum is; that of its direction does.
+    double multiple = settings.fixedStep().isPresent() ? 1 : search.step();
+    double fall = Math.abs(multiple * direction.slope());
+    misjudged = learns && (multiple > MISJUDGED || multiple * MISJUDGED < 1);
+    lastFall = Math.max(fall, space.epsilon() * Math.abs(change.value));
+    idleSteps = change.value == current.value ? idleSteps + 1 : 0;
     current.swap(change);
     space.add(change.x, 1, current.x, -1, change.x);
     space.add(change.gradient, 1, current.gradient, -1, change.gradient);
-    last = leapt ? null : new Step<>(change, search.step(), search.step() * course.slope());
-    leapt = false;
-    convergence.moved(current, Math.abs(search.step()) * course.length());
+    if (box != null) {
+      box.mask(change.gradient);
+      finishing &= !box.update(current);
+    }
+    last = learns ? new Step<>(change, search.step(), search.step() * direction.slope()) : null;
+    test.moved(change.value, current);
     iterations++;
     if (current.value <= best.value) {
       keep();
@@ -208,20 +423,7 @@ public final class Driver<V> {
     }
   }
 
-  private boolean report() {
-    Callback callback = settings.callback();
-    if (callback == null) {
-      return true;
-    }
-    evaluator.problem().show(current.x);
-    try (Snapshot snapshot =
-        new Snapshot(
-            iterations,
-            evaluator.count(),
-            current.value,
-            current.gradientNorm,
-            () -> evaluator.problem().toArray(current.x))) {
-      return callback.proceed(snapshot);
-    }
+  private Progress progressAt(Point<V> point) {
+    return new Progress(iterations, counter.count(), point.value, point.gradientNorm);
   }
 }

@@ -10,47 +10,49 @@ import org.jspecify.annotations.Nullable;
  * stored vector with the new y and g. The two-loop recursion (Nocedal, 1980) then runs on those
  * numbers alone, and gives the weights with which the second sweep adds up the direction.
  */
-final class Lbfgs<V> implements Direction<V> {
+final class Lbfgs<V> implements HessianModel<V> {
   private static final int HISTORY = 10;
 
   /** Up to this n, memory and sweeps cost nothing beside the evaluations that more pairs save. */
-  private static final int SMALL = 100;
+  static final int SMALL = 1_000;
 
   private static final int SMALL_HISTORY = 40;
 
+  /**
+   * Variables that needed new units are often nearly collinear too, as raw columns with offsets
+   * are. Only a history of about n pairs resolves that, so a small problem then gets one.
+   */
+  private static final int LONGEST_HISTORY = 1_000;
+
   private final Space<V> space;
-  private final int capacity;
+  private final int rescaledCapacity;
 
   /** The first {@link #count} are in use, oldest first. */
   private final List<Point<V>> pairs = new ArrayList<>();
 
-  /** sy[i][j] = sᵢᵀyⱼ and yy[i][j] = yᵢᵀyⱼ, for i ≤ j. */
-  private final double[][] sy;
-
-  private final double[][] yy;
-
   /** s₀, y₀, s₁, y₁ and so on, with their dot products and their weights in the direction. */
   private final List<V> basis = new ArrayList<>();
 
-  private final double[] sums;
-  private final double[] weights;
+  private double[] sums = {};
+  private double[] weights = {};
+
+  /** sy[i][j] = sᵢᵀyⱼ and yy[i][j] = yᵢᵀyⱼ, for i ≤ j. */
+  private double[][] sy = {};
+
+  private double[][] yy = {};
+  private int capacity;
   private int count;
 
   Lbfgs(Space<V> space, OptionalInt history) {
     long n = space.size();
     this.space = space;
-    capacity = history.orElse(n <= SMALL ? Math.clamp(2 * n, HISTORY, SMALL_HISTORY) : HISTORY);
-    for (int i = 0; i < capacity; i++) {
-      pairs.add(new Point<>(space));
-    }
-    sy = new double[capacity][capacity];
-    yy = new double[capacity][capacity];
-    sums = new double[4 * (capacity + 1)];
-    weights = new double[2 * capacity + 1];
+    reserve(history.orElse(n <= SMALL ? Math.clamp(2 * n, HISTORY, SMALL_HISTORY) : HISTORY));
+    boolean grows = history.isEmpty() && n <= SMALL;
+    rescaledCapacity = grows ? Math.clamp(3 * n / 2, capacity, LONGEST_HISTORY) : capacity;
   }
 
   @Override
-  public boolean propose(V x, V gradient, @Nullable Step<V> last, V out) {
+  public boolean propose(Point<V> at, V gradient, @Nullable Step<V> last, V out) {
     listBasis();
     if (last != null) {
       learn(last, gradient);
@@ -70,6 +72,20 @@ final class Lbfgs<V> implements Direction<V> {
   @Override
   public void restart(@Nullable V units) {
     count = 0;
+    if (units != null && capacity < rescaledCapacity) {
+      reserve(rescaledCapacity);
+    }
+  }
+
+  private void reserve(int history) {
+    capacity = history;
+    while (pairs.size() < capacity) {
+      pairs.add(new Point<>(space));
+    }
+    sy = new double[capacity][capacity];
+    yy = new double[capacity][capacity];
+    sums = new double[4 * (capacity + 1)];
+    weights = new double[2 * capacity + 1];
   }
 
   private void listBasis() {

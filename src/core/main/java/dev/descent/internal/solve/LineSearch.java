@@ -2,20 +2,20 @@ package dev.descent.internal.solve;
 
 import dev.descent.internal.solve.Bracket.Sample;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Finds a step that meets the strong Wolfe conditions, or failing that the lowest one tried. Where
  * two values differ by no more than rounding, their slopes say which is lower, as in Hager and
- * Zhang (2005). A step that raises f is never taken.
+ * Zhang (2005). A step that raises f is never taken. Where the line leaves the box, the search
+ * follows its projection onto the box.
  */
 final class LineSearch<V> {
   /** How a search ended. */
-  enum Ending {
+  enum Result {
     /** The trial point holds the step to take. */
     FOUND,
-    /** No step lowers f, and the slopes agree that there is next to nothing to gain. */
-    FLAT,
-    /** No step lowers f, although the slopes say that one should. */
+    /** No step lowers f. */
     FAILED,
     /** f reached -∞. */
     UNBOUNDED
@@ -30,12 +30,20 @@ final class LineSearch<V> {
   /** An interval that is this small a share of the step holds no better one. */
   private static final double NARROW = 0.01;
 
+  /**
+   * After this many short steps, the next search begins at twice the step. A model keeps falling
+   * short where f flattens out, as at a singular minimum or on the way in from a far start.
+   */
+  private static final int SHORT_STEPS = 2;
+
   private static final int MAX_TRIALS = 30;
 
   private record Lowest(double step, double value, double gradientNorm) {}
 
   private final Space<V> space;
   private final Evaluator<V> evaluator;
+  private final SearchDirection<V> direction;
+  private final @Nullable ActiveSet<V> box;
   private final double[] sums = new double[2];
   private final Point<V> trial;
 
@@ -44,9 +52,18 @@ final class LineSearch<V> {
 
   private double step;
 
-  LineSearch(Space<V> space, Evaluator<V> evaluator) {
+  /** First trials in a row that were taken, but left much of the slope. */
+  private int shortSteps;
+
+  LineSearch(
+      Space<V> space,
+      Evaluator<V> evaluator,
+      SearchDirection<V> direction,
+      @Nullable ActiveSet<V> box) {
     this.space = space;
     this.evaluator = evaluator;
+    this.direction = direction;
+    this.box = box;
     trial = new Point<>(space);
     spare = space.allocate();
   }
@@ -56,91 +73,93 @@ final class LineSearch<V> {
     return trial;
   }
 
-  /** Returns a vector that is free between searches. */
-  V spare() {
-    return spare;
-  }
-
   /** Returns the multiple of the direction that leads to {@link #trial}. */
   double step() {
     return step;
   }
 
   /** Evaluates one step, and returns the slope there. */
-  double sample(Point<V> from, V direction, double multiple) {
-    step = multiple;
-    space.add(trial.x, 1, from.x, step, direction);
+  double sample(Point<V> from, double multiple) {
+    place(from, multiple);
     trial.value = evaluator.evaluate(trial.x, trial.gradient);
-    space.dots(List.of(trial.gradient), direction, trial.gradient, sums);
+    space.dots(List.of(trial.gradient), direction.vector(), trial.gradient, sums);
     trial.gradientNorm = space.norm(trial.gradient, sums[1]);
-    return sums[0];
+    return box == null || step <= 1 ? sums[0] : box.slope(trial, direction.vector());
   }
 
   /**
-   * Searches from the step 1.
+   * Searches from the step 1, or 2.
    *
-   * @param slope gᵀd, below zero
    * @param curvature c₂ of the Wolfe conditions
-   * @param unit the step that would move x by its own size
    */
-  Ending search(Point<V> from, V direction, double slope, double curvature, double unit) {
-    double noise = NOISE * space.epsilon() * Math.abs(from.value);
+  Result search(Point<V> from, double curvature) {
+    double slope = direction.slope();
+    if (!(slope < 0 && Double.isFinite(slope))) {
+      return Result.FAILED;
+    }
+    double epsilon = evaluator.precision();
+    double noise = NOISE * epsilon * Math.abs(from.value);
     Bracket bracket = new Bracket(slope);
     Lowest lowest = new Lowest(0, from.value, from.gradientNorm);
-    double minimum = Double.NaN; // Where the first trial with a flatter slope puts the minimum.
-    double next = 1;
+    double next = shortSteps >= SHORT_STEPS ? 2 : 1;
+    int earlier = shortSteps;
+    shortSteps = 0;
     for (int trials = 0; trials < MAX_TRIALS; trials++) {
-      double trialSlope = sample(from, direction, next);
+      double trialSlope = sample(from, next);
       if (trial.value == Double.NEGATIVE_INFINITY) {
-        return Ending.UNBOUNDED;
+        return Result.UNBOUNDED;
       }
       double change = trial.isFinite() ? trial.value - from.value : Double.NaN;
-      boolean level = Math.abs(trialSlope) <= curvature * -slope;
+      boolean level = Math.abs(trialSlope) <= curvature * -slope || endsAtBox(trialSlope);
       boolean unclear = Math.abs(change) <= noise;
       if (level && change <= (unclear ? 0 : SUFFICIENT * step * slope)) {
-        return Ending.FOUND;
-      }
-      if (Double.isNaN(minimum) && trial.isFinite() && trialSlope > slope) {
-        minimum = step * slope / (slope - trialSlope);
+        boolean fellShort = trials == 0 && trialSlope < (step == 1 ? 0.25 : 0.05) * slope;
+        shortSteps = fellShort ? earlier + 1 : 0;
+        return Result.FOUND;
       }
       if (trial.isFinite() && trial.value < lowest.value) {
         lowest = new Lowest(step, trial.value, trial.gradientNorm);
         tradeSpare();
       }
+      // The step is so short that it rounds to no move, and a longer one has failed.
+      boolean vanished = change == 0 && trialSlope == slope && Double.isFinite(bracket.width());
       if (unclear) {
         change = step * (slope + trialSlope) / 2;
       }
       // Less the decrease that is asked for, every minimum of the line meets both conditions.
       double asked = SUFFICIENT * slope;
       next = bracket.next(new Sample(step, change - step * asked, trialSlope - asked));
-      double resolution = space.epsilon() * Math.max(unit, Math.abs(from.value / slope));
       if ((level && unclear)
-          || bracket.width() <= Math.max(NARROW * next, resolution)
-          || next > unit / (space.epsilon() * space.epsilon())) {
+          || vanished
+          || bracket.width() <= Math.max(NARROW * next, epsilon * Math.abs(from.value / slope))
+          || next * space.epsilon() * space.epsilon() > 1) {
         break;
       }
     }
     if (lowest.step == 0) {
-      return isFlat(minimum, unit, Math.abs(from.value / slope)) ? Ending.FLAT : Ending.FAILED;
+      return Result.FAILED;
     }
-    step = lowest.step;
-    space.add(trial.x, 1, from.x, step, direction);
+    place(from, lowest.step);
     trial.value = lowest.value;
     trial.gradientNorm = lowest.gradientNorm;
     tradeSpare();
-    return Ending.FOUND;
+    return Result.FOUND;
   }
 
-  /**
-   * Returns whether the line's minimum is too near to tell from its start, in x or in f.
-   *
-   * @param valueUnit the step over which the first slope would change f by its own size
-   */
-  private boolean isFlat(double minimum, double unit, double valueUnit) {
-    if (Double.isNaN(minimum)) {
-      return 1 < NOISE * NOISE * space.epsilon() * unit; // Rounding swallowed the whole direction.
+  /** Returns whether the whole step still falls, but mostly in variables that have hit the box. */
+  private boolean endsAtBox(double trialSlope) {
+    return box != null
+        && step == 1
+        && trialSlope < 0
+        && box.slope(trial, direction.vector()) > trialSlope / 2;
+  }
+
+  private void place(Point<V> from, double multiple) {
+    step = multiple;
+    direction.move(trial.x, from, step);
+    if (box != null) {
+      box.clamp(trial.x);
     }
-    return minimum <= Math.sqrt(space.epsilon()) * Math.max(unit, valueUnit);
   }
 
   private void tradeSpare() {

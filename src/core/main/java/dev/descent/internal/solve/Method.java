@@ -17,12 +17,17 @@ public enum Method {
     this.title = title;
   }
 
+  /** Returns whether the method learns its curvature from its steps. */
+  boolean isQuasiNewton() {
+    return this != NEWTON && this != NEWTON_CG;
+  }
+
   @Override
   public String toString() {
     return title;
   }
 
-  <V> Direction<V> direction(Space<V> space, Evaluator<V> evaluator, OptionalInt history) {
+  <V> HessianModel<V> model(Space<V> space, Evaluator<V> evaluator, OptionalInt history) {
     try {
       return switch (this) {
         case NEWTON -> new Newton<>(space, evaluator);

@@ -1,6 +1,5 @@
 package dev.descent.internal.solve;
 
-import java.util.SplittableRandom;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -8,11 +7,14 @@ import org.jspecify.annotations.Nullable;
  * otherwise grows until the matrix factors. D is the identity in the variables' units, times the
  * largest diagonal element of H in those units.
  */
-final class Newton<V> implements Direction<V> {
+final class Newton<V> implements HessianModel<V> {
   private static final double GROWTH = 4;
 
   /** The least shift that factors leaves a nearly singular matrix, and so a wild step. */
   private static final double MARGIN = 2;
+
+  /** A share of f. Newton's next step gains about its square. */
+  private static final double SMALL_GAIN = 1e-4;
 
   private static final int INVERSE_ITERATIONS = 30;
 
@@ -22,6 +24,14 @@ final class Newton<V> implements Direction<V> {
   private final V weights;
   private final V work;
   private @Nullable V units;
+
+  /** Whether the last H needed no shift. */
+  private boolean definite;
+
+  /** Whether the last proposal came from the factor of the one before. */
+  private boolean reused;
+
+  private double valueWhenFactored;
 
   /** Where the search for a shift begins: a little under the last one. */
   private double firstShift = 1e-4;
@@ -35,9 +45,14 @@ final class Newton<V> implements Direction<V> {
   }
 
   @Override
-  public boolean propose(V x, V gradient, @Nullable Step<V> last, V out) {
-    derivatives.hessian(x, hessian);
-    if (!hessian.factor(0, weights)) {
+  public boolean propose(Point<V> at, V gradient, @Nullable Step<V> last, V out) {
+    if (last != null && finishesWithOldFactor(at, gradient, out)) {
+      return true;
+    }
+    derivatives.hessian(at.x, hessian);
+    definite = hessian.factor(0, weights);
+    valueWhenFactored = at.value;
+    if (!definite) {
       weighByUnits();
       double shift = factorShifted(firstShift);
       if (Double.isNaN(shift)) {
@@ -53,6 +68,19 @@ final class Newton<V> implements Direction<V> {
   @Override
   public void restart(@Nullable V units) {
     this.units = units;
+    if (units != null) {
+      derivatives.setUnits(units);
+    }
+  }
+
+  @Override
+  public double exactSensitivity(V x) {
+    if (!definite || !derivatives.areExact()) {
+      return Double.NaN;
+    }
+    hessian.diagonal(work);
+    space.multiply(work, work, x);
+    return space.dot(work, x);
   }
 
   @Override
@@ -65,8 +93,12 @@ final class Newton<V> implements Direction<V> {
    * the size of H's diagonal, so that the answer depends on no choice of units.
    */
   @Override
-  public boolean negativeCurvature(V x, V out) {
-    derivatives.hessian(x, hessian);
+  public boolean negativeCurvature(Point<V> at, V out) {
+    double fall = Math.abs(valueWhenFactored - at.value);
+    if (definite && fall <= Math.sqrt(space.epsilon()) * Math.abs(at.value)) {
+      return false; // H was positive definite a negligible step ago.
+    }
+    derivatives.hessian(at.x, hessian);
     hessian.diagonal(weights);
     space.magnitudes(weights, weights, largestOrOne(weights));
     double least = Math.sqrt(space.epsilon());
@@ -74,10 +106,8 @@ final class Newton<V> implements Direction<V> {
     if (Double.isNaN(shift)) {
       return false;
     }
-    SplittableRandom random = new SplittableRandom(0);
-    for (long i = 0; i < space.size(); i++) {
-      space.set(out, i, random.nextDouble(-1, 1));
-    }
+    space.map(Operation.FILL, out, 1, out);
+    space.map(Operation.RANDOM, out, 0, out);
     for (int i = 0; i < INVERSE_ITERATIONS; i++) {
       space.scale(out, 1 / space.norm(out), out);
       space.multiply(work, weights, out);
@@ -85,11 +115,31 @@ final class Newton<V> implements Direction<V> {
       hessian.solve(out);
       double shifted = space.dot(out, work); // vᵀ(H + τD)v
       space.multiply(work, weights, out);
-      if (shifted < 0.95 * shift * space.dot(out, work)) {
+      double size = space.dot(out, work);
+      if (shifted < 0.95 * shift * size) {
+        // Long enough for the curvature to change f by its own size, if f has one.
+        double change = at.value == 0 ? 1 : Math.abs(at.value);
+        space.scale(out, Math.sqrt(change / (shift * size - shifted)), out);
         return true;
       }
     }
     return false;
+  }
+
+  /**
+   * After a step that gained little, H has hardly changed. If the old factor then shows that the
+   * run is over, a new one would only cost n³/3 to say the same.
+   */
+  private boolean finishesWithOldFactor(Point<V> at, V gradient, V out) {
+    double scale = Math.min(Math.abs(at.value), exactSensitivity(at.x));
+    reused = !reused && Math.abs(valueWhenFactored - at.value) <= SMALL_GAIN * scale;
+    if (reused) {
+      space.scale(out, -1, gradient);
+      hessian.solve(out);
+      reused = -space.dot(gradient, out) <= SMALL_GAIN * SMALL_GAIN * scale;
+      valueWhenFactored = at.value;
+    }
+    return reused;
   }
 
   private void weighByUnits() {

@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
  * the gradient does (Eisenstat and Walker, 1996), which keeps convergence superlinear at any scale
  * of f.
  */
-final class NewtonCg<V> implements Direction<V> {
+final class NewtonCg<V> implements HessianModel<V> {
   private static final double LOOSEST = 0.1;
 
   private final Space<V> space;
@@ -30,13 +30,13 @@ final class NewtonCg<V> implements Direction<V> {
   }
 
   @Override
-  public boolean propose(V x, V gradient, @Nullable Step<V> last, V out) {
+  public boolean propose(Point<V> at, V gradient, @Nullable Step<V> last, V out) {
     double gradientNorm = space.norm(gradient);
     double fall = gradientNorm / lastGradientNorm;
     double share = Math.clamp(0.9 * fall * fall, Math.sqrt(space.epsilon()), LOOSEST);
     lastGradientNorm = gradientNorm;
-    double norm = space.norm(x);
-    double size = units == null && norm > 0 ? norm : 1;
+    V x = at.x;
+    double size = size(x);
 
     // The right side has length 1, so that no product leaves the range when f is scaled.
     space.clear(out);
@@ -72,6 +72,16 @@ final class NewtonCg<V> implements Direction<V> {
     this.units = units;
   }
 
+  /** Returns a length, in units, over which f is expected to change a good deal. */
+  private double size(V x) {
+    if (units == null) {
+      double norm = space.norm(x);
+      return norm > 0 ? norm : 1;
+    }
+    space.divide(probe, x, units);
+    return Math.max(1, Math.sqrt(Math.sqrt(space.epsilon())) * space.norm(probe));
+  }
+
   /** product = H search, by one forward difference of the gradient if need be. */
   private void multiply(V x, V gradient, double size) {
     V along = search;
@@ -80,7 +90,7 @@ final class NewtonCg<V> implements Direction<V> {
       space.multiply(along, search, units);
     }
     boolean exact = evaluator.problem().hasSecondDerivatives();
-    double step = exact ? 0 : Math.sqrt(space.epsilon()) * size / space.norm(search);
+    double step = exact ? 0 : Math.sqrt(evaluator.gradientPrecision()) * size / space.norm(search);
     if (exact) {
       space.clear(product);
       evaluator.problem().hessianProduct(x, along, product);

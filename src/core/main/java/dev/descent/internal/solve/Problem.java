@@ -14,9 +14,14 @@ public interface Problem<V> {
   /** Fills {@code product}, which holds zeros, with the Hessian at x times {@code vector}. */
   void hessianProduct(V x, V vector, V product);
 
-  /** Puts an accepted point where a callback would look for it, if there is such a place. */
-  default void show(V x) {}
+  /** Returns whether the gradient comes from differences of the value. */
+  default boolean hasNumericGradient() {
+    return false;
+  }
 
   /** Returns a copy of a vector on the host. */
   double[] toArray(V x);
+
+  /** Fills a vector from the host. */
+  void fromArray(double[] values, V out);
 }

@@ -8,6 +8,7 @@ final class SecondDerivatives<V> {
   private final V behind;
   private final V typical;
   private boolean started;
+  private boolean inUnits;
 
   SecondDerivatives(Space<V> space, Evaluator<V> evaluator) {
     this.space = space;
@@ -17,9 +18,20 @@ final class SecondDerivatives<V> {
     typical = space.allocate();
   }
 
+  /** Makes the differences' steps follow these units, in place of the sizes at the start. */
+  void setUnits(V units) {
+    space.copy(typical, units);
+    started = true;
+    inUnits = true;
+  }
+
+  boolean areExact() {
+    return evaluator.problem().hasSecondDerivatives();
+  }
+
   /** Fills the matrix. Central differences cost 2n evaluations. */
   void hessian(V x, Cholesky<V> out) {
-    if (evaluator.problem().hasSecondDerivatives()) {
+    if (areExact()) {
       out.clear();
       evaluator.problem().hessian(x, out.elements());
       return;
@@ -28,12 +40,16 @@ final class SecondDerivatives<V> {
       space.magnitudes(typical, x, 1);
       started = true;
     }
-    double share = Math.cbrt(space.epsilon());
+    double share = Math.cbrt(evaluator.gradientPrecision());
     space.copy(probe.x, x);
     for (int i = 0; i < space.size(); i++) {
       // A variable that passes near zero keeps a step in proportion to its size at the start.
       double center = space.get(x, i);
-      double step = share * Math.max(Math.abs(center), Math.sqrt(share) * space.get(typical, i));
+      double unit = space.get(typical, i);
+      double step =
+          inUnits
+              ? share * Math.max(unit, share * Math.abs(center))
+              : share * Math.max(Math.abs(center), Math.sqrt(share) * unit);
       double high = space.round(center + step);
       double low = space.round(center - step);
       space.set(probe.x, i, high);

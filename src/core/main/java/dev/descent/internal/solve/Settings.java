@@ -1,15 +1,13 @@
 package dev.descent.internal.solve;
 
-import dev.descent.solve.Callback;
 import java.util.OptionalDouble;
 import java.util.OptionalInt;
-import org.jspecify.annotations.Nullable;
 
 /**
  * A solver's checked options.
  *
  * @param history the number of pairs that L-BFGS keeps, or empty for its default
- * @param gradientTolerance empty for the default test, which does not depend on the scale of f
+ * @param gradientTolerance empty for the default test, which depends on no units
  * @param fixedStep empty for a line search
  */
 public record Settings(
@@ -19,36 +17,26 @@ public record Settings(
     int maxEvaluations,
     OptionalDouble gradientTolerance,
     OptionalDouble fixedStep,
-    @Nullable Callback callback) {
+    Constraints constraints) {
   public Settings withLimits(int iterations, int evaluations) {
     return new Settings(
-        method, history, iterations, evaluations, gradientTolerance, fixedStep, callback);
+        method, history, iterations, evaluations, gradientTolerance, fixedStep, constraints);
   }
 
   public Settings withGradientTolerance(double tolerance) {
+    OptionalDouble given = OptionalDouble.of(tolerance);
     return new Settings(
-        method,
-        history,
-        maxIterations,
-        maxEvaluations,
-        OptionalDouble.of(tolerance),
-        fixedStep,
-        callback);
+        method, history, maxIterations, maxEvaluations, given, fixedStep, constraints);
   }
 
   public Settings withFixedStep(double step) {
+    OptionalDouble given = OptionalDouble.of(step);
     return new Settings(
-        method,
-        history,
-        maxIterations,
-        maxEvaluations,
-        gradientTolerance,
-        OptionalDouble.of(step),
-        callback);
+        method, history, maxIterations, maxEvaluations, gradientTolerance, given, constraints);
   }
 
-  public Settings withCallback(Callback watcher) {
+  public Settings withConstraints(Constraints given) {
     return new Settings(
-        method, history, maxIterations, maxEvaluations, gradientTolerance, fixedStep, watcher);
+        method, history, maxIterations, maxEvaluations, gradientTolerance, fixedStep, given);
   }
 }

@@ -46,18 +46,37 @@ public interface Space<V> extends AutoCloseable {
   /** Returns the largest |u[i]|, or NaN if there is one. */
   double maxAbs(V u);
 
-  /** out[i] = u[i] v[i]. */
-  void multiply(V out, V u, V v);
-
-  /** out[i] = u[i] / v[i]. */
-  void divide(V out, V u, V v);
-
-  /** out[i] = |u[i]|, or {@code fallback} where that is zero. */
-  void magnitudes(V out, V u, double fallback);
+  /** out[i] = operation(a, u[i], v[i], w[i], z[i]). */
+  void map(Operation operation, V out, double a, V u, V v, V w, V z);
 
   /** Frees the back end's scratch memory and threads. */
   @Override
   void close();
+
+  default void map(Operation operation, V out, double a, V u) {
+    map(operation, out, a, u, u, u, u);
+  }
+
+  default void map(Operation operation, V out, double a, V u, V v) {
+    map(operation, out, a, u, v, v, v);
+  }
+
+  default void map(Operation operation, V out, double a, V u, V v, V w) {
+    map(operation, out, a, u, v, w, w);
+  }
+
+  default void multiply(V out, V u, V v) {
+    map(Operation.MULTIPLY, out, 0, u, v);
+  }
+
+  default void divide(V out, V u, V v) {
+    map(Operation.DIVIDE, out, 0, u, v);
+  }
+
+  /** out[i] = |u[i]|, or {@code fallback} where that is zero. */
+  default void magnitudes(V out, V u, double fallback) {
+    map(Operation.MAGNITUDE, out, fallback, u);
+  }
 
   /** out = a u. */
   default void scale(V out, double a, V u) {

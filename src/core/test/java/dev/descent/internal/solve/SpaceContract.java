@@ -8,7 +8,7 @@ import dev.descent.Device;
 import dev.descent.Tensor;
 import dev.descent.internal.Internals;
 import dev.descent.internal.memory.Span;
-import dev.descent.internal.solve.Direction.Step;
+import dev.descent.internal.solve.HessianModel.Step;
 import java.util.ArrayList;
 import java.util.IdentityHashMap;
 import java.util.List;
@@ -33,6 +33,11 @@ public abstract class SpaceContract {
   private int n;
 
   protected abstract Device open();
+
+  /** Returns sizes on both sides of those at which the factorization changes its method. */
+  protected int[] choleskySizes() {
+    return new int[] {2, 31, 32, 33, 64, 65, 101};
+  }
 
   @BeforeEach
   void openDevice() {
@@ -79,6 +84,22 @@ public abstract class SpaceContract {
     }
   }
 
+  @ParameterizedTest
+  @EnumSource(names = {"F32", "F64"})
+  void everyElementWiseFunctionMatchesItsDefinition(DType type) {
+    useSpace(type, 333);
+    double[] u = each(_ -> random.nextInt(-2, 3));
+    double[] v = each(_ -> random.nextInt(0, 3));
+    double[] w = each(_ -> random.nextInt(0, 3));
+    double[] z = each(_ -> random.nextInt(0, 3));
+    for (Operation operation : Operation.values()) {
+      Span out = vector(u);
+      space.map(operation, out, 3, out, vector(v), vector(w), vector(z));
+      double[] expected = each(i -> space.round(operation.apply(3, u[i], v[i], w[i], z[i], i)));
+      assertThat(read(out)).as("%s", operation).containsExactly(expected, within(0.0));
+    }
+  }
+
   @Test
   void squaresOfLargeFloatsDoNotOverflow() {
     useSpace(DType.F32, 64);
@@ -88,7 +109,7 @@ public abstract class SpaceContract {
   @ParameterizedTest
   @EnumSource(names = {"F32", "F64"})
   void choleskySolvesAShiftedMatrixAndRefusesAnIndefiniteOne(DType type) {
-    for (int size : new int[] {2, 32, 33, 101}) {
+    for (int size : choleskySizes()) {
       useSpace(type, size);
       Cholesky<Span> cholesky = space.cholesky();
       Span ones = vector(each(_ -> 1));
@@ -110,7 +131,7 @@ public abstract class SpaceContract {
   @EnumSource(names = {"DFP", "BFGS", "LBFGS"})
   void everyUpdateMeetsTheSecantConditionAndMatchesItsDenseFormula(Method method) {
     useSpace(DType.F64, 11);
-    Direction<Span> direction = method.direction(space, null, OptionalInt.of(3));
+    HessianModel<Span> direction = method.model(space, null, OptionalInt.of(3));
     DenseFormula formula = new DenseFormula(method, 3);
     double[] gradient = wholeNumbers();
     double[] proposal = scaled(-0.1, gradient);
@@ -135,7 +156,7 @@ public abstract class SpaceContract {
     for (DType type : List.of(DType.F32, DType.F64)) {
       useSpace(type, 1);
       double[] tiny = {1e-20};
-      Direction<Span> direction = method.direction(space, null, OptionalInt.empty());
+      HessianModel<Span> direction = method.model(space, null, OptionalInt.empty());
       assertThat(propose(direction, tiny, step(tiny, scaled(-1, tiny), 1, -1e-40))).isEmpty();
       assertThat(propose(direction, tiny, step(tiny, tiny, 1, -1e-40)))
           .hasSize(type == DType.F32 ? 0 : 1);
@@ -147,9 +168,11 @@ public abstract class SpaceContract {
   }
 
   /** Returns the direction, or nothing if there is no model. */
-  private double[] propose(Direction<Span> direction, double[] gradient, Step<Span> last) {
+  private double[] propose(HessianModel<Span> direction, double[] gradient, Step<Span> last) {
     Span out = space.allocate();
-    return direction.propose(out, vector(gradient), last, out) ? read(out) : new double[0];
+    return direction.propose(new Point<>(space), vector(gradient), last, out)
+        ? read(out)
+        : new double[0];
   }
 
   private Step<Span> step(double[] s, double[] y, double multiple, double slope) {

@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.solve;
 
+import dev.descent.internal.solve.Operation;
 import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;
@@ -28,6 +29,11 @@ final class ArrayLoops implements Loops<double[]> {
   @Override
   public double get(double[] u, long index) {
     return u[(int) index];
+  }
+
+  @Override
+  public void read(double[] u, long from, double[] out) {
+    System.arraycopy(u, (int) from, out, 0, out.length);
   }
 
   @Override
@@ -64,11 +70,30 @@ final class ArrayLoops implements Loops<double[]> {
   }
 
   @Override
+  public void map(
+      Operation operation,
+      double[] out,
+      double a,
+      double[] u,
+      double[] v,
+      double[] w,
+      double[] z,
+      long from,
+      long to) {
+    for (int i = (int) from, end = (int) to; i < end; i++) {
+      out[i] = operation.apply(a, u[i], v[i], w[i], z[i], i);
+    }
+  }
+
+  @Override
   public double dot(double[] u, double[] v, long from, long to) {
+    return sumOfProducts(u, v, (int) from, (int) to);
+  }
+
+  static double sumOfProducts(double[] u, double[] v, int from, int end) {
     double even = 0;
     double odd = 0;
-    int i = (int) from;
-    int end = (int) to;
+    int i = from;
     for (; i < end - 3; i += 4) {
       even += u[i] * v[i] + u[i + 2] * v[i + 2];
       odd += u[i + 1] * v[i + 1] + u[i + 3] * v[i + 3];

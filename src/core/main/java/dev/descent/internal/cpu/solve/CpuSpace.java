@@ -6,10 +6,10 @@ import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Cholesky;
 import dev.descent.internal.solve.Matrix;
+import dev.descent.internal.solve.Operation;
 import dev.descent.internal.solve.Space;
 import java.util.Arrays;
 import java.util.List;
-import java.util.function.DoubleBinaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -88,7 +88,7 @@ public final class CpuSpace<V> implements Space<V> {
 
   @Override
   public Cholesky<V> cholesky() {
-    return new CpuCholesky<>(loops, size);
+    return new CpuCholesky<>(loops, size, size < MIN_SHARED_ROWS ? null : workers());
   }
 
   @Override
@@ -163,18 +163,8 @@ public final class CpuSpace<V> implements Space<V> {
   }
 
   @Override
-  public void multiply(V out, V u, V v) {
-    map(out, u, v, (a, b) -> a * b);
-  }
-
-  @Override
-  public void divide(V out, V u, V v) {
-    map(out, u, v, (a, b) -> a / b);
-  }
-
-  @Override
-  public void magnitudes(V out, V u, double fallback) {
-    map(out, u, u, (a, _) -> a == 0 ? fallback : Math.abs(a));
+  public void map(Operation operation, V out, double a, V u, V v, V w, V z) {
+    share((_, from, to) -> loops.map(operation, out, a, u, v, w, z, from, to));
   }
 
   @Override
@@ -182,16 +172,6 @@ public final class CpuSpace<V> implements Space<V> {
     if (ownsWorkers && workers != null) {
       workers.close();
     }
-  }
-
-  /** One element at a time, for what only a restart or a dense method needs. */
-  private void map(V out, V u, V v, DoubleBinaryOperator function) {
-    share(
-        (_, from, to) -> {
-          for (long i = from; i < to; i++) {
-            loops.set(out, i, function.applyAsDouble(loops.get(u, i), loops.get(v, i)));
-          }
-        });
   }
 
   private void addDots(List<V> vectors, V a, V b, double[] sums, long from, long to) {

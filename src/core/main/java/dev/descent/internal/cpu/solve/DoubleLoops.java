@@ -1,9 +1,11 @@
 package dev.descent.internal.cpu.solve;
 
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
 import static jdk.incubator.vector.DoubleVector.fromMemorySegment;
 
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
+import dev.descent.internal.solve.Operation;
 import jdk.incubator.vector.DoubleVector;
 
 /** The Vector API on native float64. */
@@ -42,6 +44,18 @@ final class DoubleLoops extends SpanLoops {
       fromMemorySegment(DOUBLES, ALL, out + i, ORDER)
           .add(left.add(right))
           .intoMemorySegment(ALL, out + i, ORDER);
+    }
+  }
+
+  @Override
+  void mapElements(Operation operation, long out, double a, Group in, long from, long to) {
+    for (long i = from; i < to; i++) {
+      long at = i * Double.BYTES;
+      double u = ALL.get(JAVA_DOUBLE_UNALIGNED, in.p() + at),
+          v = ALL.get(JAVA_DOUBLE_UNALIGNED, in.q() + at);
+      double w = ALL.get(JAVA_DOUBLE_UNALIGNED, in.r() + at),
+          z = ALL.get(JAVA_DOUBLE_UNALIGNED, in.s() + at);
+      ALL.set(JAVA_DOUBLE_UNALIGNED, out + at, operation.apply(a, u, v, w, z, i));
     }
   }
 

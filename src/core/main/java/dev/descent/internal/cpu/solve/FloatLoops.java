@@ -1,10 +1,12 @@
 package dev.descent.internal.cpu.solve;
 
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 import static jdk.incubator.vector.FloatVector.fromMemorySegment;
 import static jdk.incubator.vector.VectorOperators.F2D;
 
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
+import dev.descent.internal.solve.Operation;
 import jdk.incubator.vector.DoubleVector;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.VectorShape;
@@ -51,6 +53,18 @@ final class FloatLoops extends SpanLoops {
       fromMemorySegment(FLOATS, ALL, out + i, ORDER)
           .add(left.add(right))
           .intoMemorySegment(ALL, out + i, ORDER);
+    }
+  }
+
+  @Override
+  void mapElements(Operation operation, long out, double a, Group in, long from, long to) {
+    for (long i = from; i < to; i++) {
+      long at = i * Float.BYTES;
+      double u = ALL.get(JAVA_FLOAT_UNALIGNED, in.p() + at),
+          v = ALL.get(JAVA_FLOAT_UNALIGNED, in.q() + at);
+      double w = ALL.get(JAVA_FLOAT_UNALIGNED, in.r() + at),
+          z = ALL.get(JAVA_FLOAT_UNALIGNED, in.s() + at);
+      ALL.set(JAVA_FLOAT_UNALIGNED, out + at, (float) operation.apply(a, u, v, w, z, i));
     }
   }
 

@@ -2,6 +2,7 @@ package dev.descent.internal.cpu.solve;
 
 import dev.descent.OutOfDeviceMemoryException;
 import java.util.function.Supplier;
+import java.util.stream.IntStream;
 
 /** Puts square matrices of doubles on the Java heap, or refuses at once. */
 final class Heap {
@@ -15,6 +16,16 @@ final class Heap {
       throw new OutOfDeviceMemoryException("A Java array holds at most 46,340 x 46,340 elements");
     }
     return allocate(size, () -> new double[(int) (size * size)]);
+  }
+
+  /** Returns the rows of a lower triangle. */
+  static double[][] triangle(long size) {
+    return allocate(
+        size,
+        () ->
+            IntStream.range(0, (int) size)
+                .mapToObj(i -> new double[i + 1])
+                .toArray(double[][]::new));
   }
 
   static <T> T allocate(long size, Supplier<T> matrix) {

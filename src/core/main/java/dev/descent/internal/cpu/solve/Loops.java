@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.solve;
 
+import dev.descent.internal.solve.Operation;
 import java.util.List;
 
 /**
@@ -26,6 +27,9 @@ interface Loops<V> {
 
   double get(V u, long index);
 
+  /** Fills {@code out} with the elements from {@code from} on. */
+  void read(V u, long from, double[] out);
+
   void set(V out, long index, double value);
 
   void clear(V out, long from, long to);
@@ -35,6 +39,9 @@ interface Loops<V> {
 
   /** out += Σ weights[k] vectors[k], for the {@link #GROUP} vectors from {@code first} on. */
   void addGroup(V out, double[] weights, List<V> vectors, int first, long from, long to);
+
+  /** out[i] = operation(a, u[i], v[i], w[i], z[i]). */
+  void map(Operation operation, V out, double a, V u, V v, V w, V z, long from, long to);
 
   double dot(V u, V v, long from, long to);
 

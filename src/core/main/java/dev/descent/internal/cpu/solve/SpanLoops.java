@@ -1,10 +1,13 @@
 package dev.descent.internal.cpu.solve;
 
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
+
 import dev.descent.DType;
 import dev.descent.internal.cpu.trace.MemoryKind;
 import dev.descent.internal.memory.Pins;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
+import dev.descent.internal.solve.Operation;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteOrder;
 import java.util.Arrays;
@@ -74,6 +77,16 @@ abstract sealed class SpanLoops implements Loops<Span> permits DoubleLoops, Floa
   }
 
   @Override
+  public final void read(Span u, long from, double[] out) {
+    if (u.type() == DType.F64) {
+      MemorySegment.copy(
+          u.memory(), JAVA_DOUBLE_UNALIGNED, from * Double.BYTES, out, 0, out.length);
+    } else {
+      Arrays.setAll(out, i -> u.get(from + i));
+    }
+  }
+
+  @Override
   public final void set(Span out, long index, double value) {
     out.set(index, value);
   }
@@ -113,6 +126,16 @@ abstract sealed class SpanLoops implements Loops<Span> permits DoubleLoops, Floa
   }
 
   abstract void addGroupLanes(long out, double[] weights, int first, Group in, long from, long to);
+
+  @Override
+  public final void map(
+      Operation operation, Span out, double a, Span u, Span v, Span w, Span z, long from, long to) {
+    Group in = new Group(u.address(), v.address(), w.address(), z.address());
+    mapElements(operation, out.address(), a, in, from, to);
+  }
+
+  /** Takes indices of elements, since {@link Operation#RANDOM} depends on them. */
+  abstract void mapElements(Operation operation, long out, double a, Group in, long from, long to);
 
   @Override
   public final double dot(Span u, Span v, long from, long to) {

@@ -9,10 +9,10 @@ import dev.descent.internal.cuda.Cublas;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
 import dev.descent.internal.cuda.Mailbox;
-import dev.descent.internal.cuda.solve.Elements.Operation;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Cholesky;
+import dev.descent.internal.solve.Operation;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
@@ -80,7 +80,7 @@ final class CudaCholesky implements Cholesky<Span> {
     failed.host().set(JAVA_DOUBLE, 0, 0); // Each earlier call waited, so no kernel is writing it.
     run(copyLower, at(0, 0), n, n);
     if (shift != 0) {
-      elements.map(Operation.ADD_SCALED, factor, weights, weights, shift);
+      elements.map(Operation.ADD_SCALED, factor, factor, weights, shift);
     }
     for (int k = 0; k < n; k += TILE) {
       int below = k + TILE;

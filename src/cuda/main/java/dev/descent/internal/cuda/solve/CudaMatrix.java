@@ -6,6 +6,7 @@ import static dev.descent.internal.cuda.solve.CudaSpace.address;
 import dev.descent.internal.cuda.Cublas;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Matrix;
+import dev.descent.internal.solve.Operation;
 
 /** A column-major matrix under cuBLAS. */
 record CudaMatrix(CudaSpace space, Cublas cublas, Elements elements, Span storage)
@@ -14,7 +15,7 @@ record CudaMatrix(CudaSpace space, Cublas cublas, Elements elements, Span storag
   public void setIdentity(double value) {
     Span column = storage.slice(0, order());
     space.clear(storage);
-    elements.map(Elements.Operation.FILL, storage, column, column, value);
+    elements.map(Operation.FILL, storage, column, column, value);
   }
 
   @Override

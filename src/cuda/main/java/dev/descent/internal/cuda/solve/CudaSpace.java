@@ -2,11 +2,11 @@ package dev.descent.internal.cuda.solve;
 
 import dev.descent.DType;
 import dev.descent.internal.cuda.CudaBackend;
-import dev.descent.internal.cuda.solve.Elements.Operation;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Cholesky;
 import dev.descent.internal.solve.Matrix;
+import dev.descent.internal.solve.Operation;
 import dev.descent.internal.solve.Space;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -118,18 +118,8 @@ public final class CudaSpace implements Space<Span> {
   }
 
   @Override
-  public void multiply(Span out, Span u, Span v) {
-    elements.map(Operation.MULTIPLY, out, u, v, 0);
-  }
-
-  @Override
-  public void divide(Span out, Span u, Span v) {
-    elements.map(Operation.DIVIDE, out, u, v, 0);
-  }
-
-  @Override
-  public void magnitudes(Span out, Span u, double fallback) {
-    elements.map(Operation.MAGNITUDE, out, u, u, fallback);
+  public void map(Operation operation, Span out, double a, Span u, Span v, Span w, Span z) {
+    elements.map(operation, out, a, u, v, w, z);
   }
 
   @Override

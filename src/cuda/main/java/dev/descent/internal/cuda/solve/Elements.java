@@ -7,35 +7,30 @@ import dev.descent.DType;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
 import dev.descent.internal.memory.Span;
+import dev.descent.internal.solve.Operation;
 import java.lang.foreign.MemorySegment;
 
 /** Launches the element-wise kernel of {@code kernels/solve_dense.cu}. */
 final class Elements {
-  /** In the order of the kernel's own list. */
-  enum Operation {
-    FILL,
-    COPY,
-    MULTIPLY,
-    DIVIDE,
-    MAGNITUDE,
-    ADD_SCALED
-  }
-
   private static final int THREADS = 128;
   private static final int MAX_BLOCKS = 2_048;
 
   private final Launch launch;
 
   Elements(CudaBackend cuda, DType type) {
-    launch = cuda.kernel("solve_dense", "map_" + type).newLaunch(8L * Long.BYTES);
+    launch = cuda.kernel("solve_dense", "map_" + type).newLaunch(10L * Long.BYTES);
   }
 
   /**
    * Runs over as many elements as {@code v} has. Where {@code out} or {@code u} is a square matrix
    * of that order, its diagonal is meant.
    */
-  @SuppressWarnings("EnumOrdinal") // The order mirrors a C enum.
   void map(Operation operation, Span out, Span u, Span v, double value) {
+    map(operation, out, value, u, v, v, v);
+  }
+
+  @SuppressWarnings("EnumOrdinal") // The order mirrors a C enum.
+  void map(Operation operation, Span out, double value, Span u, Span v, Span w, Span z) {
     long size = v.size();
     long[] words = {
       operation.ordinal(),
@@ -45,6 +40,8 @@ final class Elements {
       address(u),
       u.size() == size ? 1 : size + 1,
       address(v),
+      address(w),
+      address(z),
       Double.doubleToRawLongBits(value)
     };
     launch.arguments().copyFrom(MemorySegment.ofArray(words));

@@ -1,51 +1,51 @@
-package dev.descent.internal.solve;
+package dev.descent.solve;
 
-import dev.descent.solve.Iteration;
+import dev.descent.internal.solve.Progress;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** An iteration as a callback sees it. The point is copied only on request. */
 final class Snapshot implements Iteration, AutoCloseable {
-  private final int number;
-  private final int evaluations;
-  private final double value;
-  private final double gradientNorm;
+  private final Progress progress;
   private @Nullable Supplier<double[]> point;
 
-  Snapshot(
-      int number, int evaluations, double value, double gradientNorm, Supplier<double[]> point) {
-    this.number = number;
-    this.evaluations = evaluations;
-    this.value = value;
-    this.gradientNorm = gradientNorm;
+  private Snapshot(Progress progress, Supplier<double[]> point) {
+    this.progress = progress;
     this.point = point;
+  }
+
+  /** Calls the callback, and returns whether the run is to go on. */
+  static boolean show(Callback callback, Progress progress, Supplier<double[]> point) {
+    try (Snapshot snapshot = new Snapshot(progress, point)) {
+      return callback.proceed(snapshot);
+    }
   }
 
   @Override
   public int number() {
-    return number;
+    return progress.iterations();
   }
 
   @Override
   public int evaluations() {
-    return evaluations;
+    return progress.evaluations();
   }
 
   @Override
   public double value() {
-    return value;
+    return progress.value();
   }
 
   @Override
   public double gradientNorm() {
-    return gradientNorm;
+    return progress.gradientNorm();
   }
 
   @Override
   public double[] x() {
     if (point == null) {
       throw new IllegalStateException(
-          "The solver has moved on from iteration " + number + "; call x() inside the callback");
+          "The solver has moved on from iteration " + number() + "; call x() inside the callback");
     }
     return point.get();
   }
@@ -58,6 +58,6 @@ final class Snapshot implements Iteration, AutoCloseable {
   @Override
   public String toString() {
     return "iteration %d: f = %s, |g| = %.3g, %d evaluations"
-        .formatted(number, value, gradientNorm, evaluations);
+        .formatted(number(), value(), gradientNorm(), evaluations());
   }
 }

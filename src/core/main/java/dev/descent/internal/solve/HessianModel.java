@@ -3,11 +3,11 @@ package dev.descent.internal.solve;
 import org.jspecify.annotations.Nullable;
 
 /** What tells the methods apart: a model of the curvature, and the step to that model's minimum. */
-interface Direction<V> {
+interface HessianModel<V> {
   /**
    * The step that led to the present point.
    *
-   * @param change s as its position and y as its gradient. A direction may overwrite or trade them
+   * @param change s as its position and y as its gradient. A model may overwrite or trade them
    * @param multiple s as a multiple of the direction that was last proposed
    * @param slope gᵀs, with the gradient at the start of the step
    */
@@ -28,22 +28,30 @@ interface Direction<V> {
    *
    * @return false if there is no model yet, and {@code out} means nothing
    */
-  boolean propose(V x, V gradient, @Nullable Step<V> last, V out);
+  boolean propose(Point<V> at, V gradient, @Nullable Step<V> last, V out);
 
   /**
    * Drops what earlier steps have taught.
    *
-   * @param units the size of each variable from now on, or null if all are alike
+   * @param units a typical change of each variable from now on, or null if all are alike
    */
   void restart(@Nullable V units);
 
-  /** Returns whether {@link #propose} takes and gives all but x in those units. */
+  /** Returns whether {@link #propose} takes the gradient and the step, and gives out, in units. */
   default boolean worksInUnits() {
     return true;
   }
 
-  /** Fills {@code out} with a direction in which f curves down at x, if one can be found. */
-  default boolean negativeCurvature(V x, V out) {
+  /**
+   * Returns Σ Hᵢᵢxᵢ² if the last proposal solved Hd = -g for the user's own positive definite H,
+   * and otherwise NaN.
+   */
+  default double exactSensitivity(V x) {
+    return Double.NaN;
+  }
+
+  /** Fills {@code out} with a direction in which f curves down, if one can be found. */
+  default boolean negativeCurvature(Point<V> at, V out) {
     return false;
   }
 

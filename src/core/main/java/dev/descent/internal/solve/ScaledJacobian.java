@@ -1,0 +1,275 @@
+package dev.descent.internal.solve;
+
+import java.util.Arrays;
+import org.ejml.data.DMatrixRMaj;
+import org.ejml.dense.row.decomposition.qr.QRDecompositionHouseholderColumn_DDRM;
+import org.ejml.dense.row.factory.DecompositionFactory_DDRM;
+import org.ejml.interfaces.decomposition.SingularValueDecomposition_F64;
+
+/**
+ * The linear model ‖r + Jd‖² of a sum of squares. One QR factorization of J, with its columns
+ * scaled to length 1, reduces it to n equations. JᵀJ is never formed, since that squares the
+ * condition number. The singular values of the small factor then give the step for any radius.
+ */
+final class ScaledJacobian {
+  private final int rows;
+  private final int size;
+
+  /** Singular values below this share of the largest are taken to be zero. */
+  private final double rankTolerance;
+
+  private final double[] elements;
+  private final double[] columnNorms;
+
+  /** The scaled J, with r as a last column and at least as many rows as columns. */
+  private final DMatrixRMaj augmented;
+
+  private final QRDecompositionHouseholderColumn_DDRM qr =
+      new QRDecompositionHouseholderColumn_DDRM();
+  private final SingularValueDecomposition_F64<DMatrixRMaj> svd;
+
+  /** R, with Qᵀr as a last column. */
+  private final DMatrixRMaj triangle;
+
+  private final DMatrixRMaj square;
+  private final DMatrixRMaj left;
+  private final DMatrixRMaj right;
+  private final double[] singular;
+
+  /** Qᵀr along each left singular vector. */
+  private final double[] projection;
+
+  private double[] scales;
+  private double gaussNewtonFall;
+  private double damping;
+  private int rank;
+
+  ScaledJacobian(int rows, int size, double precision) {
+    this.rows = rows;
+    this.size = size;
+    rankTolerance = precision * Math.max(8, Math.min(Math.sqrt(rows), 1e-14 / precision));
+    elements = new double[rows * size];
+    columnNorms = new double[size];
+    scales = columnNorms;
+    augmented = new DMatrixRMaj(Math.max(rows, size + 1), size + 1);
+    svd = DecompositionFactory_DDRM.svd(size, size, true, true, true);
+    triangle = new DMatrixRMaj(size + 1, size + 1);
+    square = new DMatrixRMaj(size, size);
+    left = new DMatrixRMaj(size, size);
+    right = new DMatrixRMaj(size, size);
+    singular = new double[size];
+    projection = new double[size];
+  }
+
+  /** Returns J, row by row, for the caller to fill. */
+  double[] elements() {
+    return elements;
+  }
+
+  /** Returns false if J is not finite. */
+  boolean factor(double[] residuals) {
+    if (!Differences.isFinite(elements)) {
+      return false;
+    }
+    Arrays.setAll(columnNorms, j -> norm(elements, j, size));
+    for (int i = 0; i < rows; i++) {
+      for (int j = 0; j < size; j++) {
+        augmented.unsafe_set(
+            i, j, columnNorms[j] == 0 ? 0 : elements[i * size + j] / columnNorms[j]);
+      }
+      augmented.unsafe_set(i, size, residuals[i]);
+    }
+    qr.decompose(augmented); // It returns false for a column of zeros, but the factor is right.
+    qr.getR(triangle, true);
+    decompose(columnNorms);
+    double least = rankTolerance * Arrays.stream(singular).max().orElseThrow();
+    gaussNewtonFall = 0;
+    rank = 0;
+    for (int k = 0; k < size; k++) {
+      gaussNewtonFall += singular[k] > least ? projection[k] * projection[k] : 0;
+      rank += singular[k] > least ? 1 : 0;
+    }
+    dropBeyondRank();
+    return true;
+  }
+
+  double columnNorm(int j) {
+    return columnNorms[j];
+  }
+
+  boolean isZero() {
+    return rank == 0;
+  }
+
+  int rank() {
+    return rank;
+  }
+
+  /** Returns by how much the best step would lower the model. */
+  double gaussNewtonFall() {
+    return gaussNewtonFall;
+  }
+
+  /** Returns element j of the gradient of the sum of squares, 2Jᵀr. */
+  double gradient(int j) {
+    double sum = 0;
+    for (int i = 0; i <= j; i++) {
+      sum += triangle.unsafe_get(i, j) * triangle.unsafe_get(i, size);
+    }
+    return 2 * sum * columnNorms[j];
+  }
+
+  double gradientNorm() {
+    double norm = 0;
+    for (int j = 0; j < size; j++) {
+      norm = Math.hypot(norm, gradient(j));
+    }
+    return norm;
+  }
+
+  /** Makes {@link #step} measure each variable's change times its scale. */
+  void prepareSteps(double[] variableScales) {
+    decompose(variableScales);
+    dropBeyondRank();
+  }
+
+  /**
+   * Fills the step that minimizes the model within a radius, give or take a tenth. Returns by how
+   * much it lowers the model.
+   */
+  double step(double radius, double[] out) {
+    damping = 0;
+    // Newton's method on 1 / length, which is nearly linear in the damping (Hebden, 1973).
+    for (int iteration = 0; iteration < 100; iteration++) {
+      double length = 0;
+      for (int k = 0; k < size; k++) {
+        length = Math.hypot(length, component(k));
+      }
+      if (!(length > 1.1 * radius)) {
+        break;
+      }
+      double slope = 0;
+      for (int k = 0; k < size; k++) {
+        double share = component(k) / length;
+        slope += share == 0 ? 0 : share * share / (singular[k] * singular[k] + damping);
+      }
+      damping += (length / radius - 1) / slope;
+    }
+    double fall = 0;
+    Arrays.fill(out, 0);
+    for (int k = 0; k < size; k++) {
+      double component = component(k);
+      fall += singular[k] * component * (2 * projection[k] - singular[k] * component);
+      subtractAlong(k, component, out);
+    }
+    return fall;
+  }
+
+  /**
+   * Fills the step that best cancels what the linear model missed over the last step, at the same
+   * damping.
+   *
+   * @param before the residuals where J was taken
+   * @param after those at the end of the step
+   */
+  void correction(double[] step, double[] before, double[] after, double[] out) {
+    double[] pull = new double[size];
+    for (int i = 0; i < rows; i++) {
+      double missed = after[i] - before[i];
+      for (int j = 0; j < size; j++) {
+        missed -= elements[i * size + j] * step[j];
+      }
+      for (int j = 0; j < size; j++) {
+        pull[j] += scales[j] == 0 ? 0 : elements[i * size + j] / scales[j] * missed;
+      }
+    }
+    Arrays.fill(out, 0);
+    for (int k = 0; k < size; k++) {
+      double component = 0;
+      for (int j = 0; singular[k] > 0 && j < size; j++) {
+        component += right.unsafe_get(j, k) * pull[j] / (singular[k] * singular[k] + damping);
+      }
+      subtractAlong(k, component, out);
+    }
+  }
+
+  /** Returns (JᵀJ)⁻¹, row by row, for a J of full rank that has just been factored. */
+  double[] inverseGram() {
+    double[] inverse = new double[size * size];
+    for (int i = 0; i < size; i++) {
+      for (int j = 0; j < size; j++) {
+        double sum = 0;
+        for (int k = 0; k < size; k++) {
+          sum += (right.unsafe_get(i, k) / singular[k]) * (right.unsafe_get(j, k) / singular[k]);
+        }
+        inverse[i * size + j] = sum / (columnNorms[i] * columnNorms[j]);
+      }
+    }
+    return inverse;
+  }
+
+  /** Returns the variable that has the largest part in a direction which J does not see. */
+  int leastDetermined() {
+    int variable = 0;
+    double largest = 0;
+    for (int k = 0; k < size; k++) {
+      for (int j = 0; singular[k] == 0 && j < size; j++) {
+        if (Math.abs(right.unsafe_get(j, k)) > largest) {
+          largest = Math.abs(right.unsafe_get(j, k));
+          variable = j;
+        }
+      }
+    }
+    return variable;
+  }
+
+  private void subtractAlong(int k, double component, double[] out) {
+    for (int j = 0; j < size; j++) {
+      out[j] -= scales[j] == 0 ? 0 : component * right.unsafe_get(j, k) / scales[j];
+    }
+  }
+
+  private double component(int k) {
+    return singular[k] == 0 ? 0 : projection[k] / (singular[k] + damping / singular[k]);
+  }
+
+  private void decompose(double[] variableScales) {
+    scales = variableScales;
+    for (int i = 0; i < size; i++) {
+      for (int j = 0; j < size; j++) {
+        double factor = scales[j] == 0 ? 0 : columnNorms[j] / scales[j];
+        square.unsafe_set(i, j, triangle.unsafe_get(i, j) * factor);
+      }
+    }
+    if (!svd.decompose(square)) {
+      throw new ArithmeticException("The Jacobian's singular values did not converge");
+    }
+    svd.getU(left, false);
+    svd.getV(right, false);
+    System.arraycopy(svd.getSingularValues(), 0, singular, 0, size);
+    for (int k = 0; k < size; k++) {
+      projection[k] = 0;
+      for (int i = 0; i < size; i++) {
+        projection[k] += left.unsafe_get(i, k) * triangle.unsafe_get(i, size);
+      }
+    }
+  }
+
+  private void dropBeyondRank() {
+    double[] sorted = Arrays.stream(singular).sorted().toArray();
+    Arrays.setAll(singular, k -> rank > 0 && singular[k] >= sorted[size - rank] ? singular[k] : 0);
+  }
+
+  /** Returns the length of every {@code stride}-th element, without overflow or underflow. */
+  private static double norm(double[] values, int first, int stride) {
+    double largest = 0;
+    for (int i = first; i < values.length; i += stride) {
+      largest = Math.max(largest, Math.abs(values[i]));
+    }
+    double sum = 0;
+    for (int i = first; largest > 0 && i < values.length; i += stride) {
+      sum += (values[i] / largest) * (values[i] / largest);
+    }
+    return largest * Math.sqrt(sum);
+  }
+}

@@ -1,0 +1,177 @@
+package dev.descent.internal.solve;
+
+import java.util.OptionalDouble;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The tolerances that end a run. By default they compare changes of f with f, so that they depend
+ * on no variable's units.
+ */
+final class StoppingTest<V> {
+  /** A point this many times larger than the start may be running off. */
+  private static final double FAR = 1e3;
+
+  /**
+   * The share of f that may be left to gain before the last Newton step, which gains most of it.
+   */
+  private static final double TOLERANCE = 1e-8;
+
+  /** A value that counts as 0 while each step gains little, as at a singular minimum. */
+  private static final double SLOW_ZERO = 1e-14;
+
+  /** The same while further digits cost a step or two. */
+  private static final double FAST_ZERO = 5e-17;
+
+  private static final double ZERO_IN_FP32 = 1e-11;
+
+  /** How many times the tolerance the last step may have gained, for a verification to begin. */
+  private static final double LAST_GAIN = 1e4;
+
+  private final Space<V> space;
+  private final Evaluator<V> evaluator;
+  private final OptionalDouble gradientTolerance;
+  private final double startValue;
+  private final double startGradientNorm;
+  private final double startSize;
+  private double earlierValue = Double.POSITIVE_INFINITY;
+  private double previousValue = Double.POSITIVE_INFINITY;
+
+  /** The length of x, which is needed and kept only while f is negative. */
+  private double norm;
+
+  /** As in {@link Scale}, when it was last measured. */
+  private double sensitivity = Double.POSITIVE_INFINITY;
+
+  StoppingTest(
+      Space<V> space, Evaluator<V> evaluator, OptionalDouble gradientTolerance, Point<V> start) {
+    this.space = space;
+    this.evaluator = evaluator;
+    this.gradientTolerance = gradientTolerance;
+    startValue = start.value;
+    startGradientNorm = start.gradientNorm;
+    startSize = Math.max(1, space.norm(start.x));
+  }
+
+  void moved(double fromValue, Point<V> to) {
+    earlierValue = previousValue;
+    previousValue = fromValue;
+    norm = to.value < Math.min(0, startValue) ? space.norm(to.x) : 0;
+  }
+
+  /** Returns why to stop at this point, if that can be told without evaluating f. */
+  @Nullable Termination test(Point<V> at) {
+    if (norm * space.epsilon() * space.epsilon() > startSize) {
+      return Termination.UNBOUNDED;
+    }
+    boolean arrived =
+        gradientTolerance.isPresent()
+            ? meets(at, gradientTolerance.getAsDouble())
+            : at.gradientNorm == 0 && (at.value == 0 || at.value == startValue);
+    return arrived ? Termination.STATIONARY : null;
+  }
+
+  /** Returns whether x is far out, and f still falls with it: for a linear f, gᵀx = f. */
+  boolean isRunningOff(Point<V> at) {
+    return norm > FAR * startSize && space.dot(at.gradient, at.x) < at.value / 4;
+  }
+
+  /** Returns whether only rounding has stopped a run down a valley that has no floor. */
+  boolean hasRunOff(Point<V> at, Scale scale) {
+    double small = StrictMath.pow(space.epsilon(), 0.4);
+    return norm * small * small > startSize
+        && at.gradientNorm > small * startGradientNorm
+        && scale.relativeGradient() > -at.value / 10;
+  }
+
+  /** Returns whether the last step and the model's next one both gain too little to matter. */
+  boolean seemsConverged(Point<V> at, double predictedFall) {
+    double tolerance = tolerance() * valueScale(at);
+    return gradientTolerance.isEmpty()
+        && predictedFall <= tolerance
+        && Math.abs(previousValue - at.value) <= LAST_GAIN * tolerance;
+  }
+
+  /** Returns the scale at a point, and remembers its sensitivity. */
+  Scale scale(Point<V> at, double measuredSensitivity, double relativeGradient) {
+    sensitivity = measuredSensitivity;
+    return new Scale(valueScale(at), relativeGradient, sensitivity);
+  }
+
+  /** Returns whether a measured Newton decrement meets the default tolerance. */
+  boolean accepts(double fall, Scale scale) {
+    return gradientTolerance.isEmpty() && fall <= tolerance() * scale.value();
+  }
+
+  /** Returns whether a step that gains this much would not even improve x. */
+  boolean isNegligible(double fall, Scale scale) {
+    return fall <= space.epsilon() * scale.value();
+  }
+
+  /** Returns the largest fall that the rounding of x and of f could hide from a line search. */
+  double noise(Point<V> at, Scale scale) {
+    double epsilon = evaluator.precision();
+    double value = Math.abs(at.value);
+    double ofX = 64 * epsilon * epsilon * scale.sensitivity();
+    // A value near 0 may be a difference of large terms. Then its last bits are all zero.
+    double cancelled = 64 * Math.min(epsilon * scale.sensitivity(), lowestBit(at.value));
+    double ofSums = Math.clamp(epsilon * Math.sqrt(scale.sensitivity() / value), 1e-5, 1e-3);
+    ofSums = epsilon > 1e-10 ? Math.max(ofSums, 1e-4) : ofSums;
+    double rounding = Math.max(16 * epsilon * value, value <= ofX ? ofX : 0);
+    return Math.max(rounding, value == 0 ? cancelled : Math.max(cancelled, ofSums * scale.value()));
+  }
+
+  /** Returns whether f strayed further from what its gradient predicted than rounding explains. */
+  boolean contradictsGradient(Point<V> at, double mismatch, Scale scale) {
+    double margin = evaluator.precision() > Math.ulp(1.0) ? 10 : 1;
+    return mismatch > margin * Math.max(noise(at, scale), 1e-6 * Math.abs(at.value));
+  }
+
+  /** Returns what it means that no step lowers f, given the measured Newton decrement. */
+  Termination atStall(Point<V> at, double fall, Scale scale) {
+    if (!(fall <= noise(at, scale))) {
+      return Termination.LINE_SEARCH_FAILED;
+    }
+    return gradientTolerance.orElse(0) > 0
+        ? Termination.TOLERANCE_TOO_TIGHT
+        : Termination.PRECISION_LIMIT;
+  }
+
+  private double tolerance() {
+    return Math.max(TOLERANCE, 8 * evaluator.precision());
+  }
+
+  /** Where f is far larger than any change of x can explain, it is mostly a constant. */
+  private double valueScale(Point<V> at) {
+    double value = Math.abs(at.value);
+    double varying = Math.max(sensitivity, Math.min(value / 10, startValue - at.value));
+    return Math.max(Math.min(value, varying), Math.sqrt(evaluator.precision()) * value);
+  }
+
+  /** Returns the value of the lowest bit that is set, in this value or the one before. */
+  private double lowestBit(double value) {
+    double nonzero = value != 0 ? value : previousValue;
+    if (nonzero == 0 || !Double.isFinite(nonzero)) {
+      return evaluator.precision();
+    }
+    int zeros = Long.numberOfTrailingZeros(Double.doubleToLongBits(nonzero) | 1L << 52);
+    return Math.scalb(Math.ulp(nonzero), zeros);
+  }
+
+  private boolean meets(Point<V> at, double tolerance) {
+    // The length, which is known, mostly settles it without a pass over the gradient.
+    return at.gradientNorm <= 2 * tolerance * Math.sqrt((double) space.size())
+        && space.maxAbs(at.gradient) <= tolerance;
+  }
+
+  /**
+   * Where the minimum is 0, what is left to gain is never small beside f. Then f must have all but
+   * vanished beside its start, and beside 1 too, since the start may be huge.
+   */
+  boolean hasVanished(Point<V> at, double predictedFall) {
+    boolean fast = earlierValue > 100 * at.value;
+    double share =
+        evaluator.precision() > Math.ulp(1.0) ? ZERO_IN_FP32 : fast ? FAST_ZERO : SLOW_ZERO;
+    double zero = share * Math.min(1, Math.abs(startValue));
+    return gradientTolerance.isEmpty() && Math.abs(at.value) <= zero && predictedFall <= 10 * zero;
+  }
+}

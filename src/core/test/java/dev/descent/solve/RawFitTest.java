@@ -1,0 +1,109 @@
+package dev.descent.solve;
+
+import static java.lang.Double.NEGATIVE_INFINITY;
+import static java.lang.Double.POSITIVE_INFINITY;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.util.Arrays;
+import java.util.SplittableRandom;
+import java.util.function.IntPredicate;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** On raw columns, no run is wrong and converged, and nearly every run is solved. */
+class RawFitTest {
+  private static final int[] SIZES = {2, 3, 4, 6, 9};
+
+  @ParameterizedTest
+  @MethodSource("dev.descent.solve.FailureContract#methods")
+  void everyMethodSolvesThem(Solver solver) {
+    assertSolves(90, seed -> solves(solver, fit(seed, false)));
+  }
+
+  @Test
+  void newtonSolvesThemWithTheExactHessian() {
+    assertSolves(90, seed -> solves(Solver.newton(fit(seed, false)::hessian), fit(seed, false)));
+  }
+
+  /** The verification changes its method after n = 20, and the search for units after 32. */
+  @ParameterizedTest
+  @ValueSource(ints = {20, 21, 32, 33, 101})
+  void manyColumnsAreSolved(int size) {
+    assertSolves(size < 100 ? 6 : 2, seed -> solves(Solver.lbfgs(), new RawFit(seed, size, false)));
+  }
+
+  @Test
+  void aLossInFp32ConvergesThroughArraysOfDoubles() {
+    assertSolves(
+        90, seed -> solves(seed % 2 == 0 ? Solver.lbfgs() : Solver.bfgs(), fit(seed, true)));
+  }
+
+  @Test
+  void numericGradientsSolveThem() {
+    assertSolves(
+        54,
+        seed -> {
+          // Differences keep two thirds of the digits, so they resolve smaller offsets.
+          RawFit fit = new RawFit(seed, SIZES[seed / 9 % SIZES.length], false, 4);
+          Objective numeric = Objective.numeric(x -> fit.evaluate(x, new double[x.length]));
+          Result result = Solver.lbfgs().minimize(numeric, fit.start());
+          return fit.isSolved(result, result.x());
+        });
+  }
+
+  @Test
+  void signConstraintsGiveTheMinimumOfTheStandardizedFit() {
+    assertSolves(
+        90,
+        seed -> {
+          RawFit fit = fit(seed, false);
+          int n = fit.start().length;
+          double[] lower = Mgh.series(n, j -> j > 0 && (j + seed) % 4 < 2 ? 0 : NEGATIVE_INFINITY);
+          double[] upper = Mgh.series(n, j -> j > 0 && (j + seed) % 4 == 2 ? 0 : POSITIVE_INFINITY);
+          Solver solver = Solver.lbfgs().withBounds(lower, upper);
+          Result reference = solver.minimize(fit.standardized(), new double[n]);
+          Result result = solver.minimize(fit, new double[n]);
+          return fit.isSolved(result, fit.exactValue(result.x()), reference.value());
+        });
+  }
+
+  @Test
+  void anL1PenaltyGivesTheMinimumAndTheZerosOfTheStandardizedFit() {
+    assertSolves(
+        90,
+        seed -> {
+          RawFit fit = fit(seed, false);
+          int n = fit.start().length;
+          double[] slopes = new double[n];
+          fit.standardized().evaluate(new double[n], slopes);
+          double size = Arrays.stream(slopes).map(Math::abs).average().orElseThrow();
+          SplittableRandom random = new SplittableRandom(seed);
+          double[] weights = Mgh.series(n, j -> j == 0 ? 0 : random.nextDouble(size));
+          Result reference =
+              Solver.lbfgs().withL1(weights).minimize(fit.standardized(), new double[n]);
+          double[] raw = Mgh.series(n, j -> weights[j] * fit.scale()[j]);
+          Result result = Solver.lbfgs().withL1(raw).minimize(fit, fit.start());
+          for (int j = 0; result.converged() && j < n; j++) {
+            assertThat(result.x()[j] == 0).as("%s", fit).isEqualTo(reference.x()[j] == 0);
+          }
+          return fit.isSolved(result, result.value(), reference.value());
+        });
+  }
+
+  private static RawFit fit(int seed, boolean fp32) {
+    return new RawFit(seed, SIZES[seed / 9 % SIZES.length], fp32);
+  }
+
+  private static boolean solves(Solver solver, RawFit fit) {
+    Result result = solver.minimize(fit, fit.start());
+    return fit.isSolved(result, result.x());
+  }
+
+  private static void assertSolves(int runs, IntPredicate solves) {
+    assertThat(IntStream.range(0, runs).filter(solves.negate()))
+        .hasSizeLessThanOrEqualTo(runs / 50);
+  }
+}
