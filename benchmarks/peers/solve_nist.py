@@ -6,11 +6,12 @@ import re
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import sympy  # PyTorch depends on it.
-from scipy.optimize import minimize
+from scipy.optimize import least_squares, minimize
 
 OPERATORS: dict[type, Callable[..., sympy.Expr]] = {
     ast.Add: operator.add,
@@ -104,12 +105,30 @@ def run(method: str, problem: Regression, start: np.ndarray) -> tuple[bool, int]
     return bool(np.all(np.abs(path[-1] / problem.certified - 1) <= 1e-4)), calls
 
 
+def fit(jacobian: str | None, problem: Regression, start: np.ndarray) -> tuple[bool, int]:
+    """Does the same for least_squares, with differences of the named kind or the exact Jacobian."""
+    calls = 0
+
+    def residuals(b: np.ndarray) -> np.ndarray:
+        nonlocal calls
+        calls += 1
+        return np.asarray(problem.terms(problem.first, b)[0])
+
+    def exact(b: np.ndarray) -> np.ndarray:
+        return problem.terms(problem.first, b)[1:].T
+
+    b = least_squares(residuals, start, jac=jacobian or exact, max_nfev=10_000).x
+    return bool(np.all(np.abs(b / problem.certified - 1) <= 1e-4)), calls
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     problems = [Regression(file) for file in sorted(Path(sys.argv[1]).glob("*.dat"))]
-    for method in ("trust-exact", "BFGS", "L-BFGS-B"):
-        runs = [run(method, problem, start) for problem in problems for start in problem.starts]
-        print(f"{method}\t{sum(solved for solved, _ in runs)} {sum(calls for _, calls in runs)}")
+    methods = {method: partial(run, method) for method in ("trust-exact", "BFGS", "L-BFGS-B")}
+    methods |= {"trf": partial(fit, None), "trf, 2-point": partial(fit, "2-point")}
+    for name, method in methods.items():
+        runs = [method(problem, start) for problem in problems for start in problem.starts]
+        print(f"{name}\t{sum(solved for solved, _ in runs)} {sum(calls for _, calls in runs)}")
 
 
 if __name__ == "__main__":

@@ -94,6 +94,31 @@ def scipy_rosenbrock(method: str) -> float:
     return clock.median(50)
 
 
+def scipy_newton(n: int, c: float) -> float:
+    """A whole solve of the problem in Workloads.newton, less the objective and the Hessian."""
+    index = np.arange(n)
+    matrix = 1 / (1 + np.abs(index[:, None] - index))
+    clock = Clock()
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        product = matrix @ x
+        return x @ (product / 2 - 1 + c * x**3 / 4), product - 1 + c * x**3
+
+    def hessian(x: np.ndarray) -> np.ndarray:
+        start = time.perf_counter()
+        result = matrix + np.diag(3 * c * x**2)
+        clock.excluded += time.perf_counter() - start
+        return np.asarray(result)
+
+    runs = 11 if n <= 1000 else 3
+    clock.mark()
+    for _ in range(runs):
+        timed = clock.exclude(objective)
+        minimize(timed, np.zeros(n), method="trust-exact", jac=True, hess=hessian)
+        clock.mark()
+    return clock.median(runs)
+
+
 def main() -> None:
     match sys.argv[1:]:
         case ["lbfgs", n, device]:
@@ -102,11 +127,13 @@ def main() -> None:
                 print(f"{type_name}\t{torch_iteration(type_name, int(n), device)}")
         case ["bfgs", n, _]:
             print(f"SciPy\t{scipy_iteration('BFGS', int(n), 2)}")
+        case ["newton", n, c]:
+            print(f"SciPy\t{scipy_newton(int(n), float(c))}")
         case ["rosenbrock"]:
             print(f"BFGS\t{scipy_rosenbrock('BFGS')}")
             print(f"L-BFGS\t{scipy_rosenbrock('L-BFGS-B')}")
         case _:
-            sys.exit("usage: solve_speed.py (lbfgs|bfgs) N (cpu|cuda) | rosenbrock")
+            sys.exit("usage: solve_speed.py (lbfgs|bfgs) N (cpu|cuda) | newton N C | rosenbrock")
 
 
 if __name__ == "__main__":

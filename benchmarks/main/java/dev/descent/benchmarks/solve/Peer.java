@@ -13,12 +13,7 @@ import java.util.Map;
 record Peer(Path script) {
   /** Returns the results by name, or none if the script fails, which it then says itself. */
   Map<String, double[]> run(String... arguments) throws IOException, InterruptedException {
-    List<String> command = new ArrayList<>();
-    command.add(System.getenv().getOrDefault("PYTHON", "python3"));
-    command.add(script.toString());
-    command.addAll(List.of(arguments));
-    Process process =
-        new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
+    Process process = start(arguments);
     Map<String, double[]> results = new HashMap<>();
     for (String line : process.inputReader(StandardCharsets.UTF_8).readAllLines()) {
       String[] parts = line.split("\t", 2);
@@ -29,5 +24,13 @@ record Peer(Path script) {
       System.err.println("The peer failed. Set PYTHON to an interpreter with SciPy and PyTorch.");
     }
     return results;
+  }
+
+  Process start(String... arguments) throws IOException {
+    List<String> command = new ArrayList<>();
+    command.add(System.getenv().getOrDefault("PYTHON", "python3"));
+    command.add(script.toString());
+    command.addAll(List.of(arguments));
+    return new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
   }
 }

@@ -1,5 +1,6 @@
 package dev.descent.benchmarks.solve;
 
+import dev.descent.solve.LeastSquares;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -14,7 +15,7 @@ final class Regression {
   private static final Pattern MODEL =
       Pattern.compile("^ +(y|log\\[y]) +=([^=]*?)\\+ +e *$", Pattern.MULTILINE);
   private static final Pattern PARAMETER =
-      Pattern.compile("^ +b\\d+ += +(\\S+) +(\\S+) +(\\S+) +\\S+ *$", Pattern.MULTILINE);
+      Pattern.compile("^ +b\\d+ += +(\\S+) +(\\S+) +(\\S+) +(\\S+) *$", Pattern.MULTILINE);
   private static final Pattern DATA = Pattern.compile("^Data: +(y .*)$", Pattern.MULTILINE);
 
   private final String name;
@@ -57,7 +58,35 @@ final class Regression {
 
   /** Returns the number of correct digits in the worst parameter. */
   double digits(double[] b) {
-    double[] certified = start(3);
+    return digits(b, start(3));
+  }
+
+  /** Returns the number of correct digits in the worst standard error. */
+  double errorDigits(double[] standardErrors) {
+    return digits(standardErrors, start(4));
+  }
+
+  /** Returns the problem for Levenberg-Marquardt, with an exact Jacobian or with none. */
+  LeastSquares leastSquares(boolean withJacobian) {
+    LeastSquares problem =
+        LeastSquares.of(
+            rows.size(),
+            (b, out) -> {
+              Jet[] variables = Jet.variables(b, false);
+              Arrays.setAll(out, i -> residual.at(variables, rows.get(i)).value);
+            });
+    return withJacobian ? problem.withJacobian(this::jacobian) : problem;
+  }
+
+  private void jacobian(double[] b, double[] rowMajor) {
+    Jet[] variables = Jet.variables(b, false);
+    for (int i = 0; i < rows.size(); i++) {
+      System.arraycopy(
+          residual.at(variables, rows.get(i)).gradient, 0, rowMajor, i * b.length, b.length);
+    }
+  }
+
+  private static double digits(double[] b, double[] certified) {
     double error = 0;
     for (int i = 0; i < b.length; i++) {
       error = Math.max(error, Math.abs(b[i] / certified[i] - 1));

@@ -19,12 +19,14 @@ import picocli.CommandLine.Parameters;
 @Command(
     name = "benchmarks/solvers",
     description =
-        "Times the solvers beside their peers. An iteration's time leaves out the objective.",
+        "Times the solvers beside their peers. An iteration's time, and Newton's, leaves out the"
+            + " objective.",
     mixinStandardHelpOptions = true)
 public final class Speed implements Callable<Integer> {
   private enum Case {
     LBFGS,
     BFGS,
+    NEWTON,
     ROSENBROCK
   }
 
@@ -33,7 +35,9 @@ public final class Speed implements Callable<Integer> {
   /** Small runs repeat until about this many elements have passed, so that the JIT has finished. */
   private static final long WARM_ELEMENTS = 3_000_000;
 
-  @Parameters(paramLabel = "CASE", description = "lbfgs, bfgs or rosenbrock (default: all).")
+  @Parameters(
+      paramLabel = "CASE",
+      description = "lbfgs, bfgs, newton or rosenbrock (default: all).")
   private List<Case> cases = List.of(Case.values());
 
   @Option(names = "--lbfgs-size", split = ",", description = "Default: ${DEFAULT-VALUE}.")
@@ -41,6 +45,9 @@ public final class Speed implements Callable<Integer> {
 
   @Option(names = "--bfgs-size", split = ",", description = "Default: ${DEFAULT-VALUE}.")
   private List<Integer> bfgsSizes = List.of(2_000);
+
+  @Option(names = "--newton-size", split = ",", description = "Default: ${DEFAULT-VALUE}.")
+  private List<Integer> newtonSizes = List.of(500, 1_500, 3_000);
 
   @Option(names = "--cuda", description = "Runs tensors, ours and PyTorch's, on CUDA device 0.")
   private boolean cuda;
@@ -65,6 +72,7 @@ public final class Speed implements Callable<Integer> {
         switch (each) {
           case LBFGS -> iterations("lbfgs", Solver.lbfgs(10), lbfgsSizes, device);
           case BFGS -> iterations("bfgs", Solver.bfgs(), bfgsSizes, device);
+          case NEWTON -> newton();
           case ROSENBROCK -> rosenbrock();
         }
       }
@@ -85,6 +93,19 @@ public final class Speed implements Callable<Integer> {
         double tensors =
             warmed(elements, () -> Workloads.iterationOnTensors(solver, device, type, n));
         print(label + type, tensors, peer(peers, "SciPy"), peer(peers, type.name()));
+      }
+    }
+  }
+
+  private void newton() throws IOException, InterruptedException {
+    for (int n : newtonSizes) {
+      for (boolean quartic : new boolean[] {false, true}) {
+        Map<String, double[]> peers = peers("newton", Integer.toString(n), quartic ? "1" : "0");
+        print(
+            "Whole Newton solve, n = %,d, %s".formatted(n, quartic ? "quartic" : "quadratic"),
+            Workloads.newton(n, quartic ? 1 : 0),
+            peer(peers, "SciPy"),
+            Double.NaN);
       }
     }
   }

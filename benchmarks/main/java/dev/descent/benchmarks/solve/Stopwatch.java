@@ -32,6 +32,10 @@ final class Stopwatch {
     return value;
   }
 
+  double excludedSeconds() {
+    return excluded / 1e9;
+  }
+
   /** Returns the median iteration in seconds. */
   double seconds() {
     if (ends[WARM + TIMED] == 0) {

@@ -6,6 +6,7 @@ import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Tensor;
+import dev.descent.solve.Hessian;
 import dev.descent.solve.Objective;
 import dev.descent.solve.Solver;
 import java.lang.foreign.Arena;
@@ -58,6 +59,49 @@ final class Workloads {
               start);
     }
     return stopwatch.seconds();
+  }
+
+  /**
+   * A whole solve from 0 on default settings, less the objective and the Hessian, of ½xᵀAx - Σxᵢ +
+   * cΣxᵢ⁴/4 with Aᵢⱼ = 1/(1 + |i - j|).
+   */
+  static double newton(int n, double c) {
+    double[] matrix = new double[n * n];
+    Arrays.setAll(matrix, k -> 1.0 / (1 + Math.abs(k / n - k % n)));
+    Objective objective =
+        (x, gradient) -> {
+          double sum = 0;
+          for (int i = 0; i < n; i++) {
+            double product = 0;
+            for (int j = 0; j < n; j++) {
+              product += matrix[i * n + j] * x[j];
+            }
+            double cube = c * x[i] * x[i] * x[i];
+            gradient[i] = product - 1 + cube;
+            sum += x[i] * (product / 2 - 1 + cube / 4);
+          }
+          return sum;
+        };
+    double[] times = new double[n <= 1_000 ? 21 : 3];
+    for (int run = 0; run < times.length; run++) {
+      Stopwatch stopwatch = new Stopwatch();
+      Hessian hessian =
+          (x, out) ->
+              stopwatch.exclude(
+                  () -> {
+                    System.arraycopy(matrix, 0, out, 0, out.length);
+                    for (int i = 0; i < n; i++) {
+                      out[i * n + i] += 3 * c * x[i] * x[i];
+                    }
+                    return 0;
+                  });
+      Objective timed = (x, g) -> stopwatch.exclude(() -> objective.evaluate(x, g));
+      long start = System.nanoTime();
+      boolean converged = Solver.newton(hessian).minimize(timed, new double[n]).converged();
+      double seconds = (System.nanoTime() - start) / 1e9 - stopwatch.excludedSeconds();
+      times[run] = converged ? seconds : Double.NaN;
+    }
+    return Stopwatch.median(times);
   }
 
   /** A whole solve, objective included, to SciPy's default gradient tolerance. */
