@@ -28,10 +28,10 @@ $(OUT)/%.fatbin: $(SOURCES)/%.cu $(wildcard *.cuh) $(OUT)/toolkit.properties
 # It includes every rule.
 $(OUT)/prepare.fatbin: $(wildcard *.cu) $(OUT)/rules.inc
 
-# The rules are the files that have UPDATE_KERNELS. This file changes only when their list does.
+# Each file's first UPDATE_KERNELS names its rule. This file changes only when their list does.
 $(OUT)/rules.inc: always
 	@mkdir -p $(OUT)
-	@grep -o '^UPDATE_KERNELS([A-Za-z0-9]*' *.cu | LC_ALL=C sort -u | awk -F '[.(]' ' \
+	@grep -m 1 -o '^UPDATE_KERNELS([A-Za-z0-9]*' *.cu | LC_ALL=C sort | awk -F '[.(]' ' \
 		{ print "#include \"" $$1 ".cu\""; each = each " X(\"" $$1 "\", " $$3 ")" } \
 		END { print "#define FOR_EACH_RULE(X)" each }' >$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct Adadelta {
-  static constexpr Kind kStates[] = {kDivisor, kNonNegative};
+  static constexpr Kind kStates[] = {kUnsigned, kUnsigned};
   struct Settings {
     double rho, epsilon;
   };

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct AdaGrad {
-  static constexpr Kind kStates[] = {kDivisor};
+  static constexpr Kind kStates[] = {kUnsigned};
   struct Settings {
     double epsilon, epsilonInside, rateDecay;
   };
@@ -17,7 +17,7 @@ struct AdaGrad {
   __device__ float update(Element& e) const {
     float& cache = e.state[0];
     cache += weightedSquare(1, e.gradient);
-    return stepSize * (e.gradient / root(cache));
+    return stepSize * quotient(e.gradient, root(cache));
   }
 };
 

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct Adamax {
-  static constexpr Kind kStates[] = {kSigned, kDivisor};
+  static constexpr Kind kStates[] = {kSigned, kUnsigned.atLeast(kBf16)};
   struct Settings {
     double beta1, beta2, epsilon;
   };
@@ -20,7 +20,7 @@ struct Adamax {
     float &firstMoment = e.state[0], &infinityNorm = e.state[1];
     firstMoment = beta1.mix(firstMoment, e.gradient);
     infinityNorm = peak(beta2 * infinityNorm, fabsf(e.gradient) + epsilon);
-    return stepSize * (firstMoment / infinityNorm);
+    return stepSize * quotient(firstMoment, infinityNorm);
   }
 };
 

@@ -1,69 +1,115 @@
-// 8-bit state. Code k stands for scale * k|k| / limit², with one scale for 32 elements, which
-// neighbouring threads hold. Mirrors CompactState.java and CompactKernel.java.
+// 8-bit state, with one scale for 32 elements, which neighbouring threads hold. CompactCode.java
+// describes the two codes and the constants. Mirrors CompactState.java and CompactKernel.java.
 #pragma once
 
 #include "formats.cuh"
 
-// Mirrors StateSpec.Kind.
-enum Kind {
-  kSigned,
-  kNonNegative,
-  kDivisor,  // Not negative, and never rounded to zero, since the step is divided by it.
-};
-
-template <int N, Kind kKind>
+template <int N, bool kHasSign>
 struct Compact {
-  static constexpr int kBlock = 32;
-  static constexpr int kLimit = kKind == kSigned ? 127 : 255;
+  // Integers that stand for values are fp32 bit patterns.
+  static constexpr int kShiftMask = 31;
+  static constexpr int kOctave = 1 << 23;
+  static constexpr int kSignedLimit = 127;
+  static constexpr int kFloor = (127 - 108) * kOctave;
+  static constexpr int kWidestRange = 252 << 20;
+  static constexpr int kNarrowestRange = 1 << 12;
+  static constexpr int kLinearRange = 5 * kOctave;
+  static constexpr int kLeastBase = (127 - 116) * kOctave;
+  static constexpr int kHuge = (127 + 126) * kOctave;
+  static constexpr int kHugeSignedScale = 0x7f600000 - (kSignedLimit << 21) + 21;
 
   Pack<uint8_t, N> codes;
-  float scale;
-  float values[N];  // Each is filled by value(), and may then be replaced.
+  int scale;
 
   __device__ void load(const void* array, const void* scales, Window w) {
     codes.load(array, w);
-    scale = w.to > 0 ? static_cast<const float*>(scales)[uint64_t(w.first) / kBlock] : 0;
+    scale = w.mask ? loadOnce(static_cast<const int*>(scales) + blockOf(w)) : 0;
   }
 
-  __device__ float value(int j) {
-    const float code = kKind == kSigned ? float(codes.signedAt(j)) : float(codes[j]);
-    return values[j] = code * fabsf(code) * (1.0f / (kLimit * kLimit)) * scale;
+  __device__ float value(int j) const {
+    const uint32_t shift = scale & kShiftMask, base = scale & ~kShiftMask;
+    if constexpr (kHasSign) {
+      const uint32_t code = codes.words[j / 4] & 0x7f7f7f7f;
+      const uint32_t bits = base + (__byte_perm(code, 0, 0x4440 + j % 4) << shift);
+      const float size = __uint_as_float(bits) - __uint_as_float(base);
+      return __uint_as_float(__float_as_uint(size) | (codes.atTop(j) & 0x80000000));
+    } else {
+      const uint32_t code = codes[j];
+      return __uint_as_float(min(code, 1u) * base + (code << shift));
+    }
   }
 
   __device__ bool fits(int, float x, Noise) const { return isFinite(x); }
-  __device__ void set(int j, float x, Noise) { values[j] = x; }
 
   // Every thread of the warp must call this.
-  __device__ void store(void* array, void* scales, Window w, uint32_t noiseCounter) {
-    float peak = 0;
+  __device__ void encode(const float (&values)[N], Noise noise) {
+    int greatest = 0;
+    uint32_t leastOverFloor = ~0u;  // Sizes below the floor wrap round, and so come last.
 #pragma unroll
-    for (int j = 0; j < N; j++) peak = fmaxf(peak, fabsf(values[j]));
+    for (int j = 0; j < N; j++) {
+      greatest = max(greatest, sizeBits(values[j]));
+      leastOverFloor = min(leastOverFloor, uint32_t(sizeBits(values[j]) - kFloor));
+    }
     // This also orders the neighbours' reads of the old scale before the write of the new one.
     __syncwarp();
 #pragma unroll
-    for (int lane = 1; lane < kBlock / N; lane *= 2) {
-      peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, lane));
+    for (int lane = 1; lane < kCompactBlock / N; lane *= 2) {
+      greatest = max(greatest, __shfl_xor_sync(~0u, greatest, lane));
+      leastOverFloor = min(leastOverFloor, __shfl_xor_sync(~0u, leastOverFloor, lane));
     }
-    if (w.to > 0 && w.first % kBlock == 0) {
-      static_cast<float*>(scales)[uint64_t(w.first) / kBlock] = peak;
-    }
-    const float inverse = peak >= FLT_MIN ? 1 / peak : 0;
+    const int least = leastOverFloor + kFloor;
+    scale = kHasSign ? signedScale(least, greatest) : unsignedScale(least, greatest);
+    // The offset takes away code 0's bit pattern, and adds random bits that the shift cuts off.
+    const int shift = scale & kShiftMask, base = scale & ~kShiftMask;
+    const int offset = (greatest > kHuge ? 0 : noise.ofBlock & ((1 << shift) - 1)) - base;
+    Pack<uint8_t, N> topBytes{};
 #pragma unroll
     for (int j = 0; j < N; j++) {
-      codes.set(j, encode(values[j], inverse, Noise(noiseCounter, w.first + j).dither()));
+      const int bits = __float_as_int(values[j]);
+      if constexpr (kHasSign) {
+        codes.append(j,
+                     (__float_as_int(fabsf(values[j]) + __int_as_float(base)) + offset) >> shift);
+        topBytes.append(j, bits, 3);
+      } else {
+        codes.append(j, max(max((bits + offset) >> shift, min(bits - (kFloor - 1), 1)), 0));
+      }
     }
-    codes.store(array, w);
+#pragma unroll
+    for (int i = 0; i < N / 4; i++) codes.words[i] |= topBytes.words[i] & 0x80808080;
   }
 
-  // Picks one of the two codes around a value, with odds that make the decoded value right on
-  // average. CompactKernel.java derives the formula.
-  __device__ static int encode(float value, float inverseScale, float dither) {
-    constexpr float kRounder = 0x1.8p23f;       // Adding it leaves a whole number in the low bits.
-    constexpr float kLeastRadicand = 0x1p-60f;  // The root of zero would take the slow path.
-    const float target = fabsf(value) * inverseScale * float(kLimit * kLimit);
-    const float root = sqrtf(fmaxf(target + (dither * dither - 0.25f), kLeastRadicand));
-    const int code = min(int(__float_as_uint(root + dither + kRounder) & 0xffff), kLimit);
-    if (kKind == kDivisor) return max(code, int(value > 0));
-    return kKind == kSigned && value < 0 ? -code : code;
+  __device__ void store(void* array, void* scales, Window w, Window) const {
+    codes.store(array, w);
+    if (w.mask && uint64_t(w.first) % kCompactBlock == 0) {
+      storeOnce(static_cast<int*>(scales) + blockOf(w), scale);
+    }
+  }
+
+  __device__ static uint64_t blockOf(Window w) { return uint64_t(w.first) / kCompactBlock; }
+
+  __device__ static int sizeBits(float x) {
+    return __float_as_int(x) & (kHasSign ? 0x7fffffff : ~0);
+  }
+
+  __device__ static int signedScale(int least, int greatest) {
+    const int spread = greatest - least - kLinearRange;
+    const int shift = bitLength(min(max(spread, kOctave), 8 * kOctave)) - 7;
+    const int range = 128 << shift;
+    const int start = max(greatest - range, kLeastBase);
+    const int top = __float_as_int(__int_as_float(start + range) + __int_as_float(start + kOctave));
+    return greatest > kHuge ? kHugeSignedScale
+                            : (uint32_t((top >> shift) + 1 - kSignedLimit) << shift) + shift;
+  }
+
+  __device__ static int unsignedScale(int least, int greatest) {
+    const int lowest = max(greatest - kWidestRange, kOctave);
+    const int low = lowest < kFloor ? lowest : max(lowest, least);
+    const int range = greatest - low;
+    const int shift = bitLength(max(range + (range >> 6), kNarrowestRange)) - 8;
+    return (((low >> shift) - 1) << shift) + shift;
+  }
+
+  __device__ static int bitLength(int positive) {
+    return (__float_as_int(float(positive)) >> 23) - 126;
   }
 };

@@ -5,22 +5,53 @@
 #include "sums.cuh"
 #include "terms.cuh"
 
-enum Storage { kFull, kBf16, kCompact };
-
-template <Storage kStorage, int N, int kIndex, Kind kKind>
-using StateFormat = std::conditional_t<
-    kStorage == kFull, Fp32<N>,
-    std::conditional_t<kStorage == kBf16, StochasticBf16<N, 1 + kIndex>, Compact<N, kKind>>>;
-
 // The first kCount of a rule's states, each in its format. each(f) calls f(format, index).
 template <Storage kStorage, int N, class Rule, int kCount>
 struct StatePacks {
-  StatePacks<kStorage, N, Rule, kCount - 1> earlier;
-  static constexpr Kind kLastKind = Rule::kStates[kCount - 1];
-  StateFormat<kStorage, N, kCount - 1, kLastKind> last{};
+  static constexpr bool kHasSign = Rule::kStates[kCount - 1].isSigned;
+  static constexpr bool kMayBeAbsent = Rule::kStates[kCount - 1].mayBeAbsent;
+  static constexpr Storage kNarrowest = Rule::kStates[kCount - 1].narrowest;
+  static constexpr Storage kOwn = kStorage < kNarrowest ? kStorage : kNarrowest;
 
-  __device__ bool isSigned(int i) const {
-    return i == kCount - 1 ? kLastKind == kSigned : earlier.isSigned(i);
+  StatePacks<kStorage, N, Rule, kCount - 1> earlier;
+  std::conditional_t<kOwn == kFull, Fp32<N>,
+                     std::conditional_t<kOwn == kBf16, StochasticBf16<N>, Compact<N, kHasSign>>>
+      last{};
+
+  // Rounds the new values to their formats. A subnormal is stored as zero: a fading velocity would
+  // otherwise stay one for ever. The caches of squares have a floor instead, and compact blocks
+  // round their own to zero.
+  __device__ void set(const Slot& slot, const Element (&elements)[N], Window window, Window changed,
+                      Noise noise) {
+    earlier.set(slot, elements, window, changed, noise);
+    float values[N];
+#pragma unroll
+    for (int j = 0; j < N; j++) values[j] = elements[j].state[kCount - 1];
+    if constexpr (kOwn == kCompact) {
+      if (!isPresent(slot)) return;
+      if (!changed.isWide) {
+        // The others keep their values, and are rounded again. Loading those anew spares registers.
+        last.load(slot.states[kCount - 1], slot.scales[kCount - 1], {window.first, window.mask});
+#pragma unroll
+        for (int j = 0; j < N; j++) values[j] = changed.has(j) ? values[j] : last.value(j);
+      }
+      last.encode(values, noise);
+    } else {
+#pragma unroll
+      for (int j = 0; j < N; j++) {
+        last.set(j, kHasSign && fabsf(values[j]) < FLT_MIN ? 0 : values[j], noise + j);
+      }
+    }
+  }
+
+  __device__ static bool isPresent(const Slot& slot) {
+    return !kMayBeAbsent || slot.states[kCount - 1];
+  }
+
+  template <class F>
+  __device__ void eachPresent(const Slot& slot, F f) {
+    earlier.eachPresent(slot, f);
+    if (isPresent(slot)) f(last, kCount - 1);
   }
 
   template <class F>
@@ -32,7 +63,10 @@ struct StatePacks {
 
 template <Storage kStorage, int N, class Rule>
 struct StatePacks<kStorage, N, Rule, 0> {
-  __device__ bool isSigned(int) const { return false; }
+  __device__ void set(const Slot&, const Element (&)[N], Window, Window, Noise) {}
+
+  template <class F>
+  __device__ void eachPresent(const Slot&, F) {}
 
   template <class F>
   __device__ void each(F) {}
@@ -64,20 +98,32 @@ struct Frame {
   // Starts every load before it uses any.
   __device__ Frame(const Slot& slot, Window window, int64_t firstGradient)
       : slot(slot), window(window), gradientIsWide(kWideWeights || slot.gradientIsWide()) {
-    gradients.load(slot.gradient(), gradientIsWide, {firstGradient, window.from, window.to});
-    weights.load(slot.weight, slot.extra, window);
-    states.each([&](auto& state, int i) {
-      if (slot.states[i]) state.load(slot.states[i], slot.scales[i], window);
+    window.specialize<N>([&](Window w) {
+      gradients.load(slot.gradient(), gradientIsWide, {firstGradient, w.mask, w.isWide});
+      weights.load(slot.weight, slot.extra, w);
+      states.eachPresent(
+          slot, [&](auto& state, int i) { state.load(slot.states[i], slot.scales[i], w); });
     });
+    gradients.takeIn(gradientIsWide, kF16, slot.step.unscale, slot.step.limit);
+  }
+
+  // Whether a chunk lies within its tensor, and starts on a 16-byte boundary of every array.
+  __device__ static bool isWide(const Slot& slot, uint32_t chunk) {
+    uintptr_t addresses = uintptr_t(slot.gradient()) | uintptr_t(slot.weight) |
+                          uintptr_t(slot.extra) | uintptr_t(slot.average);
+    if constexpr (kOrthogonalizes<Rule>) addresses |= uintptr_t(slot.direction);
+#pragma unroll
+    for (int i = 0; i < kStateCount; i++) addresses |= uintptr_t(slot.states[i]);
+    return addresses % 16 == 0 && slot.lead == 0 && (chunk + int64_t{1}) * kChunk <= slot.size;
   }
 
   __device__ const Rule& rule() const { return *reinterpret_cast<const Rule*>(slot.step.rule); }
 
-  __device__ float rawGradient(int j) const { return gradients.value(j, gradientIsWide, kF16); }
+  __device__ float gradient(int j) const { return gradients.value(j, true, kF16); }
 
   __device__ Element element(int j) {
     const Step& step = slot.step;
-    Element e{weights.value(j), intake(rawGradient(j), step.unscale, step.limit) * step.rescale};
+    Element e{weights.value(j), gradient(j) * step.rescale};
     if (step.coupledDecay != 0) e.gradient += step.coupledDecay * e.weight;
     states.each([&](auto& state, int i) { e.state[i] = state.value(j); });
     e.tensorFactor = step.factor;
@@ -90,42 +136,49 @@ struct Frame {
     return fit;
   }
 
-  // Changes the weights and the state. Returns whether it had to leave an element as it was.
-  __device__ bool update() {
+  // Changes the weights and the state. Returns the mask of the elements that it had to leave alone.
+  __device__ uint32_t update() {
     Pack<uint16_t, N> orthogonalized{};
     if constexpr (kOrthogonalizes<Rule>) orthogonalized.load(slot.direction, window);
     if (slot.average && slot.step.isFirst) startAverage();
+    const Noise noise = Noise::at(slot.step.noise, window.first);
+    Element elements[N];
     float next[N];
-    bool faulty = false;
+    float total = 0;  // Of the magnitudes that the guard must check. It keeps a NaN.
 #pragma unroll
     for (int j = 0; j < N; j++) {
-      const Noise noise(slot.step.noise, window.first + j);
-      Element e = element(j);
+      Element& e = elements[j] = element(j);
       e.orthogonalized = fromBf16(orthogonalized[j]);
       float change = rule().update(e);
       if (slot.step.decoupledDecay != 0) change += slot.step.decoupledDecay * e.weight;
-      next[j] = e.weight - change;
-      const bool usable =
-          isFinite(rawGradient(j)) & statesFit(j, e, noise) & weights.fits(j, next[j], noise);
-      if (usable && window.has(j)) {
-        weights.set(j, next[j], noise);
-        // A subnormal is stored as zero: a fading velocity would otherwise stay one for ever. The
-        // caches of squares have a floor instead, and compact blocks round their own to zero.
-        states.each([&](auto& state, int i) {
-          const bool fades = kStorage != kCompact && states.isSigned(i);
-          state.set(j, fades && fabsf(e.state[i]) < FLT_MIN ? 0 : e.state[i], noise);
-        });
-      } else {
-        faulty |= window.has(j);
-        next[j] = NAN;
-      }
+      // Adding -0 changes nothing, unless the gradient is not finite. That frees its register.
+      next[j] = __fmaf_rn(fabsf(gradient(j)), -0.0f, e.weight - change);
+      total += weights.magnitude(j, next[j]);
+      states.each([&](auto&, int i) { total += fabsf(e.state[i]); });
     }
-    weights.store(slot.weight, slot.extra, window, 0);
-    if (slot.average) moveAverage(next);
-    states.each([&](auto& state, int i) {
-      if (slot.states[i]) state.store(slot.states[i], slot.scales[i], window, slot.step.noise);
+    Window changed = window;
+    if (!(total < kSafe)) changed = {window.first, window.mask & usable(elements, next, noise)};
+#pragma unroll
+    for (int j = 0; j < N; j++) weights.set(j, next[j], noise + j);
+    if (slot.average) moveAverage(next, changed);
+    states.set(slot, elements, window, changed, noise);
+    changed.specialize<N>([&](Window w) {
+      const Window all = w.isWide ? w : Window{window.first, window.mask};
+      weights.store(slot.weight, slot.extra, all, w);
+      states.eachPresent(
+          slot, [&](auto& state, int i) { state.store(slot.states[i], slot.scales[i], all, w); });
     });
-    return faulty;
+    return changed.mask ^ window.mask;
+  }
+
+  // The mask of the elements in which nothing is or would become NaN or infinite.
+  __device__ uint32_t usable(const Element (&elements)[N], const float (&next)[N], Noise noise) {
+    uint32_t mask = 0;
+#pragma unroll
+    for (int j = 0; j < N; j++) {
+      mask |= (statesFit(j, elements[j], noise + j) & weights.fits(j, next[j], noise + j)) << j;
+    }
+    return mask;
   }
 
   // The dry run that measures the direction and the weights, and keeps Muon's direction.
@@ -135,8 +188,8 @@ struct Frame {
     for (int j = 0; j < N; j++) {
       Element e = element(j);
       const float direction = rule().direction(e);
-      if (window.has(j) && isFinite(rawGradient(j)) && isFinite(direction) && isFinite(e.weight) &&
-          statesFit(j, e, Noise(slot.step.noise, window.first + j))) {
+      if (window.has(j) && isFinite(gradient(j)) && isFinite(direction) && isFinite(e.weight) &&
+          statesFit(j, e, Noise::at(slot.step.noise, window.first + j))) {
         ofDirection.add(direction);
         ofWeights.add(e.weight);
         directions.set(j, toBf16(direction));
@@ -154,15 +207,14 @@ struct Frame {
     }
   }
 
-  // Runs once the weights' registers are free. An element that was left has NaN in `next`.
-  __device__ void moveAverage(const float (&next)[N]) {
+  __device__ void moveAverage(const float (&next)[N], Window changed) {
     Fp32<N> average;
-    average.bits.load(slot.average, window);
+    average.bits.load(slot.average, changed);
 #pragma unroll
     for (int j = 0; j < N; j++) {
       const float moved = average.value(j) + slot.step.averageWeight * (next[j] - average.value(j));
       if (isFinite(moved)) average.bits.set(j, __float_as_uint(moved));
     }
-    average.bits.store(slot.average, window);
+    average.bits.store(slot.average, changed);
   }
 };

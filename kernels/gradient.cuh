@@ -4,6 +4,12 @@
 #include "halves.cuh"
 #include "pack.cuh"
 
+// Unscales, and clips by value. The result is NaN if the raw value is not finite, which the clip
+// would otherwise hide.
+__device__ inline float intake(float raw, float unscale, float limit) {
+  return __fmaf_rn(raw, 0, fminf(fmaxf(raw * unscale, -limit), limit));
+}
+
 template <int N>
 struct GradientPack {
   // One set of registers serves both widths.
@@ -26,6 +32,20 @@ struct GradientPack {
     return fromHalf(wide.words[j / 2] >> 16 * (j % 2) & 0xffff, isF16);
   }
 
+  // Leaves the intake of each gradient as fp32. Each choice is made once for the pack.
+  __device__ void takeIn(bool isWide, bool isF16, float unscale, float limit) {
+    if (!isWide) {
+#pragma unroll
+      for (int j = N - 1; j >= 0; j--) wide.words[j] = __float_as_uint(value(j, false, isF16));
+    }
+    if (unscale != 1 || limit <= FLT_MAX) {
+#pragma unroll
+      for (uint32_t& word : wide.words) {
+        word = __float_as_uint(intake(__uint_as_float(word), unscale, limit));
+      }
+    }
+  }
+
   __device__ static void zero(void* array, bool isWide, Window window) {
     if (isWide) {
       Pack<uint32_t, N>{}.store(array, window);
@@ -34,14 +54,3 @@ struct GradientPack {
     }
   }
 };
-
-// Unscales, and clips by value. NaN stays NaN.
-__device__ inline float intake(float raw, float unscale, float limit) {
-  const float g = raw * unscale;
-  return g > limit ? limit : g < -limit ? -limit : g;
-}
-
-// What the norm squares. The clip must not hide an infinity.
-__device__ inline float normTerm(float raw, float unscale, float limit) {
-  return __fmaf_rn(raw, 0, intake(raw, unscale, limit));
-}

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct Lamb {
-  static constexpr Kind kStates[] = {kSigned, kDivisor};
+  static constexpr Kind kStates[] = {kSigned, kUnsigned};
   struct Settings {
     double beta1, beta2, epsilon, weightDecay;
   };
@@ -21,7 +21,8 @@ struct Lamb {
     float &firstMoment = e.state[0], &secondMoment = e.state[1];
     firstMoment = beta1.mix(firstMoment, e.gradient);
     secondMoment = beta2.mixSquare(secondMoment, e.gradient);
-    return unbias * (firstMoment / (sqrtf(secondMoment) + epsilon)) + weightDecay * e.weight;
+    return unbias * quotient(firstMoment, squareRoot(secondMoment) + epsilon) +
+           weightDecay * e.weight;
   }
 
   __device__ float update(Element& e) const { return rate * e.tensorFactor * direction(e); }

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct NAdam {
-  static constexpr Kind kStates[] = {kSigned, kDivisor};
+  static constexpr Kind kStates[] = {kSigned, kUnsigned};
   struct Settings {
     double beta1, beta2, epsilon, fade;
 
@@ -32,7 +32,7 @@ struct NAdam {
     firstMoment = beta1.mix(firstMoment, e.gradient);
     secondMoment = beta2.mixSquare(secondMoment, e.gradient);
     const float ahead = ofGradient * e.gradient + ofMoment * firstMoment;
-    return ahead / (sqrtf(secondMoment) + epsilon);
+    return quotient(ahead, squareRoot(secondMoment) + epsilon);
   }
 };
 

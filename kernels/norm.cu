@@ -21,7 +21,7 @@ DESCENT_KERNEL_BOUNDED(sum_squares, kThreads, 1024 / kThreads, ChunkArgs) {
     Squares squares;
 #pragma unroll
     for (int j = 0; j < kTurns * kPack; j++) {
-      squares.add(normTerm(packs[j / kPack].value(j % kPack, isWide, isF16), unscale, limit));
+      squares.add(intake(packs[j / kPack].value(j % kPack, isWide, isF16), unscale, limit));
     }
     total += squares.total();
   }

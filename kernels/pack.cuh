@@ -3,24 +3,36 @@
 
 #include "plan.cuh"
 
-// Of the elements first + j, those with j in [from, to) exist.
+// The elements first + j for which bit j of the mask is set.
 struct Window {
   int64_t first;
-  int from, to;
+  uint32_t mask;
+  bool isWide = false;  // Known to be a whole pack, aligned in every array.
 
-  __device__ bool has(int j) const { return j >= from && j < to; }
+  __device__ bool has(int j) const { return mask >> j & 1; }
+
+  // Calls f(window), in one copy that is compiled for wide windows and another for all others.
+  template <int N, class F>
+  __device__ void specialize(F f) const {
+    if (isWide) {
+      f(Window{first, (1u << N) - 1, true});
+    } else {
+      f(Window{first, mask, false});
+    }
+  }
 
   template <int N>
   __device__ static Window within(int64_t first, int64_t size) {
     const int64_t left = size - first;
-    return {first, first < 0 ? int(-first) : 0, left < N ? int(left) : N};
+    const int from = first < 0 ? int(-first) : 0, to = left < 0 ? 0 : left < N ? int(left) : N;
+    return {first, ((1u << to) - 1) & ~0u << from};
   }
 
   // This thread's window in a chunk, where `turn` counts from 0 to kChunk / (N * kThreads).
   template <int N>
-  __device__ static Window of(const Slot& slot, uint32_t chunk, int turn) {
-    const int offset = (turn * kThreads + threadIdx.x) * N;
-    return within<N>(int64_t{chunk} * kChunk + offset - slot.lead, slot.size);
+  __device__ static Window of(const Slot& slot, uint32_t chunk, int turn, bool isWide = false) {
+    const int64_t first = int64_t{chunk} * kChunk + (turn * kThreads + threadIdx.x) * N;
+    return isWide ? Window{first, (1u << N) - 1, true} : within<N>(first - slot.lead, slot.size);
   }
 };
 
@@ -30,17 +42,36 @@ struct Pack {
   static constexpr int kPerWord = 4 / sizeof(T);
   static constexpr int kWords = N / kPerWord;
   static constexpr int kAlignment = kWords >= 4 ? 16 : 4 * kWords;
+  static constexpr int kBits = 8 * sizeof(T);
   static constexpr uint32_t kMask = T(~0u);
 
   uint32_t words[kCapacity];
 
-  __device__ static int shift(int j) { return 8 * sizeof(T) * (j % kPerWord); }
-  __device__ uint32_t operator[](int j) const { return words[j / kPerWord] >> shift(j) & kMask; }
-  __device__ int signedAt(int j) const { return std::make_signed_t<T>((*this)[j]); }
+  __device__ static int shift(int j) { return kBits * (j % kPerWord); }
+  __device__ uint32_t operator[](int j) const {
+    const uint32_t word = words[j / kPerWord];
+    return kPerWord == 4 ? __byte_perm(word, 0, 0x4440 + j % 4) : word >> shift(j) & kMask;
+  }
+
+  // The element in the top bits of a word, above other bits that mean nothing.
+  __device__ uint32_t atTop(int j) const { return words[j / kPerWord] << (32 - shift(j) - kBits); }
 
   __device__ void set(int j, uint32_t value) {
     uint32_t& word = words[j / kPerWord];
     word = (word & ~(kMask << shift(j))) | (value & kMask) << shift(j);
+  }
+
+  // A cheaper set(), for when all elements are set in order. It takes the bytes of `value` that lie
+  // above its `skipped` lowest.
+  __device__ void append(int j, uint32_t value, int skipped = 0) {
+    // Each hexadecimal digit of a selector picks a byte: 0 to 3 of the word, 4 to 7 of the value.
+    // A word's first element stays where it is in its value, until the second arrives.
+    constexpr uint32_t kDigits = (1 << kBits / 2) - 1;
+    const int place = j % kPerWord;
+    const uint32_t kept = place == 1 ? 0x3210 >> 4 * skipped : 0x3210;
+    const uint32_t fresh = (0x7654 >> 4 * skipped & kDigits) << shift(j) / 2;
+    const uint32_t selector = (kept & ~(kDigits << shift(j) / 2)) | fresh;
+    words[j / kPerWord] = place == 0 ? value : __byte_perm(words[j / kPerWord], value, selector);
   }
 
   __device__ void clear() {
@@ -49,7 +80,7 @@ struct Pack {
   }
 
   __device__ static bool isWhole(const T* at, Window window) {
-    return window.from == 0 && window.to == N && uintptr_t(at) % kAlignment == 0;
+    return window.isWide || (window.mask == (1u << N) - 1 && uintptr_t(at) % kAlignment == 0);
   }
 
   // Elements outside the window read as zero.

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct RAdam {
-  static constexpr Kind kStates[] = {kSigned, kDivisor};
+  static constexpr Kind kStates[] = {kSigned, kUnsigned};
   struct Settings {
     double beta1, beta2, epsilon;
 
@@ -31,7 +31,7 @@ struct RAdam {
     float &firstMoment = e.state[0], &secondMoment = e.state[1];
     firstMoment = beta1.mix(firstMoment, e.gradient);
     secondMoment = beta2.mixSquare(secondMoment, e.gradient);
-    return firstMoment * (plain + adaptive / (sqrtf(secondMoment) + epsilon));
+    return firstMoment * (plain + adaptive / (squareRoot(secondMoment) + epsilon));
   }
 };
 

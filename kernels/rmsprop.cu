@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct RmsProp {
-  static constexpr Kind kStates[] = {kDivisor, kSigned, kSigned};
+  static constexpr Kind kStates[] = {kUnsigned};
   struct Settings {
     double rho, epsilon, epsilonInside, centered, momentum;
   };
@@ -30,11 +30,17 @@ struct RmsProp {
     } else {
       cache = rho.mixSquare(cache, e.gradient);
     }
-    float direction = e.gradient / root(cache);
+    float direction = quotient(e.gradient, root(cache));
     if (hasVelocity) direction = velocity = momentum * velocity + direction;
     return rate * direction;
   }
 };
 
+// With centering, momentum or both.
+struct ExtendedRmsProp : RmsProp {
+  static constexpr Kind kStates[] = {kUnsigned.atLeast(kBf16), kSigned.optional().atLeast(kFull),
+                                     kSigned.optional()};
+};
+
 UPDATE_KERNELS(RmsProp, 1)
-UPDATE_KERNELS(RmsProp, 3)
+UPDATE_KERNELS(ExtendedRmsProp, 3)

@@ -62,7 +62,7 @@ DESCENT_KERNEL(merge_rows, kThreads, RowArgs) {
     } while (++position < args.count && !args.startsRow(position));
     static_cast<float*>(slot.gradient())[i] = sum;
     Squares square;
-    square.add(normTerm(sum, unscale, limit));
+    square.add(intake(sum, unscale, limit));
     total += square.total();
   }
   total = blockSum(total);

@@ -30,17 +30,20 @@ __device__ void updateChunk(const ChunkArgs& args) {
   const Chunk chunk = args.chunks[blockIdx.x];
   const Slot& slot = share(args.tables.slots[chunk.slot]);
   if (slot.step.verdict == Verdict::kLeave) return;
-  bool faulty = false;
+  const bool isWide = F::isWide(slot, chunk.index);
+  uint32_t faults = 0;
 #pragma unroll 1
   for (int turn = 0; turn < F::kTurns; turn++) {
-    const Window window = Window::of<F::N>(slot, chunk.index, turn);
-    if (warpIsPastEnd<F>(window, slot)) break;
-    if (slot.step.verdict == Verdict::kApply) faulty |= F(slot, window, window.first).update();
+    const Window window = Window::of<F::N>(slot, chunk.index, turn, isWide);
+    if (!isWide && warpIsPastEnd<F>(window, slot)) break;
+    if (slot.step.verdict == Verdict::kApply) faults |= F(slot, window, window.first).update();
     if (args.tables.zeroesGradients) {
-      GradientPack<F::N>::zero(slot.gradient(), F::kWideWeights || slot.gradientIsWide(), window);
+      window.specialize<F::N>([&](Window w) {
+        GradientPack<F::N>::zero(slot.gradient(), F::kWideWeights || slot.gradientIsWide(), w);
+      });
     }
   }
-  if (faulty) reportUnusable(args.tables, args.chunks[blockIdx.x].slot);
+  if (faults) reportUnusable(args.tables, args.chunks[blockIdx.x].slot);
 }
 
 template <class F>
@@ -52,7 +55,7 @@ __device__ void previewChunk(const ChunkArgs& args) {
 #pragma unroll 1
   for (int turn = 0; turn < F::kTurns; turn++) {
     const Window window = Window::of<F::N>(slot, chunk.index, turn);
-    if (window.to > 0) F(slot, window, window.first).preview(ofDirection, ofWeights);
+    if (window.mask) F(slot, window, window.first).preview(ofDirection, ofWeights);
   }
   const double direction = blockSum(ofDirection.total());
   const double weights = blockSum(ofWeights.total());
@@ -84,12 +87,12 @@ __device__ void updateRows(const RowArgs& args) {
   }
 
 // A name has the number of states, and ends in those of WeightFormat.java and Storage.java.
-#define UNBLOCKED_KERNELS(name, Args, pass, ...)                                       \
-  RULE_KERNEL(name##_F32_FULL, Args, pass, __VA_ARGS__, Fp32, kFull)                   \
-  RULE_KERNEL(name##_BF16_RESIDUAL_FULL, Args, pass, __VA_ARGS__, ResidualBf16, kFull) \
-  RULE_KERNEL(name##_F16_MASTER_FULL, Args, pass, __VA_ARGS__, MasteredF16, kFull)     \
-  RULE_KERNEL(name##_F32_BF16, Args, pass, __VA_ARGS__, Fp32, kBf16)                   \
-  RULE_KERNEL(name##_BF16_STOCHASTIC_BF16, Args, pass, __VA_ARGS__, BareBf16, kBf16)   \
+#define UNBLOCKED_KERNELS(name, Args, pass, ...)                                           \
+  RULE_KERNEL(name##_F32_FULL, Args, pass, __VA_ARGS__, Fp32, kFull)                       \
+  RULE_KERNEL(name##_BF16_RESIDUAL_FULL, Args, pass, __VA_ARGS__, ResidualBf16, kFull)     \
+  RULE_KERNEL(name##_F16_MASTER_FULL, Args, pass, __VA_ARGS__, MasteredF16, kFull)         \
+  RULE_KERNEL(name##_F32_BF16, Args, pass, __VA_ARGS__, Fp32, kBf16)                       \
+  RULE_KERNEL(name##_BF16_STOCHASTIC_BF16, Args, pass, __VA_ARGS__, StochasticBf16, kBf16) \
   RULE_KERNEL(name##_F16_MASTER_BF16, Args, pass, __VA_ARGS__, MasteredF16, kBf16)
 
 #define CHUNK_KERNELS(name, pass, ...)                                                     \

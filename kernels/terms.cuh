@@ -1,13 +1,28 @@
 // What a rule sees, and pieces that several rules share. Mirrors Element.java and Terms.java.
 //
 // A rule is a struct of fp32 coefficients with
-//   kStates         the Kind of each state, in the order of RuleSpec.java;
-//   Settings        its settings as doubles, in the order of RuleSpec.java;
+//   kStates         the Kind of each state, in the order of Rules.java;
+//   Settings        its settings as doubles, in the order of Rules.java;
 //   a constructor   which works the coefficients out in double, once for each tensor and step;
 //   update(e)       which sets the new state, and returns what to subtract from the weight.
 #pragma once
 
 #include "compact.cuh"
+
+enum Storage { kFull, kBf16, kCompact };
+
+// What a reduced storage must know about a state. Mirrors StateSpec.java.
+struct Kind {
+  bool isSigned;
+  Storage narrowest = kCompact;
+  bool mayBeAbsent = false;  // Its kernels also serve settings that leave it unused.
+
+  __host__ __device__ constexpr Kind atLeast(Storage storage) const {
+    return {isSigned, storage, mayBeAbsent};
+  }
+  __host__ __device__ constexpr Kind optional() const { return {isSigned, narrowest, true}; }
+};
+constexpr Kind kSigned{true}, kUnsigned{false};
 
 // fp32 values, whatever their storage, after every earlier stage.
 struct Element {
@@ -39,10 +54,26 @@ __device__ inline float peak(float kept, float fresh) {
 }
 
 // weight * x², which overflows only if the result does. |x| counts as at least 2^-56,
-// which keeps subnormals out of the caches and errs towards a shorter step.
+// which keeps subnormals out of the caches and errs towards a shorter step. A NaN is lost here, and
+// reaches the guard through the gradient, a mean or the weight.
 __device__ inline float weightedSquare(float weight, float x) {
-  const float size = fabsf(x) < 0x1p-56f ? 0x1p-56f : fabsf(x);
+  const float size = fmaxf(fabsf(x), 0x1p-56f);
   return weight * size * size;
+}
+
+// sqrtf(x), bit for bit. Zero gradients leave caches below 2^-101, where sqrtf calls a slow
+// routine, so small values are first scaled up.
+__device__ inline float squareRoot(float x) {
+  const bool isSmall = x < 1;
+  const float root = sqrtf(isSmall ? x * 0x1p24f : x);
+  return isSmall ? root * 0x1p-12f : root;
+}
+
+// x / y for a finite y that is not negative, bit for bit. Division calls a slow routine if x is
+// zero, so that case becomes y / y * x.
+__device__ inline float quotient(float x, float y) {
+  const float ratio = (x == 0 ? y : x) / y;
+  return x == 0 ? ratio * x : ratio;
 }
 
 // A running average. 1 - β is taken in double, since in fp32 1 - 0.999 is already off by 1e-5.
@@ -62,5 +93,5 @@ struct Root {
 
   __device__ Root(bool isInside, double ifInside, double ifOutside)
       : inside(isInside ? ifInside : 0), outside(isInside ? 0 : ifOutside) {}
-  __device__ float operator()(float cache) const { return sqrtf(cache + inside) + outside; }
+  __device__ float operator()(float cache) const { return squareRoot(cache + inside) + outside; }
 };

@@ -121,6 +121,11 @@ inline int __float2int_rd(float x) { return emulator::saturate<int>(floorf(x), I
 inline int __float2int_rz(float x) { return emulator::saturate<int>(truncf(x), INT32_MIN, INT32_MAX); }
 inline unsigned __float2uint_rn(float x) { return emulator::saturate<unsigned>(rintf(x), 0, UINT32_MAX); }
 inline unsigned __float2uint_rz(float x) { return emulator::saturate<unsigned>(truncf(x), 0, UINT32_MAX); }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const uint64_t bytes = uint64_t{high} << 32 | low;
+  const auto pick = [=](int i) { return unsigned(bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i; };
+  return pick(0) | pick(1) | pick(2) | pick(3);
+}
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __clz(int x) { return x == 0 ? 32 : __builtin_clz(x); }

@@ -92,6 +92,13 @@
           <scope>test</scope>
         </dependency>
         <dependency>
+          <groupId>dev.descent</groupId>
+          <artifactId>descent-core</artifactId>
+          <version>${project.version}</version>
+          <type>test-jar</type>
+          <scope>test</scope>
+        </dependency>
+        <dependency>
           <groupId>net.jqwik</groupId>
           <artifactId>jqwik</artifactId>
           <version>1.9.3</version>

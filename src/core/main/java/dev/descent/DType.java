@@ -16,7 +16,7 @@ public enum DType {
   U8(1),
   /** A signed 16-bit integer: the part of a master weight that {@link #BF16} lacks. */
   I16(2),
-  /** A signed 32-bit integer, for row indices. */
+  /** A signed 32-bit integer, for row indices and the scales of compact state. */
   I32(4),
   /** A signed 64-bit integer, for row indices. */
   I64(8);

@@ -4,7 +4,8 @@ package dev.descent;
  * How much memory the optimizer's state takes. Arithmetic is fp32 in each case.
  *
  * <p>Tensors of fewer than {@value #SMALLEST_REDUCED} elements always use {@link #FULL}. An fp16
- * weight always has an fp32 master.
+ * weight always has an fp32 master. The few states that a reduced storage cannot hold safely are
+ * kept in a wider one.
  */
 public enum Storage {
   /** fp32 state, and an exact fp32 master for 16-bit weights. The default. */

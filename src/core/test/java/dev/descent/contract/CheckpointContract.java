@@ -104,10 +104,10 @@ abstract class CheckpointContract extends Contract {
   @ParameterizedTest
   @CsvSource({
     "FULL, BF16, 0.004, 0.004",
-    "FULL, COMPACT, 0.008, 0.00004",
+    "FULL, COMPACT, 0.0625, 0.00004",
     "BF16, FULL, 0, 0",
-    "BF16, COMPACT, 0.008, 0",
-    "COMPACT, FULL, 0.0000002, 0",
+    "BF16, COMPACT, 0.0625, 0",
+    "COMPACT, FULL, 0, 0",
     "COMPACT, BF16, 0.004, 0.004"
   })
   void anotherStorageGetsTheNearestValues(
@@ -117,10 +117,15 @@ abstract class CheckpointContract extends Contract {
     Optimizer second = train(withEveryStage(device, DType.BF16, to).build(), 5, 6);
     second.load(file);
     for (String state : List.of("firstMoment", "secondMoment")) {
-      float[] expected = decoded(first, state);
-      float largest = largestError(new float[expected.length], expected);
-      assertThat(largestError(decoded(second, state), expected))
-          .isLessThanOrEqualTo(stateError * largest);
+      float[] expected = Fixtures.state(first, "large", state);
+      float[] actual = Fixtures.state(second, "large", state);
+      // Only the signed compact code has a fixed step near zero. Every other error is relative.
+      boolean hasFixedStep = to == Storage.COMPACT && state.equals("firstMoment");
+      float nearZero = hasFixedStep ? largestError(new float[expected.length], expected) / 256 : 0;
+      for (int i = 0; i < expected.length; i++) {
+        assertThat(Math.abs(actual[i] - expected[i]))
+            .isLessThanOrEqualTo(stateError * Math.abs(expected[i]) + nearZero);
+      }
     }
     assertThat(bytes(weight(second, "large"))).isEqualTo(bytes(weight(first, "large")));
     assertThat(largestError(master(second), master(first))).isLessThanOrEqualTo(masterError);
@@ -201,19 +206,6 @@ abstract class CheckpointContract extends Contract {
         .lossScaling(LossScaling.dynamic().withInitialScale(4).withGrowth(2, 3))
         .schedule(Schedule.cosine(10, 0.1))
         .averageWeights(0.9);
-  }
-
-  private static float[] decoded(Optimizer optimizer, String name) {
-    Map<String, Tensor> state = optimizer.state("large");
-    float[] values = state.get(name).toFloatArray();
-    if (state.containsKey(name + "Scale")) {
-      float[] scales = state.get(name + "Scale").toFloatArray();
-      double limit = state.get(name).type() == DType.I8 ? 127 : 255;
-      for (int i = 0; i < values.length; i++) {
-        values[i] = (float) (values[i] * Math.abs(values[i]) / (limit * limit) * scales[i / 32]);
-      }
-    }
-    return values;
   }
 
   private static float[] master(Optimizer optimizer) {

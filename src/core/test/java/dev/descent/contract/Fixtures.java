@@ -1,5 +1,6 @@
 package dev.descent.contract;
 
+import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import static org.assertj.core.api.Assertions.fail;
 
 import dev.descent.DType;
@@ -8,6 +9,8 @@ import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Tensor;
+import dev.descent.internal.memory.Span;
+import dev.descent.internal.plan.StateCodec;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
@@ -67,6 +70,15 @@ public final class Fixtures {
     byte[] bytes = new byte[(int) tensor.byteSize()];
     tensor.copyTo(0, MemorySegment.ofArray(bytes));
     return bytes;
+  }
+
+  /** Returns the values of one state, whatever its storage. */
+  public static float[] state(Optimizer optimizer, String parameter, String name) {
+    Tensor stored = optimizer.state(parameter).get(name);
+    Tensor scales = optimizer.state(parameter).get(name + "Scale");
+    return StateCodec.decode(
+        new Span(MemorySegment.ofArray(bytes(stored)), stored.type()),
+        scales == null ? null : MemorySegment.ofArray(bytes(scales)).toArray(JAVA_INT_UNALIGNED));
   }
 
   /** Returns a digest of every weight, state and step count, by name. */

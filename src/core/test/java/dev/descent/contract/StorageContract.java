@@ -7,7 +7,6 @@ import static dev.descent.contract.Fixtures.gaussian;
 import static dev.descent.contract.Fixtures.mean;
 import static dev.descent.contract.Fixtures.parameter;
 import static dev.descent.contract.Fixtures.step;
-import static dev.descent.contract.Fixtures.tensor;
 import static dev.descent.contract.Fixtures.weights;
 import static dev.descent.contract.Fixtures.widen;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -21,12 +20,10 @@ import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.contract.RuleTable.Row;
-import dev.descent.internal.memory.Span;
-import dev.descent.internal.plan.StateCodec;
-import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.SplittableRandom;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -75,6 +72,78 @@ abstract class StorageContract extends Contract {
     assertThat(optimizer.stateBytes()).isEqualTo((long) (bytes * SIZE));
     assertThat(optimizer.state("w").values().stream().mapToLong(Tensor::byteSize).sum())
         .isEqualTo(optimizer.stateBytes());
+  }
+
+  @Test
+  void aStateThatAStorageCannotHoldSafelyGetsMoreBits() {
+    for (Storage storage : List.of(Storage.BF16, Storage.COMPACT)) {
+      assertThat(typeOf(Rule.rmsprop(1).withCentering(), storage, "mean")).isEqualTo(DType.F32);
+      assertThat(typeOf(Rule.rmsprop(1).withCentering(), storage, "variance"))
+          .isEqualTo(DType.BF16);
+      assertThat(typeOf(Rule.adamax(1), storage, "infinityNorm")).isEqualTo(DType.BF16);
+      for (String state : List.of("secondMoment", "maxSecondMoment")) {
+        assertThat(typeOf(Rule.adam(1).withAmsGrad(), storage, state)).isEqualTo(DType.BF16);
+      }
+    }
+    assertThat(typeOf(Rule.adamax(1), Storage.FULL, "infinityNorm")).isEqualTo(DType.F32);
+    assertThat(typeOf(Rule.adamax(1), Storage.COMPACT, "firstMoment")).isEqualTo(DType.I8);
+  }
+
+  /** After one step of these rules the state is the gradient, or its square. */
+  @ParameterizedTest
+  @ValueSource(ints = {0, 1, 2, 3, 4, 6, 7, 8, 9, 12, 13, 15})
+  void compactCodesKeepEachValueWithinOneStep(int octaves) {
+    float[] gradient = new float[SIZE + 7];
+    SplittableRandom random = new SplittableRandom(octaves);
+    for (int i = 0; i < gradient.length; i++) {
+      int top = i / 32 % 80 - 30;
+      double size = Math.pow(2, top - random.nextDouble() * (octaves + 0.01));
+      gradient[i] = i % 11 == 0 ? 0 : (float) (random.nextBoolean() ? size : -size);
+    }
+    float[] velocity = stateAfter(Rule.momentum(0), "velocity", gradient);
+    float[] cache = stateAfter(Rule.adagrad(0), "cache", gradient);
+    double unsignedStep = (2 * octaves + 0.02) / 126;
+    for (int i = 0; i < gradient.length; i++) {
+      double g = gradient[i];
+      double nearZero = Math.scalb(1.0, i / 32 % 80 - 30 - Math.clamp(octaves, 6, 11));
+      assertThat(Math.abs(velocity[i] - g))
+          .isLessThanOrEqualTo(g == 0 ? 0 : Math.abs(g) / 8 + nearZero);
+      assertThat(Math.abs(cache[i] - g * g)).isLessThanOrEqualTo(unsignedStep * g * g);
+    }
+  }
+
+  @Test
+  void compactStateNeverRoundsUpToInfinity() {
+    float[] gradient = new float[SIZE];
+    for (int i = 0; i < SIZE; i++) {
+      int block = i / 32;
+      gradient[i] = i % 32 == 0 ? -Float.MAX_VALUE / (1 + block * 0.04f) : i % 2 * 1e30f;
+    }
+    float[] velocity = stateAfter(Rule.momentum(0), "velocity", gradient);
+    for (int i = 0; i < SIZE; i++) {
+      gradient[i] = Math.nextDown((float) Math.sqrt(Math.abs(gradient[i])));
+    }
+    float[] cache = stateAfter(Rule.adagrad(0), "cache", gradient);
+    for (int i = 0; i < SIZE; i += 32) {
+      double size = (double) gradient[i] * gradient[i];
+      assertThat(-velocity[i] / size).isBetween(0.75, 1.13);
+      assertThat(cache[i] / size).isBetween(0.87, 1.13);
+    }
+  }
+
+  @Test
+  void aFadingCompactVelocityReachesZeroWithoutBecomingSubnormal() {
+    Parameter parameter = vector("w", new float[SIZE]);
+    Rule rule = Rule.momentum(0).withMomentum(0.5);
+    Optimizer optimizer = builderOf(rule, parameter).storage(Storage.COMPACT).build();
+    step(optimizer, parameter, filled(SIZE, 0x1p-110f));
+    for (int t = 0; t < 40; t++) {
+      step(optimizer, parameter, new float[SIZE]);
+      for (float velocity : decode(optimizer, "velocity")) {
+        assertThat(velocity == 0 || velocity >= Float.MIN_NORMAL).isTrue();
+      }
+    }
+    assertThat(decode(optimizer, "velocity")).containsOnly(0);
   }
 
   @Test
@@ -141,7 +210,8 @@ abstract class StorageContract extends Contract {
         gradient[i] = outlier;
       }
       step(optimizer, parameter, gradient);
-      assertThat(weights(parameter)).containsExactly(before, within(1.2f));
+      // In the first steps, a block's least first moment can be off by a good part of itself.
+      assertThat(weights(parameter)).containsExactly(before, within(t < 3 ? 1.25f : 1.05f));
     }
   }
 
@@ -159,7 +229,11 @@ abstract class StorageContract extends Contract {
       }
       results.add(weights(parameter));
     }
-    assertThat(results.get(1)).containsExactly(results.get(0), within(1e-4f));
+    for (int i = 0; i < size; i++) {
+      // The last five have moved by about 1, and the others by 0.01.
+      assertThat(results.get(1)[i])
+          .isCloseTo(results.get(0)[i], within(i < size - 5 ? 1e-4f : 2e-3f));
+    }
   }
 
   @Test
@@ -168,7 +242,9 @@ abstract class StorageContract extends Contract {
         builderOf(Rule.adagrad(1).withInitialAccumulator(0.1), vector("w", new float[300_001]))
             .storage(Storage.COMPACT)
             .build();
-    assertThat(decode(optimizer, "cache")).containsOnly(0.1f);
+    // The finest code is 32 steps of fp32 wide.
+    assertThat(decode(optimizer, "cache"))
+        .containsExactly(filled(300_001, 0.1f), within(16 * Math.ulp(0.1f)));
   }
 
   @ParameterizedTest
@@ -178,6 +254,18 @@ abstract class StorageContract extends Contract {
     assertThat(round(storage, 1, "w", true)).isEqualTo(reference);
     assertThat(round(storage, 2, "w", false)).isNotEqualTo(reference);
     assertThat(round(storage, 1, "v", false)).isNotEqualTo(reference);
+  }
+
+  private DType typeOf(Rule rule, Storage storage, String state) {
+    Optimizer optimizer = builderOf(rule, vector("w", new float[SIZE])).storage(storage).build();
+    return optimizer.state("w").get(state).type();
+  }
+
+  private float[] stateAfter(Rule rule, String state, float[] gradient) {
+    Parameter parameter = vector("w", new float[gradient.length]);
+    Optimizer optimizer = builderOf(rule, parameter).storage(Storage.COMPACT).build();
+    step(optimizer, parameter, gradient);
+    return decode(optimizer, state);
   }
 
   private byte[] round(Storage storage, long seed, String name, boolean afterAnother) {
@@ -205,12 +293,6 @@ abstract class StorageContract extends Contract {
   }
 
   private static float[] decode(Optimizer optimizer, String name) {
-    Tensor stored = optimizer.state("w").get(name);
-    Tensor scales = optimizer.state("w").get(name + "Scale");
-    return StateCodec.decode(onHost(stored), scales == null ? null : scales.toFloatArray());
-  }
-
-  private static Span onHost(Tensor tensor) {
-    return new Span(MemorySegment.ofArray(bytes(tensor)), tensor.type());
+    return Fixtures.state(optimizer, "w", name);
   }
 }

@@ -12,6 +12,8 @@ import dev.descent.LossScaling;
 import dev.descent.Optimizer;
 import dev.descent.Rule;
 import dev.descent.Storage;
+import dev.descent.contract.Fixtures;
+import dev.descent.internal.checkpoint.Training;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -27,6 +29,8 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 class CheckpointTest {
+  private static final String VERSION_1 = "test/resources/version1";
+
   /** Compact state, noise, a whole-tensor rule, an average and a loss scale that moves. */
   private static Optimizer.Builder builder(Device device, Toy toy) {
     return Optimizer.builder(device)
@@ -93,6 +97,46 @@ class CheckpointTest {
       single.swapInAverage();
       assertThat(resumed.weights()).isEqualTo(toy.weights());
     }
+  }
+
+  /** Two workers saved the folder at commit e025de4, after five steps. */
+  @Test
+  void aFolderOfFormat1LoadsWithAnyNumberOfWorkers() {
+    float[] expected;
+    try (Device device = Device.cpu(1)) {
+      Toy toy = new Toy(device, BF16, 0);
+      Optimizer loaded = twoParameters(device, toy).build();
+      ShardedOptimizer.loadInto(loaded, Path.of(VERSION_1));
+      Toy exact = new Toy(device, BF16, 0);
+      Optimizer full = twoParameters(device, exact).storage(Storage.FULL).build();
+      train(full, exact, 5);
+      for (String state : List.of("firstMoment", "secondMoment")) {
+        float[] values = Fixtures.state(full, "p2", state);
+        float largest = Training.largestError(new float[values.length], values);
+        Toy.assertClose(Fixtures.state(loaded, "p2", state), values, 0.03 * largest);
+      }
+      train(loaded, toy, 7);
+      expected = toy.weights();
+    }
+    for (int workers : new int[] {2, 3}) {
+      run(
+          workers,
+          (worker, device) -> {
+            Toy toy = new Toy(device, BF16, 0);
+            try (Optimizer optimizer = worker.shard(twoParameters(device, toy))) {
+              String saved = optimizer.load(Path.of(VERSION_1)).get("weights");
+              assertThat(Arrays.hashCode(toy.weights())).isEqualTo(Integer.parseInt(saved));
+              train(optimizer, toy, 7);
+              assertThat(toy.weights()).isEqualTo(expected);
+            }
+          });
+    }
+  }
+
+  private static Optimizer.Builder twoParameters(Device device, Toy toy) {
+    return Optimizer.builder(device)
+        .storage(Storage.COMPACT)
+        .add(Rule.adamW(0.01), toy.parameters().subList(2, 4));
   }
 
   @Test

@@ -1,19 +1,31 @@
 package dev.descent.internal.checkpoint;
 
+import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
 import dev.descent.DType;
 import dev.descent.internal.memory.Span;
+import dev.descent.internal.plan.CompactCode;
 import java.lang.foreign.MemorySegment;
 
 /** Looks for NaN and infinity at the speed of the cache. */
 final class Finite {
   private Finite() {}
 
-  /** Refuses host memory, part of the tensor {@code key}, unless every element is finite. */
+  /**
+   * Refuses host memory, part of the tensor {@code key}, unless every element is finite. An I32
+   * tensor holds the scales of compact state.
+   */
   static void require(Span values, String key) {
     if (values.type().isFloating() && !holds(values)) {
       throw new Refusal("the tensor " + Refusal.quote(key) + " holds a NaN or an infinity");
+    }
+    if (values.type() == DType.I32) {
+      for (long i = 0; i < values.size(); i++) {
+        if (!CompactCode.isScale(values.memory().getAtIndex(JAVA_INT_UNALIGNED, i))) {
+          throw new Refusal("the tensor " + Refusal.quote(key) + " holds an impossible scale");
+        }
+      }
     }
   }
 

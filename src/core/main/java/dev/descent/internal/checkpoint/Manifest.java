@@ -16,12 +16,19 @@ import tools.jackson.core.JsonGenerator;
 /**
  * All that a checkpoint holds besides tensors, which it keeps in safetensors' metadata.
  *
+ * @param version of the format. Only compact state differs between 1 and 2
  * @param scalesLoss whether the run used loss scaling
  * @param metadata the caller's own
  */
 record Manifest(
-    Progress progress, boolean scalesLoss, List<Piece> pieces, Map<String, String> metadata) {
-  private static final String VERSION = "1";
+    int version,
+    Progress progress,
+    boolean scalesLoss,
+    List<Piece> pieces,
+    Map<String, String> metadata) {
+  /** The format that is written. */
+  static final int VERSION = 2;
+
   private static final String VERSION_KEY = "descent.version";
   private static final String CHECKSUMS_KEY = "descent.checksums";
   private static final String PROGRESS_KEY = "descent.progress";
@@ -29,17 +36,20 @@ record Manifest(
   private static final String USER_PREFIX = "user.";
 
   /** Comes before all else, since another version may differ in all else. */
-  static void checkVersion(Map<String, String> fields) {
+  static int checkVersion(Map<String, String> fields) {
     String version = fields.get(VERSION_KEY);
     if (version == null) {
       throw new Refusal(
           "it is a safetensors file, but not a Descent checkpoint: it has no " + VERSION_KEY);
     }
-    if (!version.equals(VERSION)) {
-      throw new Refusal(
-          "it has format version %s, and this Descent reads version %s; use a newer Descent"
-              .formatted(Refusal.quote(version), VERSION));
+    for (int known = 1; known <= VERSION; known++) {
+      if (version.equals(Integer.toString(known))) {
+        return known;
+      }
     }
+    throw new Refusal(
+        "it has format version %s, and this Descent reads versions 1 to %d; use a newer Descent"
+            .formatted(Refusal.quote(version), VERSION));
   }
 
   /** Only a file that says so, as one from another program may, goes without checksums. */
@@ -58,12 +68,14 @@ record Manifest(
     List<Piece> pieces = Json.read(utf8(fields, PARAMETERS_KEY), Manifest::readPieces);
     return Json.read(
         utf8(fields, PROGRESS_KEY),
-        json -> readProgress(json, pieces, Collections.unmodifiableMap(metadata)));
+        json ->
+            readProgress(
+                json, checkVersion(fields), pieces, Collections.unmodifiableMap(metadata)));
   }
 
   Map<String, String> encode() {
     Map<String, String> fields = new LinkedHashMap<>();
-    fields.put(VERSION_KEY, VERSION);
+    fields.put(VERSION_KEY, Integer.toString(version));
     fields.put(CHECKSUMS_KEY, "crc32c");
     fields.put(PROGRESS_KEY, new String(Json.write(this::writeProgress), UTF_8));
     fields.put(PARAMETERS_KEY, new String(Json.write(this::writePieces), UTF_8));
@@ -95,7 +107,7 @@ record Manifest(
   }
 
   private static Manifest readProgress(
-      Json json, List<Piece> pieces, Map<String, String> metadata) {
+      Json json, int version, List<Piece> pieces, Map<String, String> metadata) {
     Long steps = null;
     long skippedSteps = 0;
     long skipStreak = 0;
@@ -120,7 +132,7 @@ record Manifest(
     Progress progress =
         new Progress(
             Json.required(steps, "steps"), skippedSteps, skipStreak, goodStreak, seed, scale);
-    return new Manifest(progress, lossScale != null, pieces, metadata);
+    return new Manifest(version, progress, lossScale != null, pieces, metadata);
   }
 
   private static List<Piece> readPieces(Json json) {

@@ -112,17 +112,20 @@ final class Match {
   }
 
   private void state(StateSpec state) {
-    DType codes = state.kind() == StateSpec.Kind.SIGNED ? DType.I8 : DType.U8;
+    DType codes = state.isSigned() ? DType.I8 : DType.U8;
+    DType scales = file.manifest().version() == 1 ? DType.F32 : DType.I32;
     Range source = required(claim(state.name(), DType.F32, DType.BF16, codes), state.name());
     Range sourceScales =
         source.type() == codes
-            ? required(claim(state.scaleName(), Layout.BLOCK, DType.F32), state.scaleName())
+            ? required(claim(state.scaleName(), Layout.BLOCK, scales), state.scaleName())
             : null;
+    SavedState saved = new SavedState(source, sourceScales);
+    work.check(saved);
     Span target = shared(requireNonNull(slot.buffers().get(state.name())));
     Span allScales = slot.buffers().get(state.scaleName());
     Span targetScales = allScales == null ? null : shared(allScales, Layout.BLOCK);
-    if (source.type() != target.type()) {
-      work.add(new Move.Recode(source, sourceScales, state.kind(), target, targetScales));
+    if (source.type() != target.type() || saved.isVersion1Compact()) {
+      work.add(new Move.Recode(saved, state.isSigned(), target, targetScales));
       return;
     }
     work.add(new Move.Copy(source, target));

@@ -8,7 +8,6 @@ import dev.descent.internal.backend.Backend;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.StateCodec;
-import dev.descent.internal.plan.StateSpec;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
@@ -38,27 +37,25 @@ sealed interface Move {
     }
   }
 
-  /** A state into another storage. Scales are null unless their side is compact. */
-  record Recode(
-      Range source,
-      @Nullable Range sourceScales,
-      StateSpec.Kind kind,
-      Span target,
-      @Nullable Span targetScales)
+  /** A state into another storage or code. The scales are null unless the target is compact. */
+  record Recode(SavedState saved, boolean isSigned, Span target, @Nullable Span targetScales)
       implements Move {
     /** The largest bf16, to which larger values go instead of to infinity. */
     private static final float LARGEST = 0x1.fep127f;
 
     @Override
+    public Range source() {
+      return saved.values();
+    }
+
+    @Override
     public void run(BlockReader reader, Backend backend) {
-      float[] scales =
-          sourceScales == null ? null : StateCodec.decode(reader.fetch(sourceScales), null);
-      float[] values = StateCodec.decode(reader.fetch(source), scales);
-      float least = kind == StateSpec.Kind.SIGNED ? -LARGEST : 0;
+      float[] values = saved.decode(reader);
+      float least = isSigned ? -LARGEST : 0;
       for (int i = 0; i < values.length; i++) {
         values[i] = Math.max(least, Math.min(values[i], LARGEST));
       }
-      StateCodec.store(backend::upload, values, kind, target, targetScales);
+      StateCodec.store(backend::upload, values, target, targetScales);
     }
   }
 

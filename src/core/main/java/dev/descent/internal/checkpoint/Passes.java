@@ -1,5 +1,7 @@
 package dev.descent.internal.checkpoint;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.descent.internal.backend.Backend;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -32,12 +34,12 @@ final class Passes {
 
   private Passes() {}
 
-  static void verify(List<Move> moves) {
+  static void verify(List<Move> moves, List<SavedState> compact) {
     List<Range> ranges = new ArrayList<>();
     for (Move move : moves) {
       ranges.add(move.source());
-      if (move instanceof Move.Recode recode && recode.sourceScales() != null) {
-        ranges.add(recode.sourceScales());
+      if (move instanceof Move.Recode recode && recode.saved().scales() != null) {
+        ranges.add(recode.saved().scales());
       }
     }
     share(
@@ -46,6 +48,11 @@ final class Passes {
         true,
         (range, reader) ->
             reader.read(range, (run, _) -> Finite.require(run, range.entry().key())));
+    share(
+        batches(compact, state -> requireNonNull(state.scales())),
+        List.of(),
+        false,
+        SavedState::requireFinite);
   }
 
   static void run(List<Move> moves, Backend backend) {

@@ -41,7 +41,8 @@ public final class Saver {
     try (Arena arena = Arena.ofConfined()) {
       boolean scalesLoss = !model.lossScaling().equals(LossScaling.fixed(1));
       List<Piece> pieces = describe(model, counts, withWeights, arena);
-      Manifest manifest = new Manifest(counts.progress(), scalesLoss, pieces, metadata);
+      Manifest manifest =
+          new Manifest(Manifest.VERSION, counts.progress(), scalesLoss, pieces, metadata);
       Saver saver = new Saver(model, withWeights);
       AtomicFile.replace(file, channel -> saver.write(manifest.encode(), channel, arena));
     } catch (Refusal refusal) {

@@ -13,10 +13,18 @@ final class Work {
   /** Fills in for what the files lack, once the weights are in place. */
   private final List<Consumer<Backend>> defaults = new ArrayList<>();
 
+  private final List<SavedState> compact = new ArrayList<>();
   private boolean dropsAverage;
 
   void add(Move move) {
     moves.add(move);
+  }
+
+  /** Has a compact state's values checked, which neither of its two tensors shows alone. */
+  void check(SavedState state) {
+    if (state.scales() != null && !state.isVersion1Compact()) {
+      compact.add(state);
+    }
   }
 
   /** Zeros the memory of a master, so that its weight counts as it stands. */
@@ -37,7 +45,7 @@ final class Work {
   }
 
   void verify() {
-    Passes.verify(moves);
+    Passes.verify(moves, compact);
   }
 
   void run(Backend backend) {

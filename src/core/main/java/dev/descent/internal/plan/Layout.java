@@ -16,11 +16,25 @@ public record Layout(RuleSpec rule, DType weightType, Storage storage, boolean a
     return WeightFormat.of(weightType, storage);
   }
 
+  /** Returns this layout's storage, or a wider one if the state is not safe in that. */
+  public Storage storageOf(StateSpec state) {
+    return storage.compareTo(state.narrowest()) < 0 ? storage : state.narrowest();
+  }
+
+  public boolean hasCompactState() {
+    return rule.states().stream().anyMatch(s -> s.used() && storageOf(s) == Storage.COMPACT);
+  }
+
+  public boolean hasOnlyCompactState() {
+    return hasCompactState()
+        && rule.states().stream().allMatch(s -> !s.used() || storageOf(s) == Storage.COMPACT);
+  }
+
   public DType typeOf(StateSpec state) {
-    return switch (storage) {
+    return switch (storageOf(state)) {
       case FULL -> DType.F32;
       case BF16 -> DType.BF16;
-      case COMPACT -> state.kind() == StateSpec.Kind.SIGNED ? DType.I8 : DType.U8;
+      case COMPACT -> state.isSigned() ? DType.I8 : DType.U8;
     };
   }
 
@@ -29,8 +43,8 @@ public record Layout(RuleSpec rule, DType weightType, Storage storage, boolean a
     for (StateSpec state : rule.states()) {
       if (state.used()) {
         buffers.add(new BufferSpec(state.name(), typeOf(state), size));
-        if (storage == Storage.COMPACT) {
-          buffers.add(new BufferSpec(state.scaleName(), DType.F32, Math.ceilDiv(size, BLOCK)));
+        if (storageOf(state) == Storage.COMPACT) {
+          buffers.add(new BufferSpec(state.scaleName(), DType.I32, Math.ceilDiv(size, BLOCK)));
         }
       }
     }
@@ -42,10 +56,5 @@ public record Layout(RuleSpec rule, DType weightType, Storage storage, boolean a
       buffers.add(new BufferSpec(AVERAGE, DType.F32, size));
     }
     return buffers;
-  }
-
-  /** Returns the largest code of a compact state. Code k stands for scale × k|k| / limit². */
-  public static int codeLimit(DType codes) {
-    return codes == DType.I8 ? 127 : 255;
   }
 }

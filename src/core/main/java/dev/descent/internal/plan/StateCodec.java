@@ -26,7 +26,7 @@ public final class StateCodec {
    *
    * @param scales null unless the state is compact
    */
-  public static float[] decode(Span stored, float @Nullable [] scales) {
+  public static float[] decode(Span stored, int @Nullable [] scales) {
     if (stored.type() == DType.F32) {
       return stored.memory().toArray(JAVA_FLOAT_UNALIGNED);
     }
@@ -39,12 +39,9 @@ public final class StateCodec {
       return values;
     }
     byte[] codes = stored.memory().toArray(JAVA_BYTE);
-    int mask = stored.type() == DType.U8 ? 0xff : -1;
-    int limit = Layout.codeLimit(stored.type());
-    float unit = 1f / (limit * limit);
+    boolean signed = stored.type() == DType.I8;
     for (int i = 0; i < values.length; i++) {
-      int code = codes[i] & mask;
-      values[i] = code * Math.abs(code) * unit * scales[i / Layout.BLOCK]; // As a step does.
+      values[i] = CompactCode.decode(signed, scales[i / Layout.BLOCK], codes[i]);
     }
     return values;
   }
@@ -57,13 +54,12 @@ public final class StateCodec {
   public static void store(
       BiConsumer<MemorySegment, MemorySegment> upload,
       float[] values,
-      StateSpec.Kind kind,
       Span stored,
       @Nullable Span scales) {
     if (scales != null) {
-      float[] largest = blockMaxima(values);
-      byte[] codes = toCodes(values, largest, kind, Layout.codeLimit(stored.type()));
-      upload.accept(MemorySegment.ofArray(largest), scales.memory());
+      byte[] codes = new byte[values.length];
+      int[] words = CompactCode.encode(stored.type() == DType.I8, values, codes);
+      upload.accept(MemorySegment.ofArray(words), scales.memory());
       upload.accept(MemorySegment.ofArray(codes), stored.memory());
     } else if (stored.type() == DType.BF16) {
       short[] halves = new short[values.length];
@@ -86,33 +82,7 @@ public final class StateCodec {
       Arrays.fill(values, value);
       int blocks = Math.ceilDiv(values.length, Layout.BLOCK);
       Span ownScales = scales == null ? null : scales.slice(done / Layout.BLOCK, blocks);
-      store(upload, values, state.kind(), target.slice(done, values.length), ownScales);
+      store(upload, values, target.slice(done, values.length), ownScales);
     }
-  }
-
-  private static float[] blockMaxima(float[] values) {
-    float[] maxima = new float[Math.ceilDiv(values.length, Layout.BLOCK)];
-    for (int block = 0; block < maxima.length; block++) {
-      int end = Math.min((block + 1) * Layout.BLOCK, values.length);
-      int largest = 0; // Magnitudes are in the order of their bits.
-      for (int i = block * Layout.BLOCK; i < end; i++) {
-        largest = Math.max(largest, Float.floatToRawIntBits(values[i]) & Integer.MAX_VALUE);
-      }
-      maxima[block] = Float.intBitsToFloat(largest);
-    }
-    return maxima;
-  }
-
-  private static byte[] toCodes(float[] values, float[] scales, StateSpec.Kind kind, int limit) {
-    byte[] codes = new byte[values.length];
-    int least = kind == StateSpec.Kind.DIVISOR ? 1 : 0;
-    for (int i = 0; i < values.length; i++) {
-      if (values[i] != 0) {
-        float root = (float) Math.sqrt(Math.abs(values[i]) / scales[i / Layout.BLOCK]);
-        int code = Math.max((int) (limit * root + 0.5f), least);
-        codes[i] = (byte) (code * (Float.floatToRawIntBits(values[i]) >> 31 | 1));
-      }
-    }
-    return codes;
   }
 }

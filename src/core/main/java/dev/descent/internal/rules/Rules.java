@@ -3,14 +3,15 @@ package dev.descent.internal.rules;
 import static dev.descent.RuleDescriptor.Decay.COUPLED;
 import static dev.descent.RuleDescriptor.Decay.DECOUPLED;
 import static dev.descent.RuleDescriptor.Decay.IN_FORMULA;
-import static dev.descent.internal.plan.StateSpec.divisor;
-import static dev.descent.internal.plan.StateSpec.nonNegative;
 import static dev.descent.internal.plan.StateSpec.signed;
+import static dev.descent.internal.plan.StateSpec.unsigned;
 
 import dev.descent.Options;
+import dev.descent.RmsProp;
 import dev.descent.Rule;
 import dev.descent.RuleDescriptor;
 import dev.descent.RuleDescriptor.Decay;
+import dev.descent.Storage;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.StateSpec;
 import java.util.Arrays;
@@ -20,9 +21,15 @@ import java.util.function.Function;
 /** The table of rules. Every other list of rules, and every fact about one, comes from here. */
 public final class Rules {
   private static final StateSpec FIRST_MOMENT = signed("firstMoment");
-  private static final StateSpec SECOND_MOMENT = divisor("secondMoment");
+  private static final StateSpec SECOND_MOMENT = unsigned("secondMoment");
   private static final StateSpec VELOCITY = signed("velocity");
-  private static final StateSpec CACHE = divisor("cache");
+  private static final StateSpec CACHE = unsigned("cache");
+
+  /** On a steady gradient the step divides by g − mean, which any rounding would swamp. */
+  private static final StateSpec MEAN = signed("mean").atLeast(Storage.FULL);
+
+  /** A running maximum keeps each rounding upwards, which in 8 bits can be 12%. */
+  private static final StateSpec INFINITY_NORM = unsigned("infinityNorm").atLeast(Storage.BF16);
 
   /** Each row's rate trains the command line's classifier well, and is its default there. */
   private static final List<Row<?>> TABLE =
@@ -55,8 +62,8 @@ public final class Rules {
                           "rmsprop",
                           new RmsPropFormula(r),
                           COUPLED,
-                          r.centered() ? divisor("variance") : CACHE,
-                          signed("mean").onlyIf(r.centered()),
+                          rmsPropCache(r),
+                          MEAN.onlyIf(r.centered()),
                           VELOCITY.onlyIf(r.momentum() > 0))
                       .settings(
                           r.rho(),
@@ -67,20 +74,14 @@ public final class Rules {
           new Row<>(
               Rule.adadelta(),
               r ->
-                  new Entry(
-                          "adadelta", new AdadeltaFormula(r), COUPLED, CACHE, nonNegative("delta"))
+                  new Entry("adadelta", new AdadeltaFormula(r), COUPLED, CACHE, unsigned("delta"))
                       .settings(r.rho(), r.epsilon())),
           new Row<>(Rule.adam(0.002), r -> adam(r, COUPLED)),
           new Row<>(Rule.adamW(0.002), r -> adam(r, DECOUPLED)),
           new Row<>(
               Rule.adamax(0.005),
               r ->
-                  new Entry(
-                          "adamax",
-                          new AdamaxFormula(r),
-                          COUPLED,
-                          FIRST_MOMENT,
-                          divisor("infinityNorm"))
+                  new Entry("adamax", new AdamaxFormula(r), COUPLED, FIRST_MOMENT, INFINITY_NORM)
                       .settings(r.beta1(), r.beta2(), r.epsilon())),
           new Row<>(
               Rule.nadam(0.002),
@@ -146,16 +147,26 @@ public final class Rules {
   }
 
   private static Entry adam(Options.AdamFamily<?> r, Decay decay) {
-    StateSpec maximum = divisor("maxSecondMoment").onlyIf(r.amsGrad());
-    return new Entry("adam", new AdamFormula(r), decay, FIRST_MOMENT, SECOND_MOMENT, maximum)
+    // AMSGrad's maximum would keep the peaks of both states' rounding noise.
+    StateSpec second = r.amsGrad() ? SECOND_MOMENT.atLeast(Storage.BF16) : SECOND_MOMENT;
+    StateSpec maximum = unsigned("maxSecondMoment").atLeast(Storage.BF16).onlyIf(r.amsGrad());
+    return new Entry("adam", new AdamFormula(r), decay, FIRST_MOMENT, second, maximum)
         .settings(
             r.beta1(),
             r.beta2(),
             r.epsilon(),
             flag(r.epsilonInsideRoot()),
-            flag(r.biasCorrection()),
-            flag(r.amsGrad()))
+            flag(r.biasCorrection()))
         .sparseIf(!r.amsGrad());
+  }
+
+  /**
+   * On a steady gradient the variance only decays, so its rounding errors are never forgotten.
+   * RMSProp with momentum shares the centered kernels, and with them the format.
+   */
+  private static StateSpec rmsPropCache(RmsProp r) {
+    StateSpec cache = r.centered() ? unsigned("variance") : CACHE;
+    return r.centered() || r.momentum() > 0 ? cache.atLeast(Storage.BF16) : cache;
   }
 
   private static Decay decayOf(Options.HasDecayChoice<?> rule) {

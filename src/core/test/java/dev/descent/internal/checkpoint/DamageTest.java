@@ -13,6 +13,7 @@ import dev.descent.DType;
 import dev.descent.LossScaling;
 import dev.descent.Optimizer;
 import dev.descent.Rule;
+import dev.descent.Storage;
 import dev.descent.internal.Internals;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -70,8 +71,8 @@ class DamageTest extends OnCpu {
 
   @Test
   void aNewerVersionIsRefused() throws IOException {
-    good.replace("version\":\"1\"", "version\":\"2\"").write(file);
-    assertRefused(optimizer, "version '2'", "newer Descent");
+    good.replace("version\":\"2\"", "version\":\"3\"").write(file);
+    assertRefused(optimizer, "version '3'", "newer Descent");
   }
 
   @Test
@@ -105,6 +106,25 @@ class DamageTest extends OnCpu {
     raw.data().putFloat(raw.offsetOf(key) + index * Float.BYTES, value);
     raw.write(file);
     assertRefused(optimizer, "'" + key + "' holds a NaN or an infinity");
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "firstMomentScale, 0x7fc00011, an impossible scale",
+    "secondMomentScale, -0x40000000, an impossible scale",
+    "secondMomentScale, 0x3000001f, an impossible scale",
+    "firstMomentScale, 0x7f700014, a NaN or an infinity",
+    "secondMomentScale, 0x7f700014, a NaN or an infinity"
+  })
+  void aScaleThatNoBlockCanHaveIsRefused(String buffer, int scale, String cause)
+      throws IOException {
+    Optimizer compact = train(adamW(device).storage(Storage.COMPACT).build(), 0, 2);
+    compact.save(file);
+    RawFile raw = RawFile.read(file).withoutChecksums();
+    raw.data().putInt(raw.offsetOf(buffer + "/large") + 100 * Integer.BYTES, scale);
+    raw.write(file);
+    assertRefused(compact, "/large' holds " + cause);
+    assertRefused(adamW(device).build(), "/large' holds " + cause);
   }
 
   @ParameterizedTest

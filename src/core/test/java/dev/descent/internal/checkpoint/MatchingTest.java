@@ -15,6 +15,7 @@ import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Storage;
+import dev.descent.contract.Fixtures;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
@@ -163,7 +164,13 @@ class MatchingTest extends OnCpu {
     assertThat(halves.state("large").get("secondMoment").toFloatArray()[0]).isEqualTo(0x1.fep127f);
     Optimizer compact = adamW(device).storage(Storage.COMPACT).build();
     compact.load(file);
-    assertThat(compact.state("large").get("secondMoment").toFloatArray()).startsWith(255, 1, 0);
+    float[] moments = Fixtures.state(compact, "large", "secondMoment");
+    assertThat(moments[0]).isBetween(3e38f, Float.MAX_VALUE);
+    assertThat(moments[1]).isPositive();
+    assertThat(moments[2]).isZero();
+    compact.save(file);
+    full.load(file);
+    assertThat(Fixtures.state(full, "large", "secondMoment")).isEqualTo(moments);
   }
 
   private Optimizer scaling(String kind) {

@@ -12,6 +12,7 @@ import dev.descent.Rule;
 import dev.descent.Schedule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
+import dev.descent.contract.Fixtures;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -25,11 +26,12 @@ import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /**
- * The committed files. All but version1.safetensors come from test/python/record_checkpoints.py.
+ * The committed files. Descent saved those whose names start with "version", and the others come
+ * from test/python/record_checkpoints.py.
  */
 class RecordedFilesTest extends OnCpu {
   private static final Path RECORDED = Path.of("test/resources/checkpoints");
-  private static final Path VERSION_1 = RECORDED.resolve("version1.safetensors");
+  private static final Path VERSION_2 = RECORDED.resolve("version2.safetensors");
 
   /** The second file is the first as Python's safetensors read it and wrote it again. */
   @ParameterizedTest
@@ -42,6 +44,16 @@ class RecordedFilesTest extends OnCpu {
     assertThat(optimizer.lossScale().toFloatArray()).containsExactly(32_768);
     Map<String, Tensor> tensors = tensors(optimizer);
     assertThat(tensors).hasSize(19);
+    for (String state : List.of("firstMoment", "secondMoment")) {
+      float[] codes = ramp(state + "/compact", tensors.remove(state + "/compact"));
+      float[] scales = ramp(state + "Scale/compact", tensors.remove(state + "Scale/compact"));
+      float limit = state.equals("firstMoment") ? 127 : 255;
+      float[] values = Fixtures.state(optimizer, "compact", state);
+      for (int i = 0; i < values.length; i++) {
+        float expected = codes[i] * codes[i] / (limit * limit) * scales[i / 32];
+        assertThat(values[i]).isCloseTo(expected, within(expected / 16 + scales[i / 32] / 256));
+      }
+    }
     tensors.forEach(
         (key, tensor) -> assertThat(tensor.toFloatArray()).as(key).isEqualTo(ramp(key, tensor)));
     optimizer
@@ -52,13 +64,13 @@ class RecordedFilesTest extends OnCpu {
                     .isEqualTo((1L << 32) + p.name().length()));
   }
 
-  /** So the seed and the streaks came back too, and Python reads what is written today. */
+  /** So the seed and the streaks came back too, and format 2 is still what it was. */
   @ParameterizedTest
-  @ValueSource(strings = {"version1.safetensors", "rewritten.safetensors"})
+  @ValueSource(strings = {"version1.safetensors", "rewritten.safetensors", "version2.safetensors"})
   void savingItAgainGivesTheSameBytes(String name) {
     Optimizer optimizer = everyFormat().build();
     optimizer.save(file, optimizer.load(RECORDED.resolve(name)));
-    assertThat(file).hasSameBinaryContentAs(VERSION_1);
+    assertThat(file).hasSameBinaryContentAs(VERSION_2);
   }
 
   static Stream<Arguments> torchRules() {

@@ -88,7 +88,8 @@ class StreamingTest extends OnCpu {
     compact.save(file);
     fill(full, 2).load(file);
     float[] velocity = full.state("long").get("velocity").toFloatArray();
-    assertThat(largestError(velocity, noise("velocity", 1, LONG))).isBetween(0.004f, 0.008f);
+    // The values are below 1, and the coarsest code has three bits of mantissa.
+    assertThat(largestError(velocity, noise("velocity", 1, LONG))).isBetween(0x1p-8f, 0x1p-4f);
   }
 
   @Test

@@ -29,6 +29,11 @@ public final class Coefficients {
     return copy;
   }
 
+  /** Adds those that {@code longer}, which started as a copy of these, has gained. */
+  void catchUpWith(Coefficients longer) {
+    formulas.addAll(longer.formulas.subList(formulas.size(), longer.formulas.size()));
+  }
+
   public int size() {
     return FIRST_FREE + formulas.size();
   }

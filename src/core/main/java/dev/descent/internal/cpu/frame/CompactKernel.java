@@ -1,53 +1,103 @@
 package dev.descent.internal.cpu.frame;
 
+import static dev.descent.internal.cpu.trace.MemoryKind.EVERYTHING;
 import static dev.descent.internal.cpu.trace.MemoryKind.NATIVE;
 import static dev.descent.internal.cpu.trace.Species.LANES;
+import static dev.descent.internal.plan.CompactCode.FLOOR;
+import static dev.descent.internal.plan.CompactCode.HUGE;
+import static dev.descent.internal.plan.CompactCode.HUGE_SIGNED_SCALE;
+import static dev.descent.internal.plan.CompactCode.LEAST_BASE;
+import static dev.descent.internal.plan.CompactCode.LINEAR_RANGE;
+import static dev.descent.internal.plan.CompactCode.NARROWEST_RANGE;
+import static dev.descent.internal.plan.CompactCode.OCTAVE;
+import static dev.descent.internal.plan.CompactCode.SHIFT_MASK;
+import static dev.descent.internal.plan.CompactCode.SIGNED_LIMIT;
+import static dev.descent.internal.plan.CompactCode.WIDEST_RANGE;
 import static dev.descent.internal.plan.Layout.BLOCK;
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 
 import dev.descent.DType;
+import dev.descent.Storage;
+import dev.descent.internal.cpu.trace.Cell;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Ints;
 import dev.descent.internal.cpu.trace.Kernel;
-import dev.descent.internal.cpu.trace.Mask;
 import dev.descent.internal.cpu.trace.Operands;
+import dev.descent.internal.cpu.trace.Scratch;
 import dev.descent.internal.cpu.trace.Trace;
+import dev.descent.internal.plan.CompactCode;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.StateSpec;
+import java.lang.foreign.MemorySegment;
 import java.util.List;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Updates tensors with 8-bit state, a cached stretch at a time: the update loop, then each block's
- * new scale, then the codes. Mirrors compact.cuh.
+ * Updates tensors whose state is in {@link CompactCode}, as many elements at a time as the first
+ * cache holds. Each part is a short loop of its own, which keeps its constants in registers:
+ * decoding, the update, each block's least and greatest value, the scales (with a block in each
+ * lane), and the codes. Mirrors compact.cuh.
  */
 final class CompactKernel implements Kernel {
-  /** Adding this to a small float rounds it to a whole number, which the low bits then hold. */
-  private static final float ROUNDER = 0x1.8p23f;
+  /** Added to a magnitude, this wraps those below the floor round to the greatest integers. */
+  private static final int WRAP = Integer.MIN_VALUE - FLOOR;
 
-  /** Its root rounds as zero's does, but spares a GPU the slow path of its square root. */
-  private static final float LEAST_RADICAND = 0x1p-60f;
+  // What the loops hand on for each block.
+  private static final int GREATEST = 0;
+  private static final int WRAPPED_LEAST = 1;
+  private static final int SCALE = 2;
+  private static final int OFFSET = 3;
+  private static final int BASE = 4;
 
+  private final int[] states;
+
+  /** Where in the scratch each element of a block lies. */
+  private final int[] places;
+
+  private final @Nullable Kernel decode;
   private final Kernel update;
-  private final Kernel rescale;
+  private final Kernel findRanges;
+  private final Kernel chooseScales;
   private final Kernel encode;
 
-  CompactKernel(Kernel update, Layout layout) {
+  /**
+   * Wraps an update.
+   *
+   * @param decodes whether the update expects the old state in the scratch
+   */
+  CompactKernel(Kernel update, Variant variant, boolean decodes) {
     this.update = update;
+    Layout layout = variant.layout();
     List<StateSpec> specs = layout.rule().states();
-    Trace scales = new Trace(BLOCK / LANES);
-    Trace codes = new Trace(1);
-    Floats dither = codes.loadScratch(Workspace.DITHER);
-    for (int index = 0; index < specs.size(); index++) {
-      StateSpec spec = specs.get(index);
-      if (spec.used()) {
-        DType type = layout.typeOf(spec);
-        rescale(scales, index);
-        codes
-            .cell(Operand.STATE + index, type, NATIVE)
-            .store(encode(codes, dither, index, spec.kind(), Layout.codeLimit(type)));
+    states =
+        IntStream.range(0, specs.size())
+            .filter(i -> specs.get(i).used() && layout.storageOf(specs.get(i)) == Storage.COMPACT)
+            .toArray();
+    Trace ranges = new Trace(BLOCK / LANES);
+    Trace scales = new Trace(1);
+    Trace codes = variant.newTrace(true);
+    Trace values = variant.newTrace(true);
+    Ints noise = scales.noiseOfBlocks(BLOCK);
+    for (int state : states) {
+      DType type = layout.typeOf(specs.get(state));
+      boolean signed = type == DType.I8;
+      findRange(ranges, state, signed);
+      chooseScale(scales, state, signed, noise);
+      Cell source = values.cell(Operand.STATE + state, type, NATIVE);
+      Ints scale = CompactState.loadScale(values, state);
+      Cell target = codes.cell(Operand.STATE + state, type, NATIVE);
+      for (int i = 0; i < BLOCK / codes.width(); i++) {
+        int staged = Workspace.staged(state) + i * codes.width();
+        values.storeScratch(staged, CompactState.decode(source, i, scale));
+        target.storeUnsigned(i, encode(codes, state, signed, codes.loadScratch(staged)));
       }
     }
-    rescale = scales.compile("RescaleCompact");
-    encode = codes.compile("EncodeCompact");
+    places = IntStream.range(0, BLOCK).map(codes::placeInScratch).toArray();
+    decode = decodes ? values.compile("CompactValues") : null;
+    findRanges = ranges.compile("CompactRanges");
+    chooseScales = scales.compile("CompactScales");
+    encode = codes.compile("CompactCodes");
   }
 
   @Override
@@ -56,52 +106,102 @@ final class CompactKernel implements Kernel {
     int done = 0;
     do { // An empty call, too, must reach each loop.
       int length = Math.min(Workspace.STAGE, count - done);
-      unusable += update.run(operands, start + done, gradientStart + done, length, scratch);
-      rescale.run(operands, start + done, 0, length, scratch);
-      encode.run(operands, start + done, 0, length, scratch);
+      int blocks = length / BLOCK;
+      long first = start + done;
+      if (decode != null) {
+        decode.run(operands, first, 0, length, scratch);
+      }
+      unusable += update.run(operands, first, gradientStart + done, length, scratch);
+      clearPadding(operands.padding, scratch);
+      findRanges.run(operands, 0, 0, length, scratch);
+      chooseScales.run(operands, first, 0, (blocks + LANES - 1) & -LANES, scratch);
+      encode.run(operands, first, 0, length, scratch);
+      for (int i = 0; blocks > 0 && i < states.length; i++) {
+        long scales = operands.offset(Operand.SCALES + states[i]) + first / BLOCK * Integer.BYTES;
+        long chosen = Scratch.at(scratch, Workspace.blockField(states[i], SCALE));
+        MemorySegment.copy(EVERYTHING, chosen, EVERYTHING, scales, (long) blocks * Integer.BYTES);
+      }
       done += length;
     } while (done < count);
     return unusable;
   }
 
-  /** Sets a block's scale to its greatest magnitude. */
-  private static void rescale(Trace trace, int index) {
-    Floats peak = trace.loadScratch(Workspace.staged(index)).abs();
-    for (int i = LANES; i < BLOCK; i += LANES) {
-      peak = peak.maxOfPositive(trace.loadScratch(Workspace.staged(index) + i).abs());
+  /** A padded call has one block. What the rule made of the padding must not widen its range. */
+  private void clearPadding(int padding, long scratch) {
+    for (int i = BLOCK - padding; i < BLOCK; i++) {
+      for (int state : states) {
+        long at = Scratch.at(scratch, Workspace.staged(state) + places[i]);
+        EVERYTHING.set(JAVA_FLOAT_UNALIGNED, at, 0);
+      }
     }
-    Floats scale = peak.bits().greatestLane().asFloats();
-    trace.cell(Operand.SCALES + index, DType.F32, NATIVE, BLOCK).storeShared(scale);
-    Floats inverse = trace.constant(1f).div(scale);
-    Mask vanishes = scale.lt(trace.constant(Float.MIN_NORMAL));
-    trace.storeScratchShared(
-        Workspace.inverseScales(index), BLOCK, inverse.blend(trace.constant(0f), vanishes));
   }
 
-  /**
-   * Picks one of the two codes around a value, with odds that make the decoded value right on
-   * average. Dithering the bare root would bias slow decay.
-   *
-   * <p>With u = ½ − dither, the code passes k when the target passes k² + u(2k + 1). Solved for k,
-   * that makes it √(target + dither² − ¼) + dither, rounded.
-   */
-  private static Ints encode(
-      Trace trace, Floats dither, int index, StateSpec.Kind kind, int limit) {
-    Floats value = trace.loadScratch(Workspace.staged(index));
-    Floats inverse = trace.scratchShared(Workspace.inverseScales(index), BLOCK);
-    Floats target = value.abs().mul(inverse).mul(trace.constant((float) (limit * limit)));
-    Floats radicand = target.add(dither.mul(dither).sub(trace.constant(0.25f)));
-    Floats root = radicand.maxOfPositive(trace.constant(LEAST_RADICAND)).sqrt();
-    Floats rounded = root.add(dither).add(trace.constant(ROUNDER));
-    // Only the low byte is stored.
-    Ints code = rounded.bits().min(trace.constant(Float.floatToIntBits(ROUNDER + limit)));
-    return switch (kind) {
-      case NON_NEGATIVE -> code;
-      case DIVISOR -> code.and(0xff).max(value.bits().min(trace.constant(1)));
-      case SIGNED -> {
-        Ints sign = value.bits().shiftRightSigned(31);
-        yield code.xor(sign).sub(sign);
-      }
-    };
+  private static void findRange(Trace trace, int state, boolean signed) {
+    Ints greatest = magnitude(trace, Workspace.staged(state), signed);
+    Ints least = greatest.add(WRAP);
+    for (int i = LANES; i < BLOCK; i += LANES) {
+      Ints size = magnitude(trace, Workspace.staged(state) + i, signed);
+      greatest = greatest.max(size);
+      least = least.min(size.add(WRAP));
+    }
+    trace.storeGreatest(Workspace.blockField(state, GREATEST), BLOCK, greatest);
+    trace.storeLeast(Workspace.blockField(state, WRAPPED_LEAST), BLOCK, least);
+  }
+
+  private static Ints magnitude(Trace trace, int at, boolean signed) {
+    Floats value = trace.loadScratch(at);
+    return (signed ? value.abs() : value).bits();
+  }
+
+  private static void chooseScale(Trace trace, int state, boolean signed, Ints noise) {
+    Ints greatest = trace.loadScratch(Workspace.blockField(state, GREATEST)).bits();
+    Ints wrapped = trace.loadScratch(Workspace.blockField(state, WRAPPED_LEAST)).bits();
+    Ints least = wrapped.add(-WRAP);
+    Ints scale = signed ? signedScale(least, greatest) : unsignedScale(least, greatest);
+    Ints below = noise.and(trace.constant(1).shiftLeft(scale).add(-1));
+    below = below.blend(trace.constant(0), greatest.gt(HUGE));
+    Ints base = scale.and(~SHIFT_MASK);
+    trace.storeScratch(Workspace.blockField(state, SCALE), scale.asFloats());
+    trace.storeScratch(Workspace.blockField(state, OFFSET), below.sub(base).asFloats());
+    trace.storeScratch(Workspace.blockField(state, BASE), base.asFloats());
+  }
+
+  private static Ints signedScale(Ints least, Ints greatest) {
+    Ints octave = least.constant(OCTAVE);
+    Ints spread = greatest.sub(least).add(-LINEAR_RANGE);
+    Ints shift = bitLength(spread.max(octave).min(least.constant(8 * OCTAVE)), 7);
+    Ints range = least.constant(128).shiftLeft(shift);
+    Ints start = greatest.sub(range).max(least.constant(LEAST_BASE));
+    Ints top = start.add(range).asFloats().add(start.add(octave).asFloats()).bits();
+    Ints scale = top.shiftRightSigned(shift).add(1 - SIGNED_LIMIT).shiftLeft(shift).add(shift);
+    return scale.blend(least.constant(HUGE_SIGNED_SCALE), greatest.gt(HUGE));
+  }
+
+  private static Ints unsignedScale(Ints least, Ints greatest) {
+    Ints lowest = greatest.add(-WIDEST_RANGE).max(greatest.constant(OCTAVE));
+    Ints low = lowest.blend(lowest.max(least), lowest.gt(FLOOR - 1));
+    Ints range = greatest.sub(low);
+    Ints shift =
+        bitLength(range.add(range.shiftRightSigned(6)).max(range.constant(NARROWEST_RANGE)), 8);
+    return low.shiftRightSigned(shift).add(-1).shiftLeft(shift).add(shift);
+  }
+
+  /** Returns the number of bits in a positive number, less {@code fewer}. */
+  private static Ints bitLength(Ints positive, int fewer) {
+    return positive.toFloats().bits().shiftRight(23).add(-126 - fewer);
+  }
+
+  /** The offset takes away code 0's bit pattern, and adds random bits that the shift cuts off. */
+  private static Ints encode(Trace trace, int state, boolean signed, Floats value) {
+    Ints scale = trace.scratchShared(Workspace.blockField(state, SCALE), BLOCK);
+    Ints offset = trace.scratchShared(Workspace.blockField(state, OFFSET), BLOCK);
+    Ints bits = value.bits();
+    if (signed) {
+      Floats base = trace.scratchShared(Workspace.blockField(state, BASE), BLOCK).asFloats();
+      Floats y = value.abs().add(base);
+      return y.bits().add(offset).shiftRightSigned(scale).or(bits.shiftRight(24).and(0x80));
+    }
+    Ints oneFromFloor = trace.constant(FLOOR - 1).sub(bits).shiftRight(31);
+    return bits.add(offset).shiftRightSigned(scale).max(oneFromFloor);
   }
 }

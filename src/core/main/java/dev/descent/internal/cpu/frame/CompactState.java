@@ -1,32 +1,44 @@
 package dev.descent.internal.cpu.frame;
 
 import static dev.descent.internal.cpu.trace.MemoryKind.NATIVE;
+import static dev.descent.internal.plan.CompactCode.SHIFT_MASK;
+import static dev.descent.internal.plan.CompactCode.SIGNED_LIMIT;
 import static dev.descent.internal.plan.Layout.BLOCK;
 
 import dev.descent.DType;
+import dev.descent.internal.cpu.trace.Cell;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Ints;
 import dev.descent.internal.cpu.trace.Trace;
-import dev.descent.internal.plan.Layout;
+import dev.descent.internal.plan.CompactCode;
 
 /**
- * An 8-bit state as the update loop sees it. A new value cannot be encoded until its whole block is
- * known, so it goes to the scratch, where {@link CompactKernel} takes over.
+ * A state in {@link CompactCode}, as the update loop sees it. A new value cannot be encoded until
+ * its whole block is known, so it goes to the scratch, where {@link CompactKernel} takes over.
  */
 final class CompactState implements Stored {
+  private static final int SIGN = Integer.MIN_VALUE;
+
   private final Trace trace;
   private final int index;
   private final Floats value;
 
-  CompactState(Trace trace, int index, DType type) {
-    this.trace = trace;
+  /**
+   * Reads a state.
+   *
+   * @param staged whether an earlier loop has decoded it into the scratch
+   */
+  CompactState(Cell codes, int index, boolean staged) {
+    this.trace = codes.trace();
     this.index = index;
-    Ints codes = trace.cell(Operand.STATE + index, type, NATIVE).loadInts(0);
-    Floats scale = trace.cell(Operand.SCALES + index, DType.F32, NATIVE, BLOCK).loadShared();
-    Floats code = codes.toFloats();
-    Floats square = code.mul(type == DType.U8 ? code : code.abs());
-    int limit = Layout.codeLimit(type);
-    value = square.mul(trace.constant(1f / (limit * limit))).mul(scale);
+    value =
+        staged
+            ? trace.loadScratch(Workspace.staged(index))
+            : decode(codes, 0, loadScale(trace, index));
+  }
+
+  static Ints loadScale(Trace trace, int index) {
+    return trace.cell(Operand.SCALES + index, DType.I32, NATIVE, BLOCK).loadShared();
   }
 
   @Override
@@ -38,5 +50,16 @@ final class CompactState implements Stored {
   public Write replace(Floats next, Guard guard) {
     guard.require(next);
     return choice -> trace.storeScratch(Workspace.staged(index), choice.of(next, value));
+  }
+
+  static Floats decode(Cell codes, int vector, Ints scale) {
+    Ints code = codes.loadInts(vector);
+    Ints base = scale.and(~SHIFT_MASK);
+    if (codes.type() == DType.U8) {
+      Ints zero = code.constant(0);
+      return code.shiftLeft(scale).add(base).blend(zero, code.eq(zero)).asFloats();
+    }
+    Floats size = code.and(SIGNED_LIMIT).shiftLeft(scale).add(base).asFloats().sub(base.asFloats());
+    return size.bits().or(code.and(SIGN)).asFloats();
   }
 }

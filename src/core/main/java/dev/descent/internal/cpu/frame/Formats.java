@@ -23,17 +23,17 @@ final class Formats {
   }
 
   /** bf16 alone: random bits are added below it, and then cut off. */
-  record StochasticBf16(Cell cell, Noise noise, int draw, Floats value) implements Stored {
-    StochasticBf16(Cell cell, Noise noise, int draw) {
-      this(cell, noise, draw, Halves.fromBf16(cell.loadInts(0)));
+  record StochasticBf16(Cell cell, Noise noise, Floats value) implements Stored {
+    StochasticBf16(Cell cell, Noise noise) {
+      this(cell, noise, cell.loadShifted(0).asFloats());
     }
 
     @Override
     public Write replace(Floats next, Guard guard) {
-      Floats noisy = next.bits().add(noise.draw(draw, 16)).asFloats();
+      Floats noisy = next.bits().add(noise.draw(16)).asFloats();
       guard.require(next);
       guard.require(noisy);
-      return choice -> cell.store(choice.of(noisy, value).bits().shiftRight(16));
+      return choice -> cell.storeShifted(choice.of(noisy, value).bits());
     }
   }
 
@@ -42,7 +42,6 @@ final class Formats {
     private final Cell highCell;
     private final Cell lowCell;
     private final Noise noise;
-    private final Ints high;
     private final Ints low;
     private final Floats visible;
     private final Floats value;
@@ -55,11 +54,9 @@ final class Formats {
       this.lowCell = lowCell;
       this.noise = noise;
       dropped = 16 - Byte.SIZE * lowCell.type().bytes();
-      high = highCell.loadInts(0);
-      low = lowCell.loadInts(0);
-      Ints highBits = high.shiftLeft(16);
-      visible = highBits.asFloats();
-      Floats joined = highBits.add(dropped == 0 ? low : low.shiftLeft(dropped)).asFloats();
+      visible = highCell.loadShifted(0).asFloats();
+      low = dropped == 0 ? lowCell.loadInts(0) : lowCell.loadShifted(0);
+      Floats joined = visible.bits().add(low).asFloats();
       // The caller may have set the weight to zero, from which a stale residual would borrow.
       value = joined.blend(visible, visible.eq(visible.constant(0)));
     }
@@ -69,16 +66,25 @@ final class Formats {
       return value;
     }
 
+    /** A negative residual would take an infinite weight back into the finite range. */
+    @Override
+    public void requireOld(Guard guard) {
+      guard.require(visible);
+    }
+
     @Override
     public Write replace(Floats next, Guard guard) {
-      Ints bits = dropped == 0 ? next.bits() : next.bits().add(noise.draw(Noise.WEIGHT, dropped));
+      Ints bits = dropped == 0 ? next.bits() : next.bits().add(noise.drawForBlock(dropped));
       Ints rounded = bits.add(0x8000);
       // A NaN that the rounding could carry into zero comes only from an input that is checked.
-      guard.require(visible);
       guard.require(rounded.asFloats());
       return choice -> {
-        highCell.store(choice.of(rounded.shiftRight(16), high));
-        lowCell.store(choice.of(dropped == 0 ? bits : bits.shiftRight(dropped), low));
+        highCell.storeShifted(choice.of(rounded, visible.bits()));
+        if (dropped == 0) {
+          lowCell.store(choice.of(bits, low));
+        } else {
+          lowCell.storeShifted(choice.of(bits, low));
+        }
       };
     }
   }

@@ -15,7 +15,6 @@ import dev.descent.internal.cpu.trace.Mask;
 import dev.descent.internal.cpu.trace.Trace;
 import dev.descent.internal.plan.BufferSpec;
 import dev.descent.internal.plan.Layout;
-import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.StateSpec;
 import dev.descent.internal.rules.Element;
 import dev.descent.internal.rules.Formula;
@@ -23,12 +22,13 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Function;
 
 /** One pass of a rule over a tensor, with the stages around it. Mirrors frame.cuh. */
 final class Frame implements Element {
-  private final Trace trace = new Trace(1);
-  private final Noise noise = new Noise(trace);
-  private final Guard guard = new Guard(trace);
+  private final Trace trace;
+  private final Noise noise;
+  private final Guard guard;
   private final List<Stored.Write> writes = new ArrayList<>();
   private final Map<String, Stored> states = new HashMap<>();
   private final Variant variant;
@@ -39,7 +39,15 @@ final class Frame implements Element {
   private final Stored weight;
   private final Floats gradient;
 
-  Frame(Variant variant, Stages stages, Coefficients coefficients) {
+  /**
+   * Starts a loop.
+   *
+   * @param staged whether compact state has been decoded into the scratch
+   */
+  Frame(Trace trace, Variant variant, Stages stages, Coefficients coefficients, boolean staged) {
+    this.trace = trace;
+    noise = new Noise(trace);
+    guard = new Guard(trace);
     this.variant = variant;
     this.stages = stages;
     this.coefficients = coefficients;
@@ -50,7 +58,7 @@ final class Frame implements Element {
     List<StateSpec> specs = layout.rule().states();
     for (int i = 0; i < specs.size(); i++) {
       if (specs.get(i).used()) {
-        states.put(specs.get(i).name(), loadState(i, layout.typeOf(specs.get(i))));
+        states.put(specs.get(i).name(), loadState(i, specs.get(i), staged));
       }
     }
   }
@@ -58,47 +66,87 @@ final class Frame implements Element {
   /** Traces the pass that changes the weights and the state. */
   static Program update(
       Variant variant, Stages stages, Coefficients coefficients, Formula formula) {
-    // Traced from the same coefficients on, the careful loop finds each where the quick one does.
+    // Traced from the same coefficients on, each loop finds them where this one does.
     Coefficients earlier = coefficients.copy();
-    Frame frame = new Frame(variant, stages, coefficients);
-    Kernel quick = frame.updateLoop(formula, false);
+    Function<Boolean, Frame> another =
+        staged -> new Frame(variant.newTrace(false), variant, stages, earlier.copy(), staged);
+    Frame whole = new Frame(variant.newTrace(false), variant, stages, coefficients, false);
+    whole.finish(whole.nextWeight(formula), false);
+    Layout layout = variant.layout();
+    boolean staged = layout.hasOnlyCompactState();
+    Kernel quick =
+        staged
+            ? inTwoLoops(another.apply(true), another.apply(true), formula)
+            : whole.compile("Update_");
     Kernel kernel =
         new GuardedKernel(
-            quick, () -> new Frame(variant, stages, earlier.copy()).updateLoop(formula, true));
-    Trace trace = frame.trace;
-    if (!frame.stagesState()) {
-      return new Program(kernel, quick, trace.stride(), trace.accesses(), false);
+            quick,
+            () -> {
+              Frame careful = another.apply(false);
+              careful.finish(careful.nextWeight(formula), true);
+              return careful.compile("Careful_");
+            });
+    List<Access> accesses = whole.trace.accesses();
+    if (layout.hasCompactState()) {
+      kernel = new CompactKernel(kernel, variant, staged);
+      accesses = accesses.stream().map(Frame::writtenIfState).toList();
     }
-    List<Access> accesses = trace.accesses().stream().map(Frame::writtenIfState).toList();
-    return new Program(
-        new CompactKernel(kernel, frame.layout), quick, Layout.BLOCK, accesses, false);
+    return new Program(kernel, quick, whole.stride(), accesses, false);
   }
 
-  private Kernel updateLoop(Formula formula, boolean careful) {
-    RuleSpec rule = layout.rule();
+  /**
+   * Cuts the quick loop in two at the new weight. In one loop, so many operations wait for the root
+   * and the division that the processor cannot start on the next elements. The first loop writes
+   * only to the scratch, so the second may still stop anywhere.
+   */
+  private static Kernel inTwoLoops(Frame rule, Frame weights, Formula formula) {
+    rule.trace.storeScratch(Workspace.NEXT_WEIGHTS, rule.nextWeight(formula));
+    rule.commit(false);
+    weights.guard.clear();
+    weights.coefficients.catchUpWith(rule.coefficients);
+    weights.finish(weights.trace.loadScratch(Workspace.NEXT_WEIGHTS), false);
+    return new KernelPair(rule.compile("Rule_"), weights.compile("Weights_"));
+  }
+
+  /** A tail must start on a block's boundary, or it would get the wrong scale and noise. */
+  private int stride() {
+    return layout.storage() == Storage.COMPACT ? Layout.BLOCK : trace.stride();
+  }
+
+  private Floats nextWeight(Formula formula) {
     Floats change = formula.update(this);
-    if (rule.decoupledDecay() != 0) {
-      change = change.add(coefficient((rate, _) -> rate * rule.decoupledDecay()).mul(weight()));
+    double decay = layout.rule().decoupledDecay();
+    if (decay != 0) {
+      change = change.add(coefficient((rate, _) -> rate * decay).mul(weight()));
     }
-    Floats next = weight().sub(change);
+    weight.requireOld(guard);
+    return weight().sub(change);
+  }
+
+  /** Rounds the new weight, checks it, and stores all that waits for the check. */
+  private void finish(Floats next, boolean careful) {
     writes.add(weight.replace(next, guard));
     if (stages.averages()) {
       writes.add(average(next));
     }
-    Mask unusable = guard.unusable();
-    if (careful) {
-      trace.tally(unusable);
-    } else {
-      trace.stopIf(unusable);
-    }
-    writes.forEach(write -> write.commit(new Choice(careful ? unusable : null)));
-    if (stagesState()) {
-      trace.storeScratch(Workspace.DITHER, noise.dither());
-    }
+    commit(careful);
     if (stages.zeroesGradients() && !variant.sparse()) {
       Halves.zero(gradientCell);
     }
-    return trace.compile((careful ? "Careful_" : "Update_") + rule.family());
+  }
+
+  private void commit(boolean careful) {
+    Mask unusable = careful ? guard.unusable() : null;
+    if (unusable != null) {
+      trace.tally(unusable);
+    } else {
+      guard.stopIfInDoubt();
+    }
+    writes.forEach(write -> write.commit(new Choice(unusable)));
+  }
+
+  private Kernel compile(String prefix) {
+    return trace.compile(prefix + layout.rule().family());
   }
 
   /** Traces the dry run that measures the direction and the weights, and keeps Muon's direction. */
@@ -116,10 +164,8 @@ final class Frame implements Element {
     if (layout.rule().rule() instanceof Muon) {
       directionCell().store(Halves.toBf16(usable));
     }
-    // A tail must start on a block's boundary, or it would be given the wrong scale.
-    int stride = layout.storage() == Storage.COMPACT ? Layout.BLOCK : trace.stride();
-    Kernel loop = trace.compile("Preview_" + layout.rule().family());
-    return new Program(loop, loop, stride, trace.accesses(), true);
+    Kernel loop = compile("Preview_");
+    return new Program(loop, loop, stride(), trace.accesses(), true);
   }
 
   @Override
@@ -143,10 +189,10 @@ final class Frame implements Element {
    */
   @Override
   public Floats store(String name, Floats value) {
-    boolean signed =
+    boolean fades =
         layout.rule().states().stream()
-            .anyMatch(s -> s.name().equals(name) && s.kind() == StateSpec.Kind.SIGNED);
-    boolean fades = signed && layout.storage() != Storage.COMPACT;
+            .filter(s -> s.name().equals(name) && s.isSigned())
+            .anyMatch(s -> layout.storageOf(s) != Storage.COMPACT);
     writes.add(
         requireNonNull(states.get(name), name).replace(fades ? value.flushed() : value, guard));
     return value;
@@ -172,10 +218,6 @@ final class Frame implements Element {
     return Halves.load(directionCell(), 0);
   }
 
-  private boolean stagesState() {
-    return layout.storage() == Storage.COMPACT && !states.isEmpty();
-  }
-
   private Cell directionCell() {
     return trace.cell(Operand.DIRECTION, DType.BF16, NATIVE);
   }
@@ -196,7 +238,7 @@ final class Frame implements Element {
     return switch (layout.weightFormat()) {
       case F32 -> new Formats.Fp32(cell);
       case BF16_RESIDUAL, BF16_CORRECTION -> new Formats.SplitBf16(cell, extraCell(), noise);
-      case BF16_STOCHASTIC -> new Formats.StochasticBf16(cell, noise, Noise.WEIGHT);
+      case BF16_STOCHASTIC -> new Formats.StochasticBf16(cell, noise);
       case F16_MASTER -> new Formats.MasteredF16(cell, extraCell());
     };
   }
@@ -206,13 +248,12 @@ final class Frame implements Element {
     return trace.cell(Operand.EXTRA, extra.type(), NATIVE);
   }
 
-  private Stored loadState(int index, DType type) {
-    return switch (layout.storage()) {
-      case FULL -> new Formats.Fp32(trace.cell(Operand.STATE + index, type, NATIVE));
-      case BF16 ->
-          new Formats.StochasticBf16(
-              trace.cell(Operand.STATE + index, type, NATIVE), noise, 1 + index);
-      case COMPACT -> new CompactState(trace, index, type);
+  private Stored loadState(int index, StateSpec spec, boolean staged) {
+    Cell cell = trace.cell(Operand.STATE + index, layout.typeOf(spec), NATIVE);
+    return switch (layout.storageOf(spec)) {
+      case FULL -> new Formats.Fp32(cell);
+      case BF16 -> new Formats.StochasticBf16(cell, noise);
+      case COMPACT -> new CompactState(cell, index, staged);
     };
   }
 

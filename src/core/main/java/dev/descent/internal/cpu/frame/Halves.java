@@ -20,7 +20,7 @@ final class Halves {
   /** Loads a vector of F32, BF16 or F16 exactly. */
   static Floats load(Cell cell, int vector) {
     return switch (cell.type()) {
-      case BF16 -> fromBf16(cell.loadInts(vector));
+      case BF16 -> cell.loadShifted(vector).asFloats();
       case F16 -> fromF16(cell.loadInts(vector));
       default -> cell.loadFloats(vector);
     };
@@ -42,10 +42,6 @@ final class Halves {
     } else {
       cell.store(cell.trace().constant(0));
     }
-  }
-
-  static Floats fromBf16(Ints half) {
-    return half.shiftLeft(16).asFloats();
   }
 
   /** Rounds to nearest even. Not for NaN. */

@@ -30,7 +30,7 @@ public record Passes(
         coefficients,
         stages.measuresNorm() ? norm(variant, stages, coefficients) : null,
         formula instanceof Formula.WholeTensor whole
-            ? new Frame(variant, stages, coefficients).preview(whole)
+            ? new Frame(new Trace(1), variant, stages, coefficients, false).preview(whole)
             : null,
         Frame.update(variant, stages, coefficients, formula));
   }

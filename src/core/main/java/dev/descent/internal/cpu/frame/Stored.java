@@ -11,6 +11,9 @@ interface Stored {
 
   Floats value();
 
+  /** Has the guard check any part of the stored form that {@link #value} could hide. */
+  default void requireOld(Guard guard) {}
+
   /** Rounds a new value to the format, and has the guard check the result. */
   Write replace(Floats value, Guard guard);
 }

@@ -31,6 +31,7 @@ final class Tiles {
   /** Copies elements in, and pads them with zeros, or the gradient with NaN. */
   Operands fill(Operands tensor, long start, long gradientStart, int count, boolean nan) {
     operands.coefficients = tensor.coefficients;
+    operands.padding = stride - count;
     operands.factor = tensor.factor;
     operands.noise = tensor.noise + (int) start * Operands.NOISE_STRIDE;
     for (Access access : accesses) {

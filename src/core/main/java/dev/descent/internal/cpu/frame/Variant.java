@@ -1,7 +1,10 @@
 package dev.descent.internal.cpu.frame;
 
 import dev.descent.DType;
+import dev.descent.Storage;
 import dev.descent.internal.cpu.trace.MemoryKind;
+import dev.descent.internal.cpu.trace.Species;
+import dev.descent.internal.cpu.trace.Trace;
 import dev.descent.internal.plan.Layout;
 
 /** Everything about a tensor that decides its loops and their coefficients. */
@@ -10,4 +13,23 @@ public record Variant(
     boolean sparse,
     MemoryKind weightKind,
     DType gradientType,
-    MemoryKind gradientKind) {}
+    MemoryKind gradientKind) {
+  /**
+   * Starts one of the update's loops. They are paired if no operand is wider than 16 bits.
+   *
+   * @param wholeBlocks whether a turn covers a compact block, and not one value
+   */
+  Trace newTrace(boolean wholeBlocks) {
+    boolean narrow =
+        layout.weightType() == DType.BF16
+            && gradientType == DType.BF16
+            && layout.storage() != Storage.FULL
+            && !layout.averaged()
+            && layout.rule().states().stream()
+                .noneMatch(state -> state.used() && layout.storageOf(state) == Storage.FULL);
+    int vectors = Layout.BLOCK / Species.LANES;
+    return narrow && !sparse
+        ? Trace.paired(wholeBlocks ? vectors / 2 : 1)
+        : new Trace(wholeBlocks ? vectors : 1);
+  }
+}

@@ -11,7 +11,11 @@ public final class Workspace {
   /** Elements of compact state that wait in fp32 to be encoded. They stay in the first cache. */
   static final int STAGE = 512;
 
-  private static final int STAGE_SPAN = STAGE + STAGE / Layout.BLOCK;
+  /** The numbers that the encoder keeps for each block of a state. */
+  private static final int BLOCK_FIELDS = 5;
+
+  private static final int STAGE_BLOCKS = STAGE / Layout.BLOCK;
+  private static final int STAGE_SPAN = STAGE + BLOCK_FIELDS * STAGE_BLOCKS;
 
   /** The factor on values before they are squared. */
   static final int SQUARE_SCALE = 0;
@@ -22,8 +26,8 @@ public final class Workspace {
   /** Each lane's sum of squared weights. */
   static final int WEIGHT_SUMS = 2 * Species.LANES;
 
-  /** The noise with which the staged states are rounded. */
-  static final int DITHER = 3 * Species.LANES;
+  /** The staged elements' new weights, before they are rounded. */
+  static final int NEXT_WEIGHTS = 3 * Species.LANES;
 
   final Scratch scratch = new Scratch(staged(RuleSpec.MAX_STATES));
   private final IdentityHashMap<Program, Tiles> tiles = new IdentityHashMap<>();
@@ -38,11 +42,12 @@ public final class Workspace {
   int sink;
 
   static int staged(int state) {
-    return DITHER + STAGE + state * STAGE_SPAN;
+    return NEXT_WEIGHTS + STAGE + state * STAGE_SPAN;
   }
 
-  static int inverseScales(int state) {
-    return staged(state) + STAGE;
+  /** Returns where one of the encoder's numbers starts, which has an entry for each block. */
+  static int blockField(int state, int field) {
+    return staged(state) + STAGE + field * STAGE_BLOCKS;
   }
 
   /** Returns this thread's tiles for a program. */

@@ -17,7 +17,8 @@ public final class Cell {
   static final Code ORDER = Code.callStatic(ByteOrder.class, ByteOrder.class, "nativeOrder");
   private static final Code SHORTS = Code.staticField(Species.class, "SHORTS");
   private static final Code BYTES = Code.staticField(Species.class, "BYTES");
-  private static final Code ONE_INT = Code.staticField(ValueLayout.class, "JAVA_INT_UNALIGNED");
+  private static final Code SHORT_PAIRS = Code.staticField(Species.class, "SHORT_PAIRS");
+  static final Code ONE_INT = Code.staticField(ValueLayout.class, "JAVA_INT_UNALIGNED");
   static final Code ONE_FLOAT = Code.staticField(ValueLayout.class, "JAVA_FLOAT_UNALIGNED");
 
   private final Trace trace;
@@ -34,6 +35,9 @@ public final class Cell {
   private boolean written;
 
   Cell(Trace trace, int operand, DType type, MemoryKind kind, int sharedBy) {
+    if (trace.paired && sharedBy == 1 && type.bytes() > Short.BYTES) {
+      throw new IllegalArgumentException("A paired loop cannot have an operand of " + type);
+    }
     this.trace = trace;
     this.operand = operand;
     this.type = type;
@@ -77,10 +81,10 @@ public final class Cell {
     return new Floats(trace, trace.loop.each(load(FloatVector.class, Trace.FLOATS, vector)));
   }
 
-  /** Returns the shared F32 entry in every lane. */
-  public Floats loadShared() {
-    Code entry = memory.call(float.class, "get", ONE_FLOAT, offset(0));
-    return new Floats(trace, trace.loop.each(Trace.spread(entry)));
+  /** Returns the shared I32 entry in every lane. */
+  public Ints loadShared() {
+    Code entry = memory.call(int.class, "get", ONE_INT, offset(0));
+    return new Ints(trace, trace.loop.each(Trace.spread(entry)));
   }
 
   /**
@@ -88,6 +92,13 @@ public final class Cell {
    * sign.
    */
   public Ints loadInts(int vector) {
+    if (trace.paired) {
+      Ints pairs = loadPairs(vector);
+      int above = Integer.SIZE - bits();
+      Ints even =
+          type == DType.U8 ? pairs.and(0xff) : pairs.shiftLeft(above).shiftRightSigned(above);
+      return Ints.pair(even, pairs.shiftRightSigned(bits()));
+    }
     Code narrow;
     if (type.bytes() == Short.BYTES) {
       narrow = load(ShortVector.class, SHORTS, vector);
@@ -103,28 +114,50 @@ public final class Cell {
         trace, trace.loop.each(convert(narrow, conversion, Trace.INTS, IntVector.class)));
   }
 
-  public void store(Floats value) {
-    storeVector(value.code());
+  /** As {@link #loadInts} of a signed type, shifted left by the type's own width. */
+  public Ints loadShifted(int vector) {
+    if (!trace.paired) {
+      return loadInts(vector).shiftLeft(bits());
+    }
+    Ints pairs = loadPairs(vector);
+    Ints even = pairs.shiftLeft(Integer.SIZE - bits());
+    return Ints.pair(
+        type.bytes() == Short.BYTES ? even : even.shiftRightSigned(16), pairs.and(-1 << bits()));
   }
 
-  /** Sets the shared F32 entry to a value that is the same in every lane. */
-  public void storeShared(Floats value) {
-    write(memory.call(void.class, "set", ONE_FLOAT, offset(0), value.firstLane()));
+  public void store(Floats value) {
+    storeVector(0, value.code());
   }
 
   /** Stores the low 16 or 8 bits of each lane. */
   public void store(Ints value) {
-    if (type.bytes() == Short.BYTES) {
-      storeVector(convert(value.code(), "I2S", SHORTS, ShortVector.class));
+    storeUnsigned(0, trace.paired ? value.and((1 << bits()) - 1) : value);
+  }
+
+  /** Stores the second lowest 16 or 8 bits of each lane, where {@link #loadShifted} puts them. */
+  public void storeShifted(Ints value) {
+    if (!trace.paired) {
+      store(value.shiftRight(bits()));
       return;
     }
-    Code bytes = convert(value.code(), "I2B", BYTES, ByteVector.class);
-    if (Species.BYTES_FIT) {
-      storeVector(bytes);
+    Ints even = value.even().shiftRight(bits());
+    storePairs(
+        0, type.bytes() == Short.BYTES ? even : even.and(0xff), value.odd().and(-1 << bits()));
+  }
+
+  /** Stores the turn's {@code vector}-th vector, whose lanes have only 16 or 8 bits set. */
+  public void storeUnsigned(int vector, Ints value) {
+    if (trace.paired) {
+      storePairs(vector, value.even(), value.odd().shiftLeft(bits()));
+    } else if (type.bytes() == Short.BYTES) {
+      storeVector(vector, convert(value.code(), "I2S", SHORTS, ShortVector.class));
+    } else if (Species.BYTES_FIT) {
+      storeVector(vector, convert(value.code(), "I2B", BYTES, ByteVector.class));
     } else {
+      Code bytes = convert(value.code(), "I2B", BYTES, ByteVector.class);
       Code four =
           bytes.call(IntVector.class, "reinterpretAsInts").call(int.class, "lane", Code.of(0));
-      write(memory.call(void.class, "set", ONE_INT, offset(0), four));
+      write(memory.call(void.class, "set", ONE_INT, offset(vector), four));
     }
   }
 
@@ -142,6 +175,33 @@ public final class Cell {
     return vector.call(Vector.class, "convertShape", operator, species, Code.of(0)).cast(result);
   }
 
+  private int bits() {
+    return Byte.SIZE * type.bytes();
+  }
+
+  /** Returns two neighbours in each lane, with the even one in the low bits. */
+  private Ints loadPairs(int vector) {
+    Code pairs =
+        type.bytes() == Short.BYTES
+            ? load(ShortVector.class, SHORT_PAIRS, vector)
+                .call(IntVector.class, "reinterpretAsInts")
+            : convert(
+                load(ShortVector.class, SHORTS, vector),
+                type == DType.U8 ? "ZERO_EXTEND_S2I" : "S2I",
+                Trace.INTS,
+                IntVector.class);
+    return new Ints(trace, trace.loop.each(pairs));
+  }
+
+  private void storePairs(int vector, Ints low, Ints high) {
+    Code pairs = low.or(high).code();
+    storeVector(
+        vector,
+        type.bytes() == Short.BYTES
+            ? pairs.call(ShortVector.class, "reinterpretAsShorts")
+            : convert(pairs, "I2S", SHORTS, ShortVector.class));
+  }
+
   private Code load(Class<?> vectors, Code species, int vector) {
     return kind == MemoryKind.ARRAY
         ? Code.callStatic(vectors, vectors, "fromArray", species, memory, index(vector))
@@ -149,11 +209,11 @@ public final class Cell {
             vectors, vectors, "fromMemorySegment", species, memory, offset(vector), ORDER);
   }
 
-  private void storeVector(Code vector) {
+  private void storeVector(int vector, Code value) {
     write(
         kind == MemoryKind.ARRAY
-            ? vector.call(void.class, "intoArray", memory, index(0))
-            : vector.call(void.class, "intoMemorySegment", memory, offset(0), ORDER));
+            ? value.call(void.class, "intoArray", memory, index(vector))
+            : value.call(void.class, "intoMemorySegment", memory, offset(vector), ORDER));
   }
 
   private void write(Code statement) {
@@ -162,13 +222,13 @@ public final class Cell {
   }
 
   private Code index(int vector) {
-    Code within = Code.of(vector / origins.length * Species.LANES);
+    Code within = Code.of(vector / origins.length * trace.width());
     Code origin = origins[vector % origins.length].with(within, CodeBuilder::iadd);
     return perStretch(Loop.INDEX).with(origin, CodeBuilder::iadd);
   }
 
   private Code offset(int vector) {
-    Code within = Code.of((long) (vector / origins.length) * Species.LANES * type.bytes());
+    Code within = Code.of((long) (vector / origins.length) * trace.width() * type.bytes());
     Code origin = origins[vector % origins.length].with(within, CodeBuilder::ladd);
     Code elements = perStretch(Loop.INDEX).toLong();
     if (sharedBy > 1) { // The loop may start among the elements that share an entry.

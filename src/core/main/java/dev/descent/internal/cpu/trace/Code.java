@@ -8,12 +8,32 @@ import java.lang.constant.ConstantDesc;
 import java.lang.constant.MethodTypeDesc;
 import java.lang.reflect.Field;
 import java.util.Arrays;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
 import java.util.function.Consumer;
+import java.util.stream.IntStream;
 
-/** A Java expression as bytecode, which leaves a value of {@code type} on the stack. */
-record Code(Class<?> type, Consumer<CodeBuilder> emit) {
+/**
+ * A Java expression as bytecode, which leaves a value of {@code type} on the stack.
+ *
+ * @param parts one, or two where a {@linkplain Trace#paired paired} loop has one value for its even
+ *     elements and another for its odd ones. An operation on a pair applies to each part
+ * @param reads the slots of the variables that it reads
+ */
+record Code(Class<?> type, List<Consumer<CodeBuilder>> parts, Set<Integer> reads) {
+  private Code(Class<?> type, Consumer<CodeBuilder> emit) {
+    this(type, List.of(emit), Set.of());
+  }
+
+  /** Joins expressions of one part each. */
+  static Code ofParts(List<Code> parts) {
+    return new Code(
+        parts.getFirst().type, parts.stream().map(part -> part.emitter(0)).toList(), readBy(parts));
+  }
+
   static Code local(Class<?> type, int slot) {
-    return new Code(type, code -> code.loadLocal(TypeKind.from(type), slot));
+    return new Code(type, List.of(code -> code.loadLocal(TypeKind.from(type), slot)), Set.of(slot));
   }
 
   static Code of(int value) {
@@ -41,7 +61,7 @@ record Code(Class<?> type, Consumer<CodeBuilder> emit) {
   /** Calls the method whose parameters have exactly the arguments' types. */
   Code call(Class<?> result, String name, Code... arguments) {
     Opcode opcode = type.isInterface() ? Opcode.INVOKEINTERFACE : Opcode.INVOKEVIRTUAL;
-    return then(result, invoke(opcode, type, result, name, arguments).emit);
+    return then(result, invoke(opcode, type, result, name, arguments));
   }
 
   Code field(String name) {
@@ -51,12 +71,12 @@ record Code(Class<?> type, Consumer<CodeBuilder> emit) {
 
   Code element(Code index) {
     Class<?> element = type.componentType();
-    return then(element, index.emit.andThen(code -> code.arrayLoad(TypeKind.from(element))));
+    return then(element, index).then(element, code -> code.arrayLoad(TypeKind.from(element)));
   }
 
   /** Applies an instruction such as {@code CodeBuilder::ladd}. */
   Code with(Code right, Consumer<CodeBuilder> operator) {
-    return then(type, right.emit.andThen(operator));
+    return then(type, right).then(type, operator);
   }
 
   Code toLong() {
@@ -69,23 +89,51 @@ record Code(Class<?> type, Consumer<CodeBuilder> emit) {
 
   /** Returns the same value as one of its supertypes, to match a parameter. */
   Code as(Class<?> supertype) {
-    return new Code(supertype, emit);
+    return new Code(supertype, parts, reads);
   }
 
   Code cast(Class<?> subtype) {
     return then(subtype, code -> code.checkcast(describe(subtype)));
   }
 
-  Consumer<CodeBuilder> storeIn(int slot) {
-    return emit.andThen(code -> code.storeLocal(TypeKind.from(type), slot));
+  Code part(int index) {
+    return new Code(type, List.of(emitter(index)), reads);
+  }
+
+  /** Emits each part in turn. */
+  void emit(CodeBuilder code) {
+    parts.forEach(part -> part.accept(code));
+  }
+
+  Code storeIn(int slot) {
+    return then(void.class, code -> code.storeLocal(TypeKind.from(type), slot));
   }
 
   static ClassDesc describe(Class<?> type) {
     return type.describeConstable().orElseThrow();
   }
 
-  private Code then(Class<?> result, Consumer<CodeBuilder> more) {
-    return new Code(result, emit.andThen(more));
+  Code then(Class<?> result, Consumer<CodeBuilder> more) {
+    return then(result, new Code(result, more));
+  }
+
+  private Code then(Class<?> result, Code more) {
+    return new Code(
+        result,
+        IntStream.range(0, Math.max(parts.size(), more.parts.size()))
+            .mapToObj(i -> emitter(i).andThen(more.emitter(i)))
+            .toList(),
+        readBy(List.of(this, more)));
+  }
+
+  private static Set<Integer> readBy(List<Code> codes) {
+    Set<Integer> all = new HashSet<>();
+    codes.forEach(code -> all.addAll(code.reads));
+    return all;
+  }
+
+  private Consumer<CodeBuilder> emitter(int part) {
+    return parts.get(parts.size() == 1 ? 0 : part);
   }
 
   private static Code constant(Class<?> type, ConstantDesc value) {
@@ -97,14 +145,12 @@ record Code(Class<?> type, Consumer<CodeBuilder> emit) {
     MethodTypeDesc signature =
         MethodTypeDesc.of(
             describe(result), Arrays.stream(arguments).map(a -> describe(a.type)).toList());
-    return new Code(
-        result,
-        code -> {
-          for (Code argument : arguments) {
-            argument.emit.accept(code);
-          }
-          code.invoke(opcode, describe(owner), name, signature, owner.isInterface());
-        });
+    Code pushed = new Code(void.class, _ -> {});
+    for (Code argument : arguments) {
+      pushed = pushed.then(void.class, argument);
+    }
+    return pushed.then(
+        result, code -> code.invoke(opcode, describe(owner), name, signature, owner.isInterface()));
   }
 
   private static Field field(Class<?> owner, String name) {

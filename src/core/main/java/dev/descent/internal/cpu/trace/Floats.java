@@ -93,8 +93,8 @@ public final class Floats {
     return code;
   }
 
-  Code firstLane() {
-    return code.call(float.class, "lane", Code.of(0));
+  Floats part(int index) {
+    return new Floats(trace, code.part(index));
   }
 
   private Code argument() {

@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.trace;
 
+import java.util.List;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.Vector;
@@ -27,12 +28,12 @@ public final class Ints {
     return lanewise("SUB", other.argument());
   }
 
-  public Ints mul(int value) {
-    return lanewise("MUL", constant(value).argument());
+  public Ints and(Ints other) {
+    return lanewise("AND", other.argument());
   }
 
   public Ints and(int value) {
-    return lanewise("AND", constant(value).argument());
+    return and(constant(value));
   }
 
   public Ints or(Ints other) {
@@ -55,6 +56,11 @@ public final class Ints {
     return lanewise("LSHL", Code.of(bits));
   }
 
+  /** Shifts by the low five bits of each lane of {@code bits}. */
+  public Ints shiftLeft(Ints bits) {
+    return lanewise("LSHL", bits.argument());
+  }
+
   /** Shifts zeros in. */
   public Ints shiftRight(int bits) {
     return lanewise("LSHR", Code.of(bits));
@@ -62,6 +68,11 @@ public final class Ints {
 
   public Ints shiftRightSigned(int bits) {
     return lanewise("ASHR", Code.of(bits));
+  }
+
+  /** Shifts by the low five bits of each lane of {@code bits}. */
+  public Ints shiftRightSigned(Ints bits) {
+    return lanewise("ASHR", bits.argument());
   }
 
   /** Returns {@code other} in the lanes of the mask, and this elsewhere. */
@@ -75,12 +86,6 @@ public final class Ints {
 
   public Mask gt(int value) {
     return Mask.compare(trace, code, "GT", constant(value).code);
-  }
-
-  /** Returns the greatest lane in every lane. */
-  public Ints greatestLane() {
-    Code max = Code.staticField(VectorOperators.class, "MAX");
-    return result(Trace.spread(code.call(int.class, "reduceLanes", max)));
   }
 
   /** Returns the floats that have these bits. */
@@ -101,6 +106,22 @@ public final class Ints {
 
   Code code() {
     return code;
+  }
+
+  static Ints pair(Ints even, Ints odd) {
+    return new Ints(even.trace, Code.ofParts(List.of(even.code, odd.code)));
+  }
+
+  Ints even() {
+    return new Ints(trace, code.part(0));
+  }
+
+  Ints odd() {
+    return new Ints(trace, code.part(1));
+  }
+
+  Code reduce(String operator) {
+    return code.call(int.class, "reduceLanes", Code.staticField(VectorOperators.class, operator));
   }
 
   private Code argument() {

@@ -17,10 +17,11 @@ import java.lang.constant.MethodTypeDesc;
 import java.lang.invoke.MethodHandles;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.Consumer;
 
 /**
  * The statements of a {@link Kernel}'s method, before and inside its one loop. No vector is carried
@@ -50,8 +51,13 @@ final class Loop {
    */
   private static final Map<ByteBuffer, Kernel> KERNELS = new ConcurrentHashMap<>();
 
-  private final List<Consumer<CodeBuilder>> before = new ArrayList<>();
-  private final List<Consumer<CodeBuilder>> inside = new ArrayList<>();
+  /** A statement, with the slot of the variable that it defines, or {@link #NO_SLOT}. */
+  private record Statement(Code code, int slot) {}
+
+  private static final int NO_SLOT = -1;
+
+  private final List<Statement> before = new ArrayList<>();
+  private final List<Statement> inside = new ArrayList<>();
   private int nextSlot = RESULT_SLOT + 1;
 
   /** Evaluates an expression once, before the loop, and returns its variable. */
@@ -66,25 +72,26 @@ final class Loop {
 
   /** Runs a call that returns nothing in each turn. */
   void run(Code statement) {
-    inside.add(statement.emit());
+    inside.add(new Statement(statement, NO_SLOT));
   }
 
   /** Runs a call that returns nothing before the loop. */
   void runOnce(Code statement) {
-    before.add(statement.emit());
+    before.add(new Statement(statement, NO_SLOT));
   }
 
   /** Adds to the kernel's result in each turn. */
   void tally(Code count) {
-    inside.add(
-        Code.local(int.class, RESULT_SLOT).with(count, CodeBuilder::iadd).storeIn(RESULT_SLOT));
+    run(Code.local(int.class, RESULT_SLOT).with(count, CodeBuilder::iadd).storeIn(RESULT_SLOT));
   }
 
   /** Returns from the kernel if a condition holds, with the number of elements not yet done. */
   void stopIf(Code condition) {
-    inside.add(condition.emit());
-    inside.add(
-        code -> code.ifThen(exit -> exit.iload(COUNT_SLOT).iload(INDEX_SLOT).isub().ireturn()));
+    run(
+        condition.then(
+            void.class,
+            code ->
+                code.ifThen(exit -> exit.iload(COUNT_SLOT).iload(INDEX_SLOT).isub().ireturn())));
   }
 
   /** Returns the kernel. Profilers show {@code name}. */
@@ -102,24 +109,41 @@ final class Loop {
     return KERNELS.computeIfAbsent(ByteBuffer.wrap(bytes), _ -> load(bytes));
   }
 
-  private Code define(List<Consumer<CodeBuilder>> section, Code value) {
-    int slot = nextSlot;
-    nextSlot += TypeKind.from(value.type()).slotSize();
-    section.add(value.storeIn(slot));
-    return Code.local(value.type(), slot);
+  private Code define(List<Statement> section, Code value) {
+    List<Code> variables = new ArrayList<>();
+    for (int part = 0; part < value.parts().size(); part++) {
+      section.add(new Statement(value.part(part).storeIn(nextSlot), nextSlot));
+      variables.add(Code.local(value.type(), nextSlot));
+      nextSlot += TypeKind.from(value.type()).slotSize();
+    }
+    return Code.ofParts(variables);
   }
 
   private void emit(CodeBuilder code, int stride) {
+    Set<Integer> read = new HashSet<>();
+    List<Code> body = needed(inside, read);
     // Calls that only hasten the JIT leave here, and so stay out of the loop's profile.
     code.iload(COUNT_SLOT).ifThen(Opcode.IFEQ, exit -> exit.iconst_0().ireturn());
-    before.forEach(statement -> statement.accept(code));
+    needed(before, read).forEach(statement -> statement.emit(code));
     code.iconst_0().istore(RESULT_SLOT).iconst_0().istore(INDEX_SLOT);
     Label end = code.newLabel();
     Label top = code.newBoundLabel();
     code.iload(INDEX_SLOT).iload(COUNT_SLOT).if_icmpge(end);
-    inside.forEach(statement -> statement.accept(code));
+    body.forEach(statement -> statement.emit(code));
     code.iinc(INDEX_SLOT, stride).goto_(top).labelBinding(end);
     code.iload(RESULT_SLOT).ireturn();
+  }
+
+  /** Leaves out the variables that nothing reads, which the JIT would first inline in full. */
+  private static List<Code> needed(List<Statement> statements, Set<Integer> readLater) {
+    List<Code> kept = new ArrayList<>();
+    for (Statement statement : statements.reversed()) {
+      if (statement.slot == NO_SLOT || readLater.contains(statement.slot)) {
+        kept.add(statement.code);
+        readLater.addAll(statement.code.reads());
+      }
+    }
+    return kept.reversed();
   }
 
   private static void emitConstructor(CodeBuilder code) {

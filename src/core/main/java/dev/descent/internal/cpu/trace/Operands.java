@@ -28,8 +28,11 @@ public final class Operands {
   /** The one coefficient that is the tensor's own. */
   public float factor = 1;
 
-  /** The counter from which element 0 draws its rounding noise in this step. */
+  /** The rounding noise of element 0 in this step. */
   public int noise;
+
+  /** The elements at the end of a call that only fill its last stride. */
+  public int padding;
 
   public Operands() {
     Arrays.fill(segments, MemoryKind.EVERYTHING);

@@ -21,6 +21,7 @@ public final class Trace {
 
   final Loop loop = new Loop();
   final int stretches;
+  final boolean paired;
   private final int stride;
   private final List<Cell> cells = new ArrayList<>();
   private final Map<Float, Floats> floats = new HashMap<>();
@@ -36,8 +37,28 @@ public final class Trace {
    * turn's vectors from each in turn.
    */
   public Trace(int vectors, int stretches) {
+    this(vectors, stretches, false);
+  }
+
+  private Trace(int vectors, int stretches, boolean paired) {
+    this.paired = paired;
     this.stride = vectors * Species.LANES;
     this.stretches = stretches;
+  }
+
+  /**
+   * Starts a loop whose turns cover {@code pairs} values of two vectors each: the even elements of
+   * a range, and its odd ones. Two neighbours of 16 or 8 bits then share a lane in memory's order,
+   * and shifts and masks separate them more cheaply than conversions across lanes. No operand may
+   * be F32.
+   */
+  public static Trace paired(int pairs) {
+    return new Trace(2 * pairs, 1, true);
+  }
+
+  /** Returns the elements in one value: a vector's lanes, or twice as many if paired. */
+  public int width() {
+    return paired ? 2 * Species.LANES : Species.LANES;
   }
 
   public int stride() {
@@ -62,16 +83,30 @@ public final class Trace {
     return invariant(OPERANDS.field("factor"));
   }
 
-  /** Returns each element's noise counter. */
-  public Ints noiseCounters() {
-    Code step = Code.of(Operands.NOISE_STRIDE);
-    Code first = Loop.START.toInt().with(INDEX, CodeBuilder::iadd).with(step, CodeBuilder::imul);
-    Code base = loop.once(OPERANDS.field("noise"));
-    Code offsets = Code.staticField(Species.class, "LANE_NOISE");
-    Code lanes =
-        Code.callStatic(IntVector.class, IntVector.class, "fromArray", INTS, offsets, Code.of(0));
-    return new Ints(this, loop.each(spread(first.with(base, CodeBuilder::iadd))))
-        .add(new Ints(this, loop.each(lanes)));
+  /** Returns each element's noise: {@link Operands#noise} plus its index times the stride. */
+  public Ints noise() {
+    Ints first = new Ints(this, loop.each(spread(noiseAt(INDEX))));
+    Ints noise = first.add(laneNoise(paired ? "PAIR_NOISE" : "LANE_NOISE"));
+    return paired ? Ints.pair(noise, noise.add(Operands.NOISE_STRIDE)) : noise;
+  }
+
+  /** Returns the top {@code bits} bits of the noise of the turn's block's first element. */
+  public Ints blockNoise(int block, int bits) {
+    Code index = INDEX.with(loop.once(Loop.START.toInt()), CodeBuilder::iadd);
+    Code top =
+        index
+            .with(Code.of(-block), CodeBuilder::iand)
+            .with(Code.of(Operands.NOISE_STRIDE), CodeBuilder::imul)
+            .with(loop.once(OPERANDS.field("noise")), CodeBuilder::iadd)
+            .with(Code.of(Integer.SIZE - bits), CodeBuilder::iushr);
+    return new Ints(this, loop.each(spread(top)));
+  }
+
+  /** In a loop that has a block in each lane, returns the noise of each block's first element. */
+  public Ints noiseOfBlocks(int block) {
+    Code first = noiseAt(INDEX.with(Code.of(block), CodeBuilder::imul));
+    Ints lanes = laneNoise("LANE_NOISE").shiftLeft(Integer.numberOfTrailingZeros(block));
+    return new Ints(this, loop.each(spread(first))).add(lanes);
   }
 
   /** Returns the elements of an operand that this turn covers. */
@@ -97,23 +132,35 @@ public final class Trace {
   }
 
   /** Returns {@code scratch[base + i / sharedBy]} in every lane, where i is the loop's index. */
-  public Floats scratchShared(int base, int sharedBy) {
-    return new Floats(this, loop.each(spread(scalarAt(shared(base, sharedBy)))));
+  public Ints scratchShared(int base, int sharedBy) {
+    Code entry = EVERYTHING.call(int.class, "get", Cell.ONE_INT, shared(base, sharedBy));
+    return new Ints(this, loop.each(spread(entry)));
   }
 
-  /** Sets what {@link #scratchShared} reads to a value that is the same in every lane. */
-  public void storeScratchShared(int base, int sharedBy, Floats value) {
-    Code at = shared(base, sharedBy);
-    loop.run(EVERYTHING.call(void.class, "set", Cell.ONE_FLOAT, at, value.firstLane()));
+  /** Sets what {@link #scratchShared} reads to the greatest lane. */
+  public void storeGreatest(int base, int sharedBy, Ints value) {
+    storeShared(base, sharedBy, value.reduce("MAX"));
   }
 
-  /** Returns the vector at {@code scratch[base + i]}. */
+  /** Sets what {@link #scratchShared} reads to the least lane. */
+  public void storeLeast(int base, int sharedBy, Ints value) {
+    storeShared(base, sharedBy, value.reduce("MIN"));
+  }
+
+  /** Returns what {@link #storeScratch} left. A paired turn keeps its even elements first. */
   public Floats loadScratch(int base) {
-    return vectorAt(scratch(base, INDEX));
+    return vectorAt(turnInScratch(base));
   }
 
+  /** Returns how far past its base {@link #storeScratch} puts an element. */
+  public int placeInScratch(int element) {
+    int within = element % width();
+    return paired ? element - within + within % 2 * Species.LANES + within / 2 : element;
+  }
+
+  /** Stores a value from {@code scratch[base + i]} on. */
   public void storeScratch(int base, Floats value) {
-    loop.run(store(value.code(), scratch(base, INDEX)));
+    loop.run(store(value.code(), turnInScratch(base)));
   }
 
   /** Sums a value over the turns, and leaves each lane's sum from {@code scratch[base]} on. */
@@ -128,9 +175,13 @@ public final class Trace {
     loop.tally(mask.forFloats().call(int.class, "trueCount"));
   }
 
-  /** Ends the loop at the first turn in which a lane is set. The result is the elements left. */
-  public void stopIf(Mask mask) {
-    loop.stopIf(mask.forFloats().call(boolean.class, "anyTrue"));
+  /**
+   * Ends the loop at the first turn in which a lane is not finite, or, when paired, in which the
+   * sum of the two vectors is not. The result is the elements left.
+   */
+  public void stopUnlessFinite(Floats value) {
+    Floats sum = paired ? value.part(0).add(value.part(1)) : value;
+    loop.stopIf(sum.sub(sum).isNaN().forFloats().call(boolean.class, "anyTrue"));
   }
 
   public Kernel compile(String name) {
@@ -145,6 +196,29 @@ public final class Trace {
 
   private Floats invariant(Code scalar) {
     return new Floats(this, loop.each(spread(loop.once(scalar))));
+  }
+
+  private Code noiseAt(Code index) {
+    Code step = Code.of(Operands.NOISE_STRIDE);
+    Code start = Loop.START.toInt().with(step, CodeBuilder::imul);
+    Code base = loop.once(OPERANDS.field("noise").with(start, CodeBuilder::iadd));
+    return index.with(step, CodeBuilder::imul).with(base, CodeBuilder::iadd);
+  }
+
+  private Ints laneNoise(String table) {
+    Code offsets = Code.staticField(Species.class, table);
+    Class<?> type = IntVector.class;
+    return new Ints(
+        this, loop.each(Code.callStatic(type, type, "fromArray", INTS, offsets, Code.of(0))));
+  }
+
+  private void storeShared(int base, int sharedBy, Code value) {
+    loop.run(EVERYTHING.call(void.class, "set", Cell.ONE_INT, shared(base, sharedBy), value));
+  }
+
+  private Code turnInScratch(int base) {
+    Code first = scratch(base, INDEX);
+    return paired ? Code.ofParts(List.of(first, scratch(base + Species.LANES, INDEX))) : first;
   }
 
   private Floats vectorAt(Code address) {

@@ -6,12 +6,15 @@ import static dev.descent.contract.Fixtures.parameter;
 import static dev.descent.contract.Fixtures.snapshot;
 import static dev.descent.contract.Fixtures.widen;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Lamb;
 import dev.descent.Muon;
+import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
+import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Schedule;
 import dev.descent.Storage;
@@ -22,6 +25,7 @@ import dev.descent.internal.cuda.NeedsCuda;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.SplittableRandom;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
 import java.util.stream.Stream;
@@ -57,6 +61,53 @@ class AgreementTest {
                 .seed(7);
     assertThat(train(() -> Device.cuda(0), row.rule(), stages, ROWS).snapshot())
         .isEqualTo(train(Device::cpu, row.rule(), stages, ROWS).snapshot());
+  }
+
+  /**
+   * Gradients of every size, with outliers, zeros and unusable elements, in whole chunks and in a
+   * last block that is not full. With no average, the CPU takes bf16 elements in pairs.
+   */
+  @ParameterizedTest
+  @MethodSource("kindsOfState")
+  void unevenGradientsGiveTheSameBits(Rule rule) {
+    assertThat(trainUnevenly(() -> Device.cuda(0), rule))
+        .isEqualTo(trainUnevenly(Device::cpu, rule));
+  }
+
+  static Stream<Rule> kindsOfState() {
+    return Stream.of(Rule.sgd(1e-3), Rule.momentum(1e-3), Rule.adamW(0.01), Rule.adamax(0.01));
+  }
+
+  private static Map<String, String> trainUnevenly(Supplier<Device> open, Rule rule) {
+    int size = 2 * 4096 + 53;
+    try (Device device = open.get()) {
+      Optimizer.Builder builder = Optimizer.builder(device);
+      for (Storage storage : List.of(Storage.BF16, Storage.COMPACT)) {
+        for (DType type : List.of(DType.F32, DType.BF16)) {
+          Parameter parameter = parameter(device, type + " " + storage, type, gaussian(0, size));
+          builder.add(rule, List.of(parameter), storage);
+        }
+      }
+      Optimizer optimizer = builder.build();
+      SplittableRandom random = new SplittableRandom(1);
+      for (int t = 1; t <= 6; t++) {
+        float[] gradient = gaussian(t, size);
+        for (int i = 0; i < size; i++) {
+          int exponent = 126 - i / 32 - random.nextInt(1 + i / 32 % 23);
+          gradient[i] = i % 37 == 0 ? 0 : Math.scalb(gradient[i], exponent);
+        }
+        gradient[4096 + t] = Float.intBitsToFloat(-1);
+        gradient[size - t] = t % 2 == 0 ? Float.NEGATIVE_INFINITY : 1;
+        optimizer.parameters().forEach(parameter -> parameter.gradient().copyFrom(gradient));
+        assertThatThrownBy(
+                () -> {
+                  optimizer.step();
+                  optimizer.synchronize();
+                })
+            .isInstanceOf(NonFiniteException.class);
+      }
+      return snapshot(optimizer);
+    }
   }
 
   /** The CPU starts with short calls, which small tensors never get past. */

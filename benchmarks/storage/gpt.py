@@ -1,6 +1,6 @@
-"""Trains the GPT example with three seeds in each storage, and compares the losses.
+"""Trains a GPT of 5.4M parameters in each storage, and compares the losses.
 
-    python3 benchmarks/storage/transformer.py [--text FILE] [--steps N] [--output PNG]
+    python3 benchmarks/storage/gpt.py [--text FILE] [--steps N] [--seeds N] [--output PNG]
 
 The default text is Debian's licence files, joined. Finished runs stay in benchmarks/target/storage
 and are not repeated, so delete that folder after a change to the library.
@@ -18,7 +18,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 LOGS = ROOT / "benchmarks/target/storage"
 LICENCES = Path("/usr/share/common-licenses")
-SEEDS = (0, 1, 2)
+MODEL = ("--width=384", "--layers=3", "--heads=6", "--batch=4", "--lr=6e-4")
 STYLES = {"full": ("#333333", "o"), "bf16": ("#009e73", "^"), "compact": ("#d55e00", "x")}
 REPORT = re.compile(r"^step +(\d+)  loss (\S+)  held-out loss (\S+)", re.MULTILINE)
 STEP, TRAINING, HELD_OUT = range(3)
@@ -37,8 +37,8 @@ def log_of(text: Path, steps: int, storage: str, seed: int) -> str:
     kept = LOGS / f"gpt-{zlib.crc32(text.read_bytes()):08x}-{steps}-{storage}-{seed}.txt"
     if not kept.exists():
         print(f"{storage}, seed {seed}", flush=True)
-        flags = [f"--steps={steps}", f"--storage={storage}", f"--seed={seed}"]
-        flags += ["--report-every=25", "--threads=1"]  # PyTorch's sums depend on its threads.
+        flags = [*MODEL, f"--steps={steps}", f"--storage={storage}", f"--seed={seed}"]
+        flags += ["--report-every=50", "--threads=1"]  # PyTorch's sums depend on its threads.
         example = ROOT / "examples/gpt/run"
         kept.write_bytes(subprocess.check_output([str(example), *flags, "--", str(text)]))
     return kept.read_text()
@@ -55,7 +55,7 @@ def tabulate(losses: dict[str, np.ndarray]) -> None:
             row += f" {ends.mean():.4f} ({ends.min():.4f}-{ends.max():.4f}) |"
             row += f" {ends.mean() / exact.mean() - 1:+.2%} |"
         print(row)
-    print("\nThe mean of the seeds, with their range. The training loss is of the last 25 steps.")
+    print("\nThe mean of the seeds, with their range. The training loss is of the last 50 steps.")
 
 
 def draw(losses: dict[str, np.ndarray], output: Path) -> None:
@@ -79,7 +79,7 @@ def draw(losses: dict[str, np.ndarray], output: Path) -> None:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     training.legend(frameon=False)
-    figure.suptitle("The GPT example with AdamW: the mean and the range of three seeds")
+    figure.suptitle("The GPT example with AdamW: the mean and the range of the seeds")
     output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(output, dpi=110)
 
@@ -88,13 +88,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Compares the storages on a language model.")
     parser.add_argument("--text", type=Path)
     parser.add_argument("--steps", type=int, default=400)
-    parser.add_argument("--output", type=Path, default=ROOT / "docs/images/storage-transformer.png")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--output", type=Path, default=ROOT / "docs/images/storage-gpt.png")
     options = parser.parse_args()
     LOGS.mkdir(parents=True, exist_ok=True)
     text = options.text or joined_licences()
     losses = {}
     for storage in STYLES:
-        logs = [log_of(text, options.steps, storage, seed) for seed in SEEDS]
+        logs = [log_of(text, options.steps, storage, seed) for seed in range(options.seeds)]
         losses[storage] = np.array([REPORT.findall(log) for log in logs], dtype=float)
     tabulate(losses)
     draw(losses, options.output)
