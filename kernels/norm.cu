@@ -23,6 +23,7 @@ DESCENT_KERNEL_BOUNDED(sum_squares, kThreads, 1024 / kThreads, ChunkArgs) {
     for (int j = 0; j < kTurns * kPack; j++) {
       squares.add(intake(packs[j / kPack].value(j % kPack, isWide, isF16), unscale, limit));
     }
+    if (!(squares.total() <= DBL_MAX)) atomicExch(args.tables.nonFinite + chunk.slot, 1);
     total += squares.total();
   }
   total = blockSum(total);

@@ -60,15 +60,15 @@ struct Chunk {
 
 // Pinned host memory, which Java reads without waiting. Mirrors FaultBox.java.
 struct Mailbox {
-  enum Fault { kUnusable, kBadRows };
-  volatile int any, skipStreak;
+  enum Fault { kUnusable, kBadRows, kSkipCause };
+  volatile int any, skipStreak, unexplainedSkip;
 
   __device__ void post(volatile int* flag) {
     *flag = 1;
     __threadfence_system();
     any = 1;
   }
-  __device__ void post(int64_t slot, Fault fault) { post(&skipStreak + 1 + 2 * slot + fault); }
+  __device__ void post(int64_t slot, Fault fault) { post(&unexplainedSkip + 1 + 3 * slot + fault); }
 };
 
 // The start of every step kernel's arguments. Written by Tables.java.
@@ -77,8 +77,9 @@ struct Tables {
   const Group* groups;
   Control* control;
   Mailbox* mailbox;
-  int* reported;  // For each slot, whether this step has posted a fault.
-  int* refused;   // Set when a row index is out of range; prepare clears it.
+  int* reported;   // For each slot, whether this step has posted a fault.
+  int* nonFinite;  // For each slot, set by the norm and cleared by prepare.
+  int* refused;    // Set when a row index is out of range; prepare clears it.
   const double* gradientScale;
   double clipValue;
   int64_t zeroesGradients;

@@ -11,6 +11,7 @@ struct PrepareArgs {
   Tables tables;
   int64_t slotCount;
   int64_t* stepCounts;
+  double* skipCauses;
   const double* schedule;
   int64_t lastScheduleStep;
   const double* sums;
@@ -77,9 +78,18 @@ __device__ void countStep(const PrepareArgs& args, bool applied) {
   }
 }
 
+// Moves the norm's flags to where the report reads them. Each thread takes its own slots.
+__device__ void collectSkipCauses(const PrepareArgs& args) {
+  for (int64_t i = threadIdx.x; i < args.slotCount; i += kThreads) {
+    args.skipCauses[i] = args.tables.nonFinite[i];
+    args.tables.nonFinite[i] = 0;
+  }
+}
+
 // Leaves this rank's squared norm where the caller's hook can sum it with the others. After a
 // bad row index it is NaN, which makes all ranks skip the step, and so stay together.
 DESCENT_KERNEL(total_norm, kThreads, PrepareArgs) {
+  collectSkipCauses(args);
   const double total = blockSum(args.sums, args.sumCount);
   if (threadIdx.x == 0) args.tables.control->squaredNorm = *args.tables.refused ? NAN : total;
 }
@@ -90,9 +100,12 @@ DESCENT_KERNEL(prepare, kThreads, PrepareArgs) {
   if (args.measuresNorm) {
     squaredNorm = args.normIsReduced ? control.squaredNorm : blockSum(args.sums, args.sumCount);
   }
+  if (args.measuresNorm && !args.normIsReduced) collectSkipCauses(args);
   const bool refused = *args.tables.refused && !args.normIsReduced;
   const bool applied = sqrt(squaredNorm) <= DBL_MAX;
   const Verdict verdict = refused ? Verdict::kLeave : applied ? Verdict::kApply : Verdict::kSkip;
+  const bool unexplained =
+      verdict == Verdict::kSkip && !(args.backoff < 1 && control.lossScale > 1);
   const float clip = fmin(1.0, args.clipNorm / (sqrt(squaredNorm) + 1e-6));
   const int64_t last = args.lastScheduleStep;
   const double factor = args.schedule[control.steps < last ? control.steps : last];
@@ -100,6 +113,7 @@ DESCENT_KERNEL(prepare, kThreads, PrepareArgs) {
     Slot& slot = args.tables.slots[i];
     slot.step.verdict = slot.gradientWord ? verdict : Verdict::kLeave;
     if (slot.step.verdict == Verdict::kApply) prepareSlot(args, i, factor, clip);
+    if (unexplained && args.skipCauses[i] != 0) args.tables.mailbox->post(i, Mailbox::kSkipCause);
   }
   __syncthreads();  // Every thread has read the counters.
   if (threadIdx.x != 0) return;
@@ -107,5 +121,6 @@ DESCENT_KERNEL(prepare, kThreads, PrepareArgs) {
   if (refused) return;
   if (args.measuresNorm) control.squaredNorm = squaredNorm;
   control.factor = factor;
+  if (unexplained) args.tables.mailbox->post(&args.tables.mailbox->unexplainedSkip);
   countStep(args, applied);
 }

@@ -65,6 +65,7 @@ DESCENT_KERNEL(merge_rows, kThreads, RowArgs) {
     square.add(intake(sum, unscale, limit));
     total += square.total();
   }
+  if (!(total <= DBL_MAX)) atomicExch(args.tables.nonFinite + args.slot, 1);
   total = blockSum(total);
   if (threadIdx.x == 0) args.sums[blockIdx.x] = total;
 }

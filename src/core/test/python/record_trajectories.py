@@ -158,6 +158,25 @@ def sparse(start: Tensor, gradients: Tensor, rows: Tensor) -> str:
     return line("sparse-adam", weight)
 
 
+def steered(start: Tensor, gradients: Tensor) -> list[str]:
+    """Runs whose settings change at every step. Mirrors SteeringContract.java."""
+    weights = {name: start.clone() for name in ("one-cycle", "decay-schedule", "muon-warm-up")}
+    cycled = optim.AdamW([weights["one-cycle"]])
+    cycle = optim.lr_scheduler.OneCycleLR(cycled, max_lr=0.05, total_steps=STEPS)
+    decayed = optim.AdamW([weights["decay-schedule"]], lr=0.02)
+    muon = MUON([weights["muon-warm-up"]])
+    for t, gradient in enumerate(gradients):
+        for weight in weights.values():
+            weight.grad = gradient.clone()
+        decayed.param_groups[0]["weight_decay"] = max(0, 0.5 - abs(t - 15) / 20)
+        muon.param_groups[0]["momentum"] = 0.85 + 0.1 * min(1, t / 30)
+        for optimizer in (cycled, decayed, muon):
+            optimizer.step()
+        if t < STEPS - 1:
+            cycle.step()
+    return [line(name, weight) for name, weight in weights.items()]
+
+
 def main() -> None:
     torch.manual_seed(0)
     # Multiples of 1/256 are short to write down.
@@ -173,6 +192,7 @@ def main() -> None:
     for name in ROWS:
         lines += dense(name, start, gradients)
     lines.append(sparse(start, gradients, rows))
+    lines += steered(start, gradients)
     TARGET.write_text("\n".join(lines) + "\n", encoding="ascii")
 
 

@@ -103,9 +103,22 @@ public interface Optimizer extends AutoCloseable {
 
   /**
    * Sets the factor of {@link Builder#gradientScale} from the next step on, as when the number of
-   * micro-batches or tokens varies. Does not wait. A checkpoint does not hold it.
+   * micro-batches or tokens varies. Does not wait.
    */
   void setGradientScale(double scale);
+
+  /** Returns a group's rule with its present settings. */
+  Rule rule(int group);
+
+  /**
+   * Gives a group's rule new numeric settings, the learning rate among them, from the next step on.
+   * The state stays as it is. Does not wait, except for a change of Muon's ε or Newton-Schulz
+   * settings, which waits and throws as {@link #add} does.
+   *
+   * @throws IllegalArgumentException for another rule, another option, or settings that need state
+   *     which the group was built without
+   */
+  void setRule(int group, Rule rule);
 
   /** Returns a group's learning rate before the schedule. Groups count from 0 as they are added. */
   double learningRate(int group);
@@ -114,9 +127,8 @@ public interface Optimizer extends AutoCloseable {
   void setLearningRate(int group, double learningRate);
 
   /**
-   * Queues changed learning rates and the gradient scale on a CUDA stream, as a step does for
-   * itself. Call it between {@link #setLearningRate} or {@link #setGradientScale} and capturing or
-   * replaying a graph.
+   * Queues changed rates, rule settings and the gradient scale on a CUDA stream, as a step does for
+   * itself. Call it after you set one of them, before you capture or replay a graph.
    */
   void publishLearningRates(long stream);
 
@@ -189,9 +201,11 @@ public interface Optimizer extends AutoCloseable {
 
   /**
    * Waits for the device, and continues from a checkpoint. Parameters are matched by name. State,
-   * counts, seed and a dynamic loss scale come from the file, as do the weights if it holds them;
-   * all settings stay as they are. State saved in another {@link Storage} is converted. Then throws
-   * any fault not yet reported.
+   * counts, seed and a dynamic loss scale come from the file, as do the weights if it holds them.
+   * So does a setting that the saved run changed between steps, unless this optimizer was built
+   * with another value for it than that run was. Each setting that differs from the saved run's is
+   * logged. State saved in another {@link Storage} is converted. Then throws any fault not yet
+   * reported.
    *
    * @return the metadata that was saved
    * @throws CheckpointException if the file is damaged or does not fit; nothing has changed
@@ -199,6 +213,12 @@ public interface Optimizer extends AutoCloseable {
    * @throws IllegalStateException if the average is swapped in
    */
   Map<String, String> load(Path file);
+
+  /**
+   * As {@link #load}, for the parameters that have the same name and shape on both sides. It serves
+   * a new head, a grown model or another set of frozen parameters.
+   */
+  LoadReport loadMatching(Path file);
 
   /**
    * Waits for the device, puts back weights that are swapped out, frees the state, and throws any
@@ -307,6 +327,14 @@ public interface Optimizer extends AutoCloseable {
      */
     public Optimizer build() {
       return spec().build();
+    }
+
+    /**
+     * Returns what {@link Optimizer#stateBytes} would be after {@link #build}, and allocates
+     * nothing.
+     */
+    public long stateBytes() {
+      return spec().stateBytes();
     }
 
     /** Returns what this builder has collected, which must include a parameter. */

@@ -34,12 +34,13 @@ public record OptimizerSpec(Device device, List<Group> groups, Stages stages) {
   }
 
   /**
-   * Makes the checks of {@link #build}, and allocates nothing.
+   * Makes the checks of {@link #build}, and returns what {@link Optimizer#stateBytes} would then
+   * be. It allocates nothing.
    *
    * @throws IllegalArgumentException if names repeat, memory overlaps, or settings conflict
    */
-  public void check() {
-    Provider.get().check(this);
+  public long stateBytes() {
+    return Provider.get().stateBytes(this);
   }
 
   /**

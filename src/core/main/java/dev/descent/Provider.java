@@ -24,8 +24,8 @@ public abstract class Provider {
   /** Implements {@link Device#cudaCount}. */
   protected abstract int cudaCount();
 
-  /** Implements {@link OptimizerSpec#check}. */
-  protected abstract void check(OptimizerSpec spec);
+  /** Implements {@link OptimizerSpec#stateBytes}. */
+  protected abstract long stateBytes(OptimizerSpec spec);
 
   /** Implements {@link OptimizerSpec#build}. */
   protected abstract Optimizer build(OptimizerSpec spec);

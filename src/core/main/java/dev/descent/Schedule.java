@@ -17,6 +17,8 @@ public final class Schedule {
   /** The greatest length. The table takes 8 bytes a step. */
   public static final long MAX_STEPS = 1L << 26;
 
+  private static final long HASHED_VALUES = 1024;
+
   private final long steps;
   private final LongToDoubleFunction factor;
 
@@ -107,6 +109,17 @@ public final class Schedule {
               .formatted(step, value));
     }
     return value;
+  }
+
+  /** Returns the length and a hash of the values, which tells two schedules apart in a message. */
+  @Override
+  public String toString() {
+    int hash = 0;
+    for (long i = 0; i <= HASHED_VALUES; i++) {
+      // In fp32, since two machines may differ in the last bit of a user's function.
+      hash = 31 * hash + Float.hashCode((float) factor(steps * i / HASHED_VALUES));
+    }
+    return "a schedule of %d steps whose values hash to %08x".formatted(steps, hash);
   }
 
   private Schedule after(long firstSteps, LongToDoubleFunction first) {

@@ -12,6 +12,7 @@ import java.util.List;
  *     norm. NaN unless the optimizer clips by norm, scales the loss or measures the norm
  * @param learningRates each group's rate, schedule included
  * @param lossScale the scale that the step divided by
+ * @param nonFinite if the latest step was skipped, the parameters whose gradients were not finite
  */
 public record StepReport(
     long steps,
@@ -19,10 +20,17 @@ public record StepReport(
     boolean skipped,
     double gradientNorm,
     List<Double> learningRates,
-    double lossScale) {
-  /** Copies the rates. */
+    double lossScale,
+    List<String> nonFinite) {
+  /** Copies the lists. */
   public StepReport {
     learningRates = List.copyOf(learningRates);
+    nonFinite = List.copyOf(nonFinite);
+  }
+
+  /** Returns the steps applied or skipped so far: the batch from which a loop resumes. */
+  public long attemptedSteps() {
+    return steps + skippedSteps;
   }
 
   /** Returns the first group's rate. */

@@ -1,6 +1,7 @@
 package dev.descent.adapter;
 
 import dev.descent.CheckpointException;
+import dev.descent.LoadReport;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
@@ -18,6 +19,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.SequencedMap;
 import java.util.function.Predicate;
+import java.util.stream.Stream;
 
 /**
  * Keeps an optimizer's parameters in line with a model's: it adds each as it first trains, follows
@@ -28,23 +30,30 @@ final class ModelBinding {
 
   private final ParameterSource source;
   private final List<ParameterGroup> groups;
-  private final boolean zeroesGradients;
+  private final Stages stages;
   private final Optimizer optimizer;
   private ModelIndex index;
 
   ModelBinding(ParameterSource source, List<ParameterGroup> groups, Stages stages) {
     this.source = source;
     this.groups = List.copyOf(groups);
-    zeroesGradients = stages.zeroesGradients();
+    this.stages = stages;
     index = new ModelIndex(source.parameters(), this.groups);
     index.checkGroups(this.groups);
     // What is trainable now is checked now, although it gets no state before it trains.
-    spec(stages, index.all().stream().filter(TrackedParameter::isTrainable).toList()).check();
-    optimizer = spec(stages, List.of()).build();
+    plannedStateBytes();
+    optimizer = spec(List.of()).build();
   }
 
   Optimizer optimizer() {
     return optimizer;
+  }
+
+  /** Checks the parameters that are trainable or have state, and returns what they all need. */
+  long plannedStateBytes() {
+    index().all().forEach(parameter -> parameter.gradient = null);
+    return spec(index.all().stream().filter(p -> p.added != null || p.isTrainable()).toList())
+        .stateBytes();
   }
 
   /** Returns the model's parameters as they are now. */
@@ -77,7 +86,7 @@ final class ModelBinding {
     for (TrackedParameter parameter : all) {
       boolean trainable = parameter.isTrainable();
       parameter.gradient = trainable ? parameter.source().gradient() : null;
-      if (!trainable && zeroesGradients) {
+      if (!trainable && stages.zeroesGradients()) {
         parameter.source().clearGradient(); // It would otherwise be applied on thawing.
       }
       anyGradient |= parameter.gradient != null;
@@ -111,31 +120,39 @@ final class ModelBinding {
     addWhere(needsState);
   }
 
-  /** Gives state to the parameters that a checkpoint has, and loads it. */
-  Map<String, String> load(Path file) {
+  /**
+   * Gives state to the parameters that a checkpoint has, and loads it.
+   *
+   * @param matching whether parameters that the two sides do not share are passed over
+   */
+  LoadReport load(Path file, boolean matching) {
     update(_ -> false);
     // In the file's order, which is the order in which the saved run summed its norm.
     SequencedMap<TrackedParameter, String> joining = new LinkedHashMap<>();
     for (String name : Optimizer.savedParameters(file)) {
       TrackedParameter parameter = index.find(name);
-      if (parameter == null) {
-        throw new CheckpointException(
-            "Cannot load %s: the model has no parameter '%s'".formatted(file, name));
-      }
-      if (parameter.added == null) {
+      if (parameter != null && parameter.added == null) {
         joining.put(parameter, name);
       }
     }
-    for (TrackedParameter parameter : index.all()) {
-      if (parameter.added == null && parameter.isTrainable() && !joining.containsKey(parameter)) {
-        throw new CheckpointException(
-            "Cannot load %s: it has no parameter '%s'. If that was frozen in the saved run, freeze it before load"
-                .formatted(file, parameter.name()));
-      }
+    List<String> absent =
+        index.all().stream()
+            .filter(p -> p.added == null && p.isTrainable() && !joining.containsKey(p))
+            .map(TrackedParameter::name)
+            .toList();
+    if (!matching && !absent.isEmpty()) {
+      throw new CheckpointException(
+          "Cannot load %s: it has no parameter '%s'. If that was frozen in the saved run, freeze it before load, or use loadMatching"
+              .formatted(file, absent.getFirst()));
     }
     add(joining);
     try {
-      return optimizer.load(file);
+      LoadReport report =
+          matching
+              ? optimizer.loadMatching(file)
+              : new LoadReport(optimizer.load(file), List.of(), List.of());
+      List<String> missing = Stream.concat(report.missing().stream(), absent.stream()).toList();
+      return new LoadReport(report.metadata(), missing, report.unused());
     } catch (CheckpointException refused) {
       forget(List.copyOf(joining.keySet()));
       throw refused;
@@ -161,7 +178,7 @@ final class ModelBinding {
     }
   }
 
-  private OptimizerSpec spec(Stages stages, List<TrackedParameter> parameters) {
+  private OptimizerSpec spec(List<TrackedParameter> parameters) {
     Map<Integer, List<Parameter>> members = new HashMap<>();
     for (TrackedParameter parameter : parameters) {
       members
@@ -271,7 +288,7 @@ final class ModelBinding {
     for (TrackedParameter parameter : all) {
       if (parameter.gradient != null) {
         parameter.gradient = null;
-        parameter.source().afterStep(zeroesGradients);
+        parameter.source().afterStep(stages.zeroesGradients());
       }
     }
   }

@@ -1,6 +1,8 @@
 package dev.descent.adapter;
 
+import dev.descent.LoadReport;
 import dev.descent.Optimizer;
+import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.StepReport;
 import dev.descent.Tensor;
@@ -89,6 +91,16 @@ public class ModelOptimizer implements AutoCloseable {
     optimizer.setLearningRate(group, learningRate);
   }
 
+  /** Returns a group's rule with its present settings. */
+  public Rule rule(int group) {
+    return optimizer.rule(group);
+  }
+
+  /** Gives a group's rule new numeric settings, as {@link Optimizer#setRule} does. */
+  public void setRule(int group, Rule rule) {
+    optimizer.setRule(group, rule);
+  }
+
   /** Sets the first factor on the gradients, such as 1 / tokens, from the next step on. */
   public void setGradientScale(double scale) {
     optimizer.setGradientScale(scale);
@@ -140,6 +152,13 @@ public class ModelOptimizer implements AutoCloseable {
   /** Returns the bytes of state, masters, averages and working memory that are held now. */
   public long stateBytes() {
     return optimizer.stateBytes();
+  }
+
+  /**
+   * Returns the bytes needed once every trainable parameter has its state, and allocates nothing.
+   */
+  public long plannedStateBytes() {
+    return call(binding::plannedStateBytes);
   }
 
   /** Puts the averages in place of the weights, as {@link Optimizer#swapInAverage} does. */
@@ -198,7 +217,22 @@ public class ModelOptimizer implements AutoCloseable {
    * must have each parameter that is trainable now or has trained. It may have frozen ones too.
    */
   public Map<String, String> load(Path file) {
-    return call(() -> binding.load(file));
+    return call(() -> binding.load(file, false)).metadata();
+  }
+
+  /**
+   * Loads the parameters that the model and the file share, as {@link Optimizer#loadMatching} does.
+   */
+  public LoadReport loadMatching(Path file) {
+    return call(() -> binding.load(file, true));
+  }
+
+  /**
+   * Lists the groups with their rules, and the parameters and bytes of state that each has so far.
+   */
+  @Override
+  public String toString() {
+    return optimizer.toString();
   }
 
   /**

@@ -9,10 +9,10 @@ import dev.descent.RuleDescriptor;
 import dev.descent.internal.checkpoint.Loader;
 import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.device.Backends;
+import dev.descent.internal.optimizer.Shards;
 import dev.descent.internal.rules.Rules;
 import java.nio.file.Path;
 import java.util.List;
-import java.util.Map;
 
 /** Connects the API's static methods to their implementation. */
 public final class CoreProvider extends Provider {
@@ -32,13 +32,13 @@ public final class CoreProvider extends Provider {
   }
 
   @Override
-  protected void check(OptimizerSpec spec) {
-    Internals.bind(spec);
+  protected long stateBytes(OptimizerSpec spec) {
+    return Internals.stateBytes(spec, Shards.NONE);
   }
 
   @Override
   protected Optimizer build(OptimizerSpec spec) {
-    return Internals.build(spec, Map.of());
+    return Internals.build(spec, Shards.NONE);
   }
 
   @Override

@@ -16,9 +16,9 @@ import dev.descent.internal.optimizer.FaultReport;
 import dev.descent.internal.optimizer.FusedOptimizer;
 import dev.descent.internal.optimizer.Overlaps;
 import dev.descent.internal.optimizer.ParameterChecks;
-import dev.descent.internal.optimizer.Shard;
+import dev.descent.internal.optimizer.ParameterTable;
+import dev.descent.internal.optimizer.Shards;
 import java.util.List;
-import java.util.Map;
 
 /** How the solvers, the sharded optimizer and the command line get behind the API's objects. */
 public final class Internals {
@@ -44,12 +44,12 @@ public final class Internals {
     return ParameterChecks.check(spec);
   }
 
-  /**
-   * Builds an optimizer.
-   *
-   * @param shards by name, for the parameters whose weights are flat ranges of larger ones
-   */
-  public static Optimizer build(OptimizerSpec spec, Map<String, Shard> shards) {
+  /** Checks a description, and returns the bytes that building it would allocate. */
+  public static long stateBytes(OptimizerSpec spec, Shards shards) {
+    return ParameterTable.plannedBytes(spec, shards);
+  }
+
+  public static FusedOptimizer build(OptimizerSpec spec, Shards shards) {
     return new FusedOptimizer(spec, shards);
   }
 

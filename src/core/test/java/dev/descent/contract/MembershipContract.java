@@ -27,7 +27,7 @@ import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
 /** Parameters that join, move and leave a running optimizer. */
-public abstract class MembershipContract extends Contract {
+abstract class MembershipContract extends Contract {
   @ParameterizedTest
   @MethodSource(RULES)
   void aParameterThatJoinsLateEqualsOneThatHadNoGradientUntilThen(RuleTable.Row row) {

@@ -80,6 +80,30 @@ public abstract class OptimizerContracts {
   }
 
   @Nested
+  class Steering extends SteeringContract {
+    @Override
+    protected Device open() {
+      return OptimizerContracts.this.open();
+    }
+  }
+
+  @Nested
+  class Monitoring extends MonitoringContract {
+    @Override
+    protected Device open() {
+      return OptimizerContracts.this.open();
+    }
+  }
+
+  @Nested
+  class Resume extends ResumeContract {
+    @Override
+    protected Device open() {
+      return OptimizerContracts.this.open();
+    }
+  }
+
+  @Nested
   class Checkpoints extends CheckpointContract {
     @Override
     protected Device open() {

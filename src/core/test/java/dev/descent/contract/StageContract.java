@@ -178,7 +178,7 @@ abstract class StageContract extends Contract {
     assertThat(optimizer.report().learningRates()).containsExactly(4.0, 40.0);
     optimizer.step();
     assertThat(optimizer.report())
-        .isEqualTo(new StepReport(6, 1, false, Math.sqrt(2), List.of(4.0, 400.0), 1));
+        .isEqualTo(new StepReport(6, 1, false, Math.sqrt(2), List.of(4.0, 400.0), 1, List.of()));
   }
 
   @Test
@@ -187,7 +187,7 @@ abstract class StageContract extends Contract {
     Optimizer optimizer = builderOf(Rule.sgd(1), parameter).build();
     step(optimizer, parameter, 1);
     assertThat(optimizer.report())
-        .isEqualTo(new StepReport(1, 0, false, Double.NaN, List.of(1.0), 1));
+        .isEqualTo(new StepReport(1, 0, false, Double.NaN, List.of(1.0), 1, List.of()));
   }
 
   @Test

@@ -7,7 +7,7 @@ import java.util.List;
 /**
  * What a worker tells the others before a step.
  *
- * @param rates a hash of its learning rates and gradient scale
+ * @param rates a hash of its rules and gradient scale
  * @param faults as {@link PendingFaults} has them
  */
 record Ballot(int rates, Intent intent, BitSet faults) {
@@ -18,7 +18,7 @@ record Ballot(int rates, Intent intent, BitSet faults) {
       Ballot one = decode(messages.get(rank));
       if (one.rates != all.rates) {
         throw new IllegalStateException(
-            "Workers 0 and %d have different learning rates or gradient scales; call setLearningRate and setGradientScale alike on all. No step was taken"
+            "Workers 0 and %d have different learning rates or gradient scales, or other settings of a rule; call each setter alike on all. No step was taken"
                 .formatted(rank));
       }
       all.faults.or(one.faults);

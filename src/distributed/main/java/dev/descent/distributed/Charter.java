@@ -5,7 +5,6 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
-import dev.descent.Schedule;
 import dev.descent.Stages;
 import dev.descent.internal.Internals;
 import dev.descent.internal.optimizer.Bindings;
@@ -22,7 +21,6 @@ record Charter(OptimizerSpec spec, Bindings tensors, long bucketBytes) {
   private static final long CUDA_BUCKET = 16 << 20;
   private static final long MIN_BUCKET = 256;
   private static final long MAX_BUCKET = 1 << 30;
-  private static final long SCHEDULE_SAMPLES = 1024;
   private static final String SEPARATOR = "\0";
 
   static Charter agree(RollCall rollCall, Optimizer.Builder builder, @Nullable Long bucketBytes) {
@@ -47,7 +45,7 @@ record Charter(OptimizerSpec spec, Bindings tensors, long bucketBytes) {
         "Parameter '%s': sparse rows cannot be sharded; give it a dense gradient".formatted(name));
   }
 
-  private static Charter of(OptimizerSpec spec, @Nullable Long wanted) {
+  static Charter of(OptimizerSpec spec, @Nullable Long wanted) {
     for (Parameter parameter : spec.parameters()) {
       if (parameter.rows() != null) {
         throw refuseSparse(parameter.name());
@@ -91,19 +89,9 @@ record Charter(OptimizerSpec spec, Bindings tensors, long bucketBytes) {
     clauses.add(stages.lossScaling().toString());
     clauses.add("measureNorm " + stages.measuresNorm());
     clauses.add(stages.normReducer() == null ? "no reduceNorm" : "reduceNorm");
-    clauses.add(describe(stages.schedule()));
+    clauses.add(stages.schedule().toString());
     clauses.add(stages.averages() ? "averageWeights " + stages.averageDecay() : "no average");
     clauses.add("seed " + stages.seed());
     return clauses;
-  }
-
-  /** Compares in fp32, since two machines may differ in a cosine's last bit. */
-  private static String describe(Schedule schedule) {
-    int hash = 0;
-    for (long i = 0; i <= SCHEDULE_SAMPLES; i++) {
-      double factor = schedule.factor(schedule.steps() * i / SCHEDULE_SAMPLES);
-      hash = 31 * hash + Float.hashCode((float) factor);
-    }
-    return "a schedule of %d steps whose values hash to %08x".formatted(schedule.steps(), hash);
   }
 }

@@ -13,8 +13,8 @@ interface Collectives extends AutoCloseable {
   /** As {@link #allGather}, for a cargo that has only one owner, worker 0. */
   void broadcast(Cargo weights, long stream);
 
-  /** Replaces an F64 scalar with its sum over the workers. */
-  void allReduce(Span scalar, long stream);
+  /** Replaces each F64 value with its sum over the workers. */
+  void allReduce(Span values, long stream);
 
   /** Throws if earlier work has failed, and so has left garbage. */
   void check();

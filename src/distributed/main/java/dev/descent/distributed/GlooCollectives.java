@@ -8,6 +8,7 @@ import dev.descent.internal.cpu.CpuBackend;
 import dev.descent.internal.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
 import java.util.List;
 import java.util.function.IntConsumer;
 
@@ -42,7 +43,11 @@ final class GlooCollectives implements Collectives {
     this.rank = gloo.seat().rank();
     this.peers = gloo.seat().peers();
     this.bucketBytes = bucketBytes;
-    this.buckets = cpu.allocate(ROUNDS_IN_FLIGHT * 2L * peers.length * bucketBytes, arena);
+    this.buckets = cpu.allocate(bytes(peers.length + 1, bucketBytes), arena);
+  }
+
+  static long bytes(int workers, long bucketBytes) {
+    return ROUNDS_IN_FLIGHT * 2L * (workers - 1) * bucketBytes;
   }
 
   @Override
@@ -64,8 +69,9 @@ final class GlooCollectives implements Collectives {
   }
 
   @Override
-  public void allReduce(Span scalar, long stream) {
-    scalar.set(0, rollCall.sum("the norm", scalar.get(0)));
+  public void allReduce(Span values, long stream) {
+    double[] sums = rollCall.sum("the norm", values.memory().toArray(ValueLayout.JAVA_DOUBLE));
+    values.memory().copyFrom(MemorySegment.ofArray(sums));
   }
 
   @Override

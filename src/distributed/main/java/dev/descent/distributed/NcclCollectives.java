@@ -35,7 +35,7 @@ final class NcclCollectives implements Collectives {
     }
     nccl = rollCall.make("shard", () -> new Nccl(cuda), _ -> {});
     byte[] id = rollCall.ask("shard", () -> rank == 0 ? nccl.uniqueId() : new byte[0]).getFirst();
-    long bytes = gloo.seat().worldSize() * bucketBytes;
+    long bytes = bytes(gloo.seat().worldSize(), bucketBytes);
     buckets = rollCall.make("shard", () -> device.allocate(DType.U8, bytes), Tensor::close);
     try {
       communicator = Communicator.open(nccl, gloo, cuda, id);
@@ -44,6 +44,10 @@ final class NcclCollectives implements Collectives {
       buckets.close();
       throw e;
     }
+  }
+
+  static long bytes(int workers, long bucketBytes) {
+    return workers * bucketBytes;
   }
 
   @Override
@@ -114,8 +118,8 @@ final class NcclCollectives implements Collectives {
   }
 
   @Override
-  public void allReduce(Span scalar, long stream) {
-    communicator.watched(stream, () -> call(Function.ALL_REDUCE, scalar, scalar, Nccl.SUM, stream));
+  public void allReduce(Span values, long stream) {
+    communicator.watched(stream, () -> call(Function.ALL_REDUCE, values, values, Nccl.SUM, stream));
   }
 
   @Override

@@ -133,13 +133,16 @@ final class RollCall implements AutoCloseable {
   }
 
   /** Adds in the order of the ranks, so that every worker gets the same bits. */
-  double sum(String call, double value) {
-    double sum = 0;
-    for (byte[] term :
-        ask(call, () -> ByteBuffer.allocate(Double.BYTES).putDouble(value).array())) {
-      sum += ByteBuffer.wrap(term).getDouble();
+  double[] sum(String call, double... values) {
+    ByteBuffer own = ByteBuffer.allocate(Double.BYTES * values.length);
+    own.asDoubleBuffer().put(values);
+    double[] sums = new double[values.length];
+    for (byte[] terms : ask(call, own::array)) {
+      for (int i = 0; i < sums.length; i++) {
+        sums[i] += ByteBuffer.wrap(terms).getDouble(i * Double.BYTES);
+      }
     }
-    return sum;
+    return sums;
   }
 
   @Override

@@ -1,5 +1,6 @@
 package dev.descent.distributed;
 
+import dev.descent.LoadReport;
 import dev.descent.Tensor;
 import dev.descent.distributed.ShardFolder.Edition;
 import dev.descent.internal.Internals;
@@ -51,7 +52,7 @@ final class ShardedCheckpoints {
     }
   }
 
-  Map<String, String> load(Path path) {
+  LoadReport load(Path path, boolean matching) {
     ShardFolder folder = new ShardFolder(path);
     String manifest =
         rollCall.askFirst(
@@ -60,9 +61,10 @@ final class ShardedCheckpoints {
     AtomicBoolean answered = new AtomicBoolean();
     AtomicBoolean agreed = new AtomicBoolean();
     try {
-      Map<String, String> metadata =
+      LoadReport report =
           local.load(
               files,
+              matching,
               wholes,
               () -> {
                 answered.set(true);
@@ -70,7 +72,7 @@ final class ShardedCheckpoints {
                 agreed.set(true);
               });
       traffic.shareWeights(() -> {});
-      return metadata;
+      return report;
     } catch (RuntimeException e) {
       if (agreed.get()) {
         rollCall.gloo().abandon(e); // Some state has changed, and some has not.

@@ -1,13 +1,15 @@
 package dev.descent.distributed;
 
 import dev.descent.Device;
+import dev.descent.LoadReport;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
+import dev.descent.Rule;
 import dev.descent.StepReport;
 import dev.descent.Tensor;
 import dev.descent.internal.Internals;
 import dev.descent.internal.optimizer.Bindings;
-import dev.descent.internal.settings.Require;
+import dev.descent.internal.optimizer.FusedOptimizer;
 import java.nio.file.Path;
 import java.util.BitSet;
 import java.util.List;
@@ -22,10 +24,10 @@ import org.jspecify.annotations.Nullable;
  * Every worker has all the weights and its own gradients. A step uses the mean of the workers'
  * gradients, in which an absent one counts as zero, and leaves the same weights on all.
  *
- * <p>{@code step}, {@code synchronize}, {@code save}, {@code saveState}, {@code load} and the swaps
- * of the average are collective: all workers call them in the same order, and they throw on all or
- * on none. The other methods are local, and a setter must be given the same values on every worker.
- * Checkpoints are folders that all workers share.
+ * <p>{@code step}, {@code synchronize}, {@code save}, {@code saveState}, {@code load}, {@code
+ * loadMatching} and the swaps of the average are collective: all workers call them in the same
+ * order, and they throw on all or on none. The other methods are local, and a setter must be given
+ * the same values on every worker. Checkpoints are folders that all workers share.
  */
 public final class ShardedOptimizer implements Optimizer {
   private final RollCall rollCall;
@@ -37,10 +39,9 @@ public final class ShardedOptimizer implements Optimizer {
   private final String suffix;
 
   private final Traffic traffic;
-  private final Optimizer local;
+  private final FusedOptimizer local;
   private final PendingFaults faults;
   private final ShardedCheckpoints checkpoints;
-  private double gradientScale;
   private boolean swapped;
   private boolean closed;
 
@@ -49,7 +50,6 @@ public final class ShardedOptimizer implements Optimizer {
     device = charter.spec().device();
     tensors = charter.tensors();
     groups = charter.spec().groups().size();
-    gradientScale = charter.spec().stages().gradientScale();
     suffix = number == 0 ? "" : " of optimizer " + number;
     traffic = new Traffic(rollCall, charter);
     local = traffic.shard().optimizer();
@@ -84,9 +84,20 @@ public final class ShardedOptimizer implements Optimizer {
     if (optimizer instanceof ShardedOptimizer) {
       return optimizer.load(folder);
     }
+    return loadInto(optimizer, folder, false).metadata();
+  }
+
+  /** As {@link #loadInto}, for the parameters that both sides have; see {@link #loadMatching}. */
+  public static LoadReport loadMatchingInto(Optimizer optimizer, Path folder) {
+    return optimizer instanceof ShardedOptimizer
+        ? optimizer.loadMatching(folder)
+        : loadInto(optimizer, folder, true);
+  }
+
+  private static LoadReport loadInto(Optimizer optimizer, Path folder, boolean matching) {
     ShardFolder shards = new ShardFolder(folder);
     return Internals.checkpoints(optimizer)
-        .load(shards.files(shards.current()), Map.of(), () -> {});
+        .load(shards.files(shards.current()), matching, Map.of(), () -> {});
   }
 
   /**
@@ -165,9 +176,19 @@ public final class ShardedOptimizer implements Optimizer {
   @Override
   public void setGradientScale(double scale) {
     synchronized (rollCall) {
-      Require.positive("gradientScale", scale);
-      local.setGradientScale(scale / rollCall.seat().worldSize());
-      gradientScale = scale;
+      local.setGradientScale(scale);
+    }
+  }
+
+  @Override
+  public Rule rule(int group) {
+    return local.rule(group);
+  }
+
+  @Override
+  public void setRule(int group, Rule rule) {
+    synchronized (rollCall) {
+      local.setRule(group, rule);
     }
   }
 
@@ -288,12 +309,12 @@ public final class ShardedOptimizer implements Optimizer {
   /** Continues from a folder that any number of workers saved, or from one optimizer's file. */
   @Override
   public Map<String, String> load(Path path) {
-    synchronized (rollCall) {
-      prepare("load");
-      Map<String, String> metadata = checkpoints.load(path);
-      faults.share(rollCall, "load");
-      return metadata;
-    }
+    return load("load", path, false).metadata();
+  }
+
+  @Override
+  public LoadReport loadMatching(Path path) {
+    return load("loadMatching", path, true);
   }
 
   /**
@@ -319,6 +340,13 @@ public final class ShardedOptimizer implements Optimizer {
     }
   }
 
+  /** Describes this worker's shard. */
+  @Override
+  public String toString() {
+    return "Worker %s of %s: %s"
+        .formatted(rollCall.seat().rank(), rollCall.seat().worldSize(), local);
+  }
+
   boolean isClosed() {
     return closed;
   }
@@ -335,9 +363,9 @@ public final class ShardedOptimizer implements Optimizer {
     checkTraining("step");
     tensors.check();
     traffic.check();
-    int rates = Double.hashCode(gradientScale);
+    int rates = Double.hashCode(local.gradientScale());
     for (int group = 0; group < groups; group++) {
-      rates = 31 * rates + Double.hashCode(local.learningRate(group));
+      rates = 31 * rates + local.rule(group).toString().hashCode();
     }
     return new Ballot(rates, traffic.intent(), faults.bits());
   }
@@ -347,6 +375,15 @@ public final class ShardedOptimizer implements Optimizer {
       prepare(call);
       checkpoints.save(folder, withWeights, metadata);
       faults.share(rollCall, call);
+    }
+  }
+
+  private LoadReport load(String call, Path path, boolean matching) {
+    synchronized (rollCall) {
+      prepare(call);
+      LoadReport report = checkpoints.load(path, matching);
+      faults.share(rollCall, call);
+      return report;
     }
   }
 

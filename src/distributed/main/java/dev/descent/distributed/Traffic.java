@@ -32,12 +32,7 @@ final class Traffic implements AutoCloseable {
     spec = charter.spec();
     tensors = charter.tensors();
     sharding = Sharding.of(spec, gloo.seat().worldSize());
-    // A small model needs no more than its longest shard.
-    bucketBytes =
-        Math.clamp(
-            sharding.longest() * Float.BYTES,
-            Sharding.ALIGNMENT * Float.BYTES,
-            charter.bucketBytes());
+    bucketBytes = bucketBytes(charter, sharding);
     collectives =
         spec.device().isCuda()
             ? new NcclCollectives(rollCall, spec.device(), bucketBytes)
@@ -55,6 +50,24 @@ final class Traffic implements AutoCloseable {
       collectives.close();
       throw e;
     }
+  }
+
+  /**
+   * Returns all that a worker would hold: its state, its shard of the gradients, and the buckets.
+   */
+  static long plannedBytes(Charter charter, Seat seat) {
+    Sharding sharding = Sharding.of(charter.spec(), seat.worldSize());
+    long bucket = bucketBytes(charter, sharding);
+    return LocalShard.plannedBytes(charter.spec(), sharding, seat.rank())
+        + (charter.spec().device().isCuda()
+            ? NcclCollectives.bytes(seat.worldSize(), bucket)
+            : GlooCollectives.bytes(seat.worldSize(), bucket));
+  }
+
+  /** A small model needs no more than its longest shard. */
+  private static long bucketBytes(Charter charter, Sharding sharding) {
+    return Math.clamp(
+        sharding.longest() * Float.BYTES, Sharding.ALIGNMENT * Float.BYTES, charter.bucketBytes());
   }
 
   LocalShard shard() {

@@ -98,11 +98,19 @@ public final class Worker implements AutoCloseable {
   }
 
   /**
+   * Returns the {@link ShardedOptimizer#stateBytes} that {@link #shard(Optimizer.Builder)} would
+   * give on this worker. It allocates nothing, and is not collective.
+   */
+  public long stateBytes(Optimizer.Builder builder) {
+    return Traffic.plannedBytes(Charter.of(builder.spec(), null), rollCall.seat());
+  }
+
+  /**
    * Returns the sum of the workers' values, such as losses, with the same bits on each. Collective.
    */
   public double sum(double value) {
     synchronized (rollCall) {
-      return rollCall.sum("sum", value);
+      return rollCall.sum("sum", value)[0];
     }
   }
 

@@ -127,6 +127,15 @@ public final class TorchOptimizer extends ModelOptimizer {
       return new TorchOptimizer(new TorchSource(tensors, groups, stages.zeroesGradients()), stages);
     }
 
+    /**
+     * Returns the bytes that the tensors which are trainable now will need, and allocates nothing.
+     */
+    public long stateBytes() {
+      try (TorchOptimizer optimizer = build()) {
+        return optimizer.plannedStateBytes();
+      }
+    }
+
     private Builder add(TorchSource.Group group) {
       requireNonNull(group.rule(), "rule");
       if (!groups.isEmpty() && groups.getLast().takes() == null) {

@@ -4,10 +4,12 @@ import dev.descent.DType;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Plan;
+import dev.descent.internal.plan.ScratchDemand;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Space;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.util.List;
 
 /** One device's memory and arithmetic. Every method may be called from any thread. */
 public interface Backend extends AutoCloseable {
@@ -47,6 +49,9 @@ public interface Backend extends AutoCloseable {
 
   /** Makes a plan ready to run. */
   Engine engine(Plan plan);
+
+  /** Returns the {@link Engine#scratchBytes} of an engine for such parameters. */
+  long scratchBytes(List<ScratchDemand> parameters);
 
   /** Returns the operations of one solve on vectors of {@code size} elements, F64 or F32. */
   Space<Span> solverSpace(DType type, long size, Allocator<Span> allocator);

@@ -1,5 +1,6 @@
 package dev.descent.internal.checkpoint;
 
+import dev.descent.LoadReport;
 import dev.descent.Tensor;
 import java.nio.file.Path;
 import java.util.List;
@@ -18,7 +19,8 @@ public interface Checkpoints {
    * Loads this optimizer's pieces from the files of one checkpoint, however they split the weights.
    *
    * @param verified runs once all is verified and before anything changes; it may throw
-   * @return the first file's metadata
+   * @param matching whether parameters that the two sides do not share are passed over
    */
-  Map<String, String> load(List<Path> files, Map<String, Tensor> wholes, Runnable verified);
+  LoadReport load(
+      List<Path> files, boolean matching, Map<String, Tensor> wholes, Runnable verified);
 }

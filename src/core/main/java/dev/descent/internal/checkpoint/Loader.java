@@ -1,6 +1,7 @@
 package dev.descent.internal.checkpoint;
 
 import dev.descent.CheckpointException;
+import dev.descent.LoadReport;
 import dev.descent.LossScaling;
 import dev.descent.internal.plan.Progress;
 import dev.descent.internal.plan.Slot;
@@ -13,9 +14,12 @@ import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.SequencedSet;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -26,24 +30,36 @@ import org.jspecify.annotations.Nullable;
 public final class Loader implements AutoCloseable {
   private static final System.Logger LOG = System.getLogger(Loader.class.getName());
 
+  private static final String ADVICE = "; loadMatching loads the parameters that both sides have";
+
   private record Saved(CheckpointFile file, Piece piece) {}
 
   private final Model model;
+  private final boolean matching;
   private final List<CheckpointFile> files = new ArrayList<>();
-  private final Map<String, List<Saved>> saved = new HashMap<>();
-  private final List<Long> steps = new ArrayList<>();
+  private final Map<String, List<Saved>> saved = new LinkedHashMap<>();
+  private final List<Long> steps;
+  private final List<String> missing = new ArrayList<>();
+  private final Map<Integer, SequencedSet<Integer>> savedGroups = new HashMap<>();
   private final Work work = new Work();
 
-  private Loader(Model model) {
+  private Loader(Model model, List<Long> steps, boolean matching) {
     this.model = model;
+    this.steps = new ArrayList<>(steps);
+    this.matching = matching;
   }
 
-  /** Verifies all that the model needs of the files, and changes nothing. */
-  public static Loader verify(List<Path> paths, Model model) {
+  /**
+   * Verifies all that the model needs of the files, and changes nothing.
+   *
+   * @param steps each slot's present step count, which one that is passed over keeps
+   * @param matching whether parameters that the two sides do not share are passed over
+   */
+  public static Loader verify(List<Path> paths, Model model, List<Long> steps, boolean matching) {
     if (paths.isEmpty()) {
       throw new IllegalArgumentException("A checkpoint has at least one file");
     }
-    Loader loader = new Loader(model);
+    Loader loader = new Loader(model, steps, matching);
     try {
       loader.open(paths);
       loader.plan();
@@ -81,9 +97,20 @@ public final class Loader implements AutoCloseable {
     return new Counts(progress(), steps);
   }
 
-  /** Returns the caller's own text. */
-  public Map<String, String> metadata() {
-    return files.getFirst().manifest().metadata();
+  public LoadReport report() {
+    Set<String> unused = new LinkedHashSet<>(saved.keySet());
+    model.slots().forEach(slot -> unused.remove(slot.name()));
+    missing.stream().filter(saved::containsKey).forEach(unused::add);
+    return new LoadReport(files.getFirst().manifest().metadata(), missing, List.copyOf(unused));
+  }
+
+  public SavedSettings settings() {
+    return files.getFirst().manifest().settings();
+  }
+
+  /** Returns, for each group that has a loaded parameter, the groups that those had in the file. */
+  public Map<Integer, SequencedSet<Integer>> savedGroups() {
+    return savedGroups;
   }
 
   @Override
@@ -102,8 +129,9 @@ public final class Loader implements AutoCloseable {
             .ofLoading(path);
       }
       for (Piece piece : file.manifest().pieces()) {
-        if (!names.contains(piece.name())) {
-          throw new Refusal("the optimizer has no parameter " + Refusal.quote(piece.name()))
+        if (!matching && !names.contains(piece.name())) {
+          throw new Refusal(
+                  "the optimizer has no parameter " + Refusal.quote(piece.name()) + ADVICE)
               .ofLoading(path);
         }
         saved.computeIfAbsent(piece.name(), _ -> new ArrayList<>(1)).add(new Saved(file, piece));
@@ -114,14 +142,30 @@ public final class Loader implements AutoCloseable {
   private void plan() {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment scratch = arena.allocate(Blocks.BYTES);
-      for (Slot slot : model.slots()) {
+      for (int index = 0; index < steps.size(); index++) {
+        Slot slot = model.slots().get(index);
         List<Saved> pieces = saved.get(slot.name());
+        if (matching
+            && (pieces == null
+                || !pieces.getFirst().piece().shape().equals(model.wholeShape(slot)))) {
+          missing.add(slot.name());
+          continue;
+        }
         if (pieces == null) {
-          throw new Refusal("it has no parameter " + Refusal.quote(slot.name()));
+          throw new Refusal("it has no parameter " + Refusal.quote(slot.name()) + ADVICE);
         }
         checkFit(slot, pieces, scratch);
         cover(slot, pieces);
-        steps.add(pieces.getFirst().piece().steps());
+        Piece piece = pieces.getFirst().piece();
+        steps.set(index, piece.steps());
+        if (piece.group() != null) {
+          savedGroups.computeIfAbsent(slot.group(), _ -> new LinkedHashSet<>()).add(piece.group());
+        }
+      }
+      if (!saved.isEmpty() && missing.size() == steps.size()) {
+        throw new Refusal(
+            "no parameter has the same name and shape on both sides. The file's first is "
+                + Refusal.quote(saved.keySet().iterator().next()));
       }
     } catch (Refusal refusal) {
       throw refusal.ofLoading(files.getFirst().path());

@@ -16,7 +16,7 @@ import tools.jackson.core.JsonGenerator;
 /**
  * All that a checkpoint holds besides tensors, which it keeps in safetensors' metadata.
  *
- * @param version of the format. Only compact state differs between 1 and 2
+ * @param version of the format. Version 1 has another code for compact state, and no settings
  * @param scalesLoss whether the run used loss scaling
  * @param metadata the caller's own
  */
@@ -25,6 +25,7 @@ record Manifest(
     Progress progress,
     boolean scalesLoss,
     List<Piece> pieces,
+    SavedSettings settings,
     Map<String, String> metadata) {
   /** The format that is written. */
   static final int VERSION = 2;
@@ -33,6 +34,7 @@ record Manifest(
   private static final String CHECKSUMS_KEY = "descent.checksums";
   private static final String PROGRESS_KEY = "descent.progress";
   private static final String PARAMETERS_KEY = "descent.parameters";
+  private static final String SETTINGS_KEY = "descent.settings";
   private static final String USER_PREFIX = "user.";
 
   /** Comes before all else, since another version may differ in all else. */
@@ -66,11 +68,15 @@ record Manifest(
           }
         });
     List<Piece> pieces = Json.read(utf8(fields, PARAMETERS_KEY), Manifest::readPieces);
+    SavedSettings settings =
+        fields.containsKey(SETTINGS_KEY)
+            ? Json.read(utf8(fields, SETTINGS_KEY), SavedSettings::read)
+            : new SavedSettings(Map.of(), Map.of());
     return Json.read(
         utf8(fields, PROGRESS_KEY),
         json ->
             readProgress(
-                json, checkVersion(fields), pieces, Collections.unmodifiableMap(metadata)));
+                json, checkVersion(fields), pieces, settings, Collections.unmodifiableMap(metadata)));
   }
 
   Map<String, String> encode() {
@@ -79,6 +85,7 @@ record Manifest(
     fields.put(CHECKSUMS_KEY, "crc32c");
     fields.put(PROGRESS_KEY, new String(Json.write(this::writeProgress), UTF_8));
     fields.put(PARAMETERS_KEY, new String(Json.write(this::writePieces), UTF_8));
+    fields.put(SETTINGS_KEY, new String(Json.write(settings::write), UTF_8));
     new TreeMap<>(metadata)
         .forEach((key, value) -> fields.put(USER_PREFIX + checkText(key), checkText(value)));
     return fields;
@@ -107,7 +114,7 @@ record Manifest(
   }
 
   private static Manifest readProgress(
-      Json json, int version, List<Piece> pieces, Map<String, String> metadata) {
+      Json json, int version, List<Piece> pieces, SavedSettings settings, Map<String, String> metadata) {
     Long steps = null;
     long skippedSteps = 0;
     long skipStreak = 0;
@@ -132,7 +139,7 @@ record Manifest(
     Progress progress =
         new Progress(
             Json.required(steps, "steps"), skippedSteps, skipStreak, goodStreak, seed, scale);
-    return new Manifest(version, progress, lossScale != null, pieces, metadata);
+    return new Manifest(version, progress, lossScale != null, pieces, settings, metadata);
   }
 
   private static List<Piece> readPieces(Json json) {

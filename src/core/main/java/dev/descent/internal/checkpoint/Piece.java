@@ -10,6 +10,7 @@ import tools.jackson.core.JsonGenerator;
 /**
  * What a file says about one parameter, of which it may hold only a flat range.
  *
+ * @param group its group in the saved run, or null if the file does not say
  * @param shape of the whole weight
  * @param steps the parameter's own count
  * @param first the index in the whole weight of the first element held
@@ -19,6 +20,7 @@ import tools.jackson.core.JsonGenerator;
 record Piece(
     String name,
     String rule,
+    @Nullable Integer group,
     String type,
     List<Long> shape,
     long steps,
@@ -60,6 +62,9 @@ record Piece(
   void write(JsonGenerator out) {
     out.writeObjectPropertyStart(name);
     out.writeStringProperty("rule", rule);
+    if (group != null) {
+      out.writeNumberProperty("group", group.intValue());
+    }
     out.writeStringProperty("dtype", type);
     Json.writeCounts(out, "shape", shape);
     out.writeNumberProperty("steps", steps);
@@ -75,6 +80,7 @@ record Piece(
 
   static Piece read(String name, Json json) {
     String rule = null;
+    Integer group = null;
     String type = null;
     List<Long> shape = null;
     Long steps = null;
@@ -84,6 +90,7 @@ record Piece(
     for (String field = json.firstField(); field != null; field = json.nextField()) {
       switch (field) {
         case "rule" -> rule = json.text();
+        case "group" -> group = (int) Math.min(json.count(), Integer.MAX_VALUE);
         case "dtype" -> type = json.text();
         case "shape" -> shape = json.counts(Entry.MAX_RANK);
         case "steps" -> steps = json.count();
@@ -97,6 +104,7 @@ record Piece(
     return new Piece(
         name,
         Json.required(rule, "rule"),
+        group,
         Json.required(type, "dtype"),
         whole,
         Json.required(steps, "steps"),

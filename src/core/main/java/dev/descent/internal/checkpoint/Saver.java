@@ -35,14 +35,19 @@ public final class Saver {
 
   /** Replaces {@code file}, or throws and leaves it as it was. */
   public static void save(
-      Path file, Model model, Counts counts, boolean withWeights, Map<String, String> metadata) {
+      Path file,
+      Model model,
+      Counts counts,
+      SavedSettings settings,
+      boolean withWeights,
+      Map<String, String> metadata) {
     // A thread that was told to stop often saves first, and a channel would refuse it.
     boolean interrupted = Thread.interrupted();
     try (Arena arena = Arena.ofConfined()) {
       boolean scalesLoss = !model.lossScaling().equals(LossScaling.fixed(1));
       List<Piece> pieces = describe(model, counts, withWeights, arena);
       Manifest manifest =
-          new Manifest(Manifest.VERSION, counts.progress(), scalesLoss, pieces, metadata);
+          new Manifest(Manifest.VERSION, counts.progress(), scalesLoss, pieces, settings, metadata);
       Saver saver = new Saver(model, withWeights);
       AtomicFile.replace(file, channel -> saver.write(manifest.encode(), channel, arena));
     } catch (Refusal refusal) {
@@ -65,6 +70,7 @@ public final class Saver {
           new Piece(
               slot.name(),
               Piece.ruleName(slot.layout().rule()),
+              slot.group(),
               slot.weight().type().name(),
               model.wholeShape(slot),
               counts.steps().get(pieces.size()),

@@ -30,7 +30,7 @@ final class Bf16Product {
 
   Bf16Product(Team team, int greatestDepth) {
     this.team = team;
-    panels = new float[team.threads()][greatestDepth == 0 ? 0 : (greatestDepth + ROWS) * COLUMNS];
+    panels = new float[team.threads()][panelSize(greatestDepth)];
   }
 
   /** Sets result = αXXᵀ + βX, for X of {@code height} × {@code depth}. β needs a symmetric X. */
@@ -43,8 +43,12 @@ final class Bf16Product {
     run(a, x, height, width, height, 1, beta, result, false);
   }
 
-  long scratchBytes() {
-    return (long) Float.BYTES * panels.length * panels[0].length;
+  static long scratchBytes(int threads, int greatestDepth) {
+    return (long) Float.BYTES * threads * panelSize(greatestDepth);
+  }
+
+  private static int panelSize(int greatestDepth) {
+    return greatestDepth == 0 ? 0 : (greatestDepth + ROWS) * COLUMNS;
   }
 
   static float round(float value) {

@@ -12,10 +12,12 @@ import dev.descent.internal.memory.Pins;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Plan;
+import dev.descent.internal.plan.ScratchDemand;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Space;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.util.List;
 
 /** Host memory and a team of threads. */
 public final class CpuBackend implements Backend {
@@ -90,6 +92,15 @@ public final class CpuBackend implements Backend {
   @Override
   public Engine engine(Plan plan) {
     return new CpuEngine(plan, workers);
+  }
+
+  @Override
+  public long scratchBytes(List<ScratchDemand> parameters) {
+    return WholeTensors.scratchBytes(parameters, workers.threads())
+        + parameters.stream()
+            .filter(p -> p.sparseRows() >= 0)
+            .mapToLong(p -> RowSweep.scratchBytes((int) p.sparseRows(), p.shape().get(1)))
+            .sum();
   }
 
   @Override

@@ -9,7 +9,9 @@ import dev.descent.Stages;
 import dev.descent.internal.plan.Control;
 import dev.descent.internal.plan.Plan;
 import java.lang.foreign.MemorySegment;
+import java.util.List;
 import java.util.function.LongConsumer;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** Decides whether a step is applied, and advances the counters. Mirrors prepare.cu. */
@@ -17,6 +19,7 @@ final class CpuCounters {
   private final Stages stages;
   private final MemorySegment control;
   private final MemorySegment stepCounts;
+  private final MemorySegment skipCauses;
   private final MemorySegment schedule;
   private final @Nullable LongConsumer reduceNorm;
   private final double[] rates;
@@ -32,6 +35,7 @@ final class CpuCounters {
     gradientScale = stages.gradientScale();
     control = plan.control().memory();
     stepCounts = plan.stepCounts().memory();
+    skipCauses = plan.skipCauses().memory();
     schedule = plan.schedule().memory();
     reduceNorm = plan.reduceNorm();
     rates = plan.groups().stream().mapToDouble(spec -> spec.rule().learningRate()).toArray();
@@ -75,6 +79,20 @@ final class CpuCounters {
     control.set(JAVA_FLOAT, Control.USED_LOSS_SCALE, used);
     control.set(JAVA_FLOAT, Control.LOSS_SCALE, (float) next);
     return skips > 0 && skips % Control.MAX_SKIP_STREAK == 0;
+  }
+
+  void setSkipCause(int slot, boolean causesSkip) {
+    skipCauses.setAtIndex(JAVA_DOUBLE, slot, causesSkip ? 1 : 0);
+  }
+
+  /** Returns the slots that caused the skip just counted, or null if loss scaling explains it. */
+  @Nullable List<Integer> unexplainedSkip() {
+    if (stages.lossScaling().backoff() < 1
+        && control.get(JAVA_FLOAT, Control.USED_LOSS_SCALE) > 1) {
+      return null;
+    }
+    double[] causes = skipCauses.toArray(JAVA_DOUBLE);
+    return IntStream.range(0, causes.length).filter(slot -> causes[slot] != 0).boxed().toList();
   }
 
   /** Advances a slot's own count, and returns it. */

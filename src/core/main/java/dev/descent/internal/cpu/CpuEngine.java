@@ -12,6 +12,7 @@ import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Faults;
 import dev.descent.internal.plan.Gradient;
 import dev.descent.internal.plan.Plan;
+import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.Slot;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -23,6 +24,7 @@ import org.jspecify.annotations.Nullable;
 
 /** A step on the CPU: the order of its passes. */
 final class CpuEngine implements Engine {
+  private final RuleSpec[] rules;
   private final CpuCounters counters;
   private final Team team;
   private final CpuSlot[] slots;
@@ -38,6 +40,7 @@ final class CpuEngine implements Engine {
 
   CpuEngine(Plan plan, Workers workers) {
     stages = plan.stages();
+    rules = plan.groups().toArray(RuleSpec[]::new);
     counters = new CpuCounters(plan);
     team = new Team(workers);
     slots = new CpuSlot[plan.slots().size()];
@@ -75,12 +78,14 @@ final class CpuEngine implements Engine {
     counters.setGradientScale(scale);
     if (scale != 1 && !stages.scalesGradients()) { // The loops were traced without the multiply.
       stages = stages.with(builder -> builder.gradientScale(scale));
-      recipes.clear();
-      for (CpuSlot slot : slots) {
-        slot.forgetRecipe();
-        bind(slot.index(), gradients[slot.index()]);
-      }
+      retrace();
     }
+  }
+
+  @Override
+  public void setRule(int group, RuleSpec rule) {
+    rules[group] = rule;
+    retrace();
   }
 
   @Override
@@ -98,7 +103,7 @@ final class CpuEngine implements Engine {
     faults = null;
     for (RowSweep table : tables) {
       if (!table.begin()) {
-        faults = new Faults(List.of(), List.of(table.slot.index()), false);
+        faults = new Faults(List.of(), List.of(table.slot.index()), false, null);
       }
     }
     boolean refused = faults != null;
@@ -107,10 +112,10 @@ final class CpuEngine implements Engine {
     }
     // Other ranks wait for this one's norm. NaN makes them all skip, and so stay together.
     counters.begin();
-    boolean applied =
-        !stages.measuresNorm() || counters.admit(refused ? Double.NaN : squaredNorm());
-    if (counters.finish(applied) && !refused) {
-      faults = new Faults(List.of(), List.of(), true);
+    boolean applied = !stages.measuresNorm() || admit(refused ? Double.NaN : squaredNorm());
+    boolean streak = counters.finish(applied);
+    if (!applied && !refused) {
+      faults = new Faults(List.of(), List.of(), streak, counters.unexplainedSkip());
     }
     if (applied) {
       update();
@@ -137,6 +142,23 @@ final class CpuEngine implements Engine {
   public void close() {
     wholeTensors.close();
     Arrays.stream(tables).forEach(RowSweep::close);
+  }
+
+  private void retrace() {
+    passes.clear();
+    recipes.clear();
+    for (CpuSlot slot : slots) {
+      slot.forgetRecipe();
+      bind(slot.index(), gradients[slot.index()]);
+    }
+  }
+
+  private boolean admit(double squaredNorm) {
+    for (CpuSlot slot : slots) {
+      counters.setSkipCause(slot.index(), slot.causesSkip);
+      slot.causesSkip = false;
+    }
+    return counters.admit(squaredNorm);
   }
 
   private double squaredNorm() {
@@ -176,7 +198,7 @@ final class CpuEngine implements Engine {
       }
     }
     if (unusable != null) {
-      faults = new Faults(unusable, List.of(), false);
+      faults = new Faults(unusable, List.of(), false, null);
     }
   }
 
@@ -199,8 +221,16 @@ final class CpuEngine implements Engine {
     }
     Slot slot = bound.slot();
     MemoryKind weightKind = MemoryKind.of(slot.weight());
-    Variant variant = new Variant(slot.layout(), slot.sparse(), weightKind, gradient.type(), kind);
-    return recipes.computeIfAbsent(variant, _ -> new Recipe(variant, Passes.of(variant, stages)));
+    Variant variant =
+        new Variant(
+            slot.layout().withRule(rules[slot.group()]),
+            slot.sparse(),
+            weightKind,
+            gradient.type(),
+            kind);
+    Passes loops = passes.computeIfAbsent(variant, _ -> Passes.of(variant, stages));
+    return recipes.computeIfAbsent(
+        Map.entry(slot.group(), variant), _ -> new Recipe(slot.group(), variant, loops));
   }
 
   private List<CpuSlot> select(Predicate<Slot> test) {

@@ -23,6 +23,9 @@ final class CpuSlot {
   /** Set by any thread that meets an element that it cannot update. */
   boolean unusable;
 
+  /** Set by the norm's pass if the gradient is not finite. */
+  boolean causesSkip;
+
   private final int index;
   private final Slot slot;
   private final long noiseStream;

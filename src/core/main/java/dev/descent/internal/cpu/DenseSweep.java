@@ -30,11 +30,16 @@ final class DenseSweep {
     this.partition = new Partition(slots);
   }
 
+  /** Also marks each slot whose gradient is not finite. */
   double squaredNorm() {
     team.run(partition.tasks(), norm);
     double sum = 0;
     for (Piece piece : partition.pieces) {
-      sum += piece.slot.passes == null ? 0 : piece.squares;
+      double squares = piece.slot.passes == null ? 0 : piece.squares;
+      if (!Double.isFinite(squares)) {
+        piece.slot.causesSkip = true;
+      }
+      sum += squares;
     }
     return sum;
   }

@@ -6,7 +6,8 @@ import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 import dev.descent.Muon;
 import dev.descent.OutOfDeviceMemoryException;
 import dev.descent.internal.memory.Span;
-import dev.descent.internal.plan.Slot;
+import dev.descent.internal.plan.ScratchDemand;
+import java.util.Collections;
 import java.util.List;
 
 /** Orthogonalizes Muon's matrices, one at a time, in buffers sized for the largest. */
@@ -17,25 +18,37 @@ final class NewtonSchulz {
   private float[] x;
   private float[] next;
 
-  NewtonSchulz(Team team, List<Slot> matrices) {
-    long elements = 0;
-    long shortSide = 0;
-    long longSide = 0;
-    for (Slot matrix : matrices.stream().filter(slot -> slot.size() > 0).toList()) {
-      elements = Math.max(elements, matrix.size());
-      shortSide = Math.max(shortSide, Math.min(matrix.shape().get(0), matrix.shape().get(1)));
-      longSide = Math.max(longSide, Math.max(matrix.shape().get(0), matrix.shape().get(1)));
+  /** The greatest size, and the greatest short and long side, of some matrices. */
+  record Extents(long elements, long shortSide, long longSide) {
+    static Extents of(List<ScratchDemand> matrices) {
+      long elements = 0;
+      long shortSide = 0;
+      long longSide = 0;
+      for (ScratchDemand matrix : matrices.stream().filter(one -> one.size() > 0).toList()) {
+        elements = Math.max(elements, matrix.size());
+        shortSide = Math.max(shortSide, Collections.min(matrix.shape()));
+        longSide = Math.max(longSide, Collections.max(matrix.shape()));
+      }
+      return new Extents(elements, shortSide, longSide);
     }
+
+    long scratchBytes(int threads) {
+      return 2 * Float.BYTES * (elements + shortSide * shortSide)
+          + Bf16Product.scratchBytes(threads, (int) longSide);
+    }
+  }
+
+  NewtonSchulz(Team team, Extents extents) {
     try {
-      product = new Bf16Product(team, (int) longSide);
-      x = new float[(int) elements];
-      next = new float[(int) elements];
-      gram = new float[(int) (shortSide * shortSide)];
+      product = new Bf16Product(team, (int) extents.longSide());
+      x = new float[(int) extents.elements()];
+      next = new float[(int) extents.elements()];
+      gram = new float[(int) (extents.shortSide() * extents.shortSide())];
       polynomial = new float[gram.length];
     } catch (OutOfMemoryError e) {
       throw new OutOfDeviceMemoryException(
           "Out of memory: Muon needs %,d bytes of Java heap; raise -Xmx"
-              .formatted(2 * Float.BYTES * (elements + shortSide * shortSide)));
+              .formatted(extents.scratchBytes(team.threads())));
     }
   }
 
@@ -68,9 +81,5 @@ final class NewtonSchulz {
         EVERYTHING.set(JAVA_SHORT_UNALIGNED, address + 2L * (i * columns + j), value);
       }
     }
-  }
-
-  long scratchBytes() {
-    return 2L * Float.BYTES * ((long) x.length + gram.length) + product.scratchBytes();
   }
 }

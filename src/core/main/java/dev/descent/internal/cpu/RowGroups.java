@@ -74,8 +74,8 @@ final class RowGroups {
     return nextPositions[position];
   }
 
-  long bytes() {
-    return (long) Integer.BYTES * (table.length + 4L * rows.length);
+  static long bytes(int capacity) {
+    return Integer.BYTES * (tableSize(capacity) + 4L * capacity);
   }
 
   private void append(int bucket, int row, int position) {

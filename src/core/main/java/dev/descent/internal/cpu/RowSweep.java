@@ -79,6 +79,7 @@ final class RowSweep implements AutoCloseable {
     for (int task = 0; task < tasks(); task++) {
       sum += squares[task];
     }
+    slot.causesSkip = !Double.isFinite(sum);
     return sum;
   }
 
@@ -87,7 +88,11 @@ final class RowSweep implements AutoCloseable {
   }
 
   long scratchBytes() {
-    return merged.memory().byteSize() + groups.bytes();
+    return scratchBytes(capacity, width);
+  }
+
+  static long scratchBytes(int rows, long width) {
+    return rows * width * Float.BYTES + RowGroups.bytes(rows);
   }
 
   @Override

@@ -5,6 +5,7 @@ import dev.descent.Muon;
 import dev.descent.internal.cpu.Partition.Piece;
 import dev.descent.internal.cpu.frame.Operand;
 import dev.descent.internal.memory.Span;
+import dev.descent.internal.plan.ScratchDemand;
 import dev.descent.internal.plan.Slot;
 import java.lang.foreign.Arena;
 import java.util.List;
@@ -16,11 +17,15 @@ final class WholeTensors implements AutoCloseable {
   private final Arena arena = Arena.ofShared();
   private final Span directions;
   private final NewtonSchulz newtonSchulz;
+  private final long scratchBytes;
 
   WholeTensors(Team team, List<CpuSlot> slots) {
     sweep = new DenseSweep(team, slots);
     List<CpuSlot> matrices = slots.stream().filter(slot -> muonOf(slot) != null).toList();
-    newtonSchulz = new NewtonSchulz(team, matrices.stream().map(CpuSlot::slot).toList());
+    List<ScratchDemand> demands =
+        matrices.stream().map(slot -> ScratchDemand.of(slot.slot())).toList();
+    newtonSchulz = new NewtonSchulz(team, NewtonSchulz.Extents.of(demands));
+    scratchBytes = scratchBytes(demands, team.threads());
     long elements = matrices.stream().mapToLong(slot -> slot.slot().size()).sum();
     directions = new Span(HostMemory.allocate(elements * DType.BF16.bytes(), arena), DType.BF16);
     long used = 0;
@@ -48,7 +53,14 @@ final class WholeTensors implements AutoCloseable {
   }
 
   long scratchBytes() {
-    return directions.memory().byteSize() + newtonSchulz.scratchBytes();
+    return scratchBytes;
+  }
+
+  static long scratchBytes(List<ScratchDemand> parameters, int threads) {
+    List<ScratchDemand> matrices =
+        parameters.stream().filter(p -> p.rule().rule() instanceof Muon).toList();
+    return DType.BF16.bytes() * matrices.stream().mapToLong(ScratchDemand::size).sum()
+        + NewtonSchulz.Extents.of(matrices).scratchBytes(threads);
   }
 
   @Override

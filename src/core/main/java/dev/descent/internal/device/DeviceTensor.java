@@ -191,10 +191,11 @@ public final class DeviceTensor implements Tensor {
     return root().arena == null && Pins.isClosable(memory) ? memory.scope() : null;
   }
 
-  /** Returns a view of one scalar of another type. */
-  public Tensor reinterpret(long byteOffset, DType type) {
-    Span scalar = new Span(span().memory().asSlice(byteOffset, type.bytes()), type);
-    return new DeviceTensor(device, scalar, Shape.of(), null, root());
+  /** Returns a view of some of the bytes as elements of another type. */
+  public DeviceTensor reinterpret(long byteOffset, DType type, long... shape) {
+    Shape checked = Shape.of(shape);
+    Span elements = new Span(span().memory().asSlice(byteOffset, checked.bytes(type)), type);
+    return new DeviceTensor(device, elements, checked, null, root());
   }
 
   public Span span() {

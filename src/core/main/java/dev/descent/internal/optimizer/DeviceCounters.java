@@ -15,6 +15,8 @@ import dev.descent.internal.plan.Control;
 import dev.descent.internal.plan.Progress;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
+import java.util.List;
+import java.util.function.Supplier;
 
 /** The host's access to the counters and the schedule, which live on the device. Reads wait. */
 final class DeviceCounters {
@@ -46,16 +48,18 @@ final class DeviceCounters {
     return control.reinterpret(Control.SQUARED_NORM, DType.F64);
   }
 
-  StepReport report(double[] learningRates) {
+  StepReport report(double[] learningRates, Supplier<List<String>> skipCauses) {
     MemorySegment block = readControl();
+    boolean skipped = block.get(JAVA_LONG, Control.SKIP_STREAK) > 0;
     double factor = block.get(JAVA_DOUBLE, Control.FACTOR);
     return new StepReport(
         block.get(JAVA_LONG, Control.STEPS),
         block.get(JAVA_LONG, Control.SKIPPED_STEPS),
-        block.get(JAVA_LONG, Control.SKIP_STREAK) > 0,
+        skipped,
         Math.sqrt(block.get(JAVA_DOUBLE, Control.SQUARED_NORM)),
         Arrays.stream(learningRates).mapToObj(rate -> rate * factor).toList(),
-        block.get(JAVA_FLOAT, Control.USED_LOSS_SCALE));
+        block.get(JAVA_FLOAT, Control.USED_LOSS_SCALE),
+        skipped ? skipCauses.get() : List.of());
   }
 
   Progress progress() {

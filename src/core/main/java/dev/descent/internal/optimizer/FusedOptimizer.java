@@ -1,8 +1,11 @@
 package dev.descent.internal.optimizer;
 
+import dev.descent.CheckpointException;
+import dev.descent.LoadReport;
 import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
+import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.StepReport;
 import dev.descent.Tensor;
@@ -16,15 +19,18 @@ import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
+import dev.descent.internal.optimizer.ParameterCounters.Column;
 import dev.descent.internal.plan.Faults;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.settings.Require;
+import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.ToIntFunction;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -37,7 +43,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   private final Allocations counterMemory;
   private final DeviceCounters counters;
   private final ParameterTable table;
-  private final double[] rates;
+  private final Settings settings;
 
   /** The rates as the latest step saw them. */
   private final double[] publishedRates;
@@ -45,11 +51,11 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   /** Made once, with its argument in a field, so that a step allocates nothing. */
   private final Runnable runStep;
 
-  private double gradientScale;
   private long stream;
   private boolean stepping;
   private @Nullable AverageSwap swap;
   private boolean closed;
+  private boolean hasLoggedSkip;
 
   /** What an engine had not yet reported when another took its place. */
   private @Nullable RuntimeException pendingFault;
@@ -57,18 +63,17 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   /** Whether a load has begun to overwrite the state, and not finished. */
   private boolean halfLoaded;
 
-  public FusedOptimizer(OptimizerSpec spec, Map<String, Shard> shards) {
+  public FusedOptimizer(OptimizerSpec spec, Shards shards) {
     device = (BackendDevice) spec.device();
     backend = device.backend();
     stages = spec.stages();
-    gradientScale = stages.gradientScale();
-    rates = spec.groups().stream().mapToDouble(group -> group.rule().learningRate()).toArray();
-    publishedRates = rates.clone();
+    settings = new Settings(spec, shards.workers());
+    publishedRates = settings.rates().clone();
     counterMemory = new Allocations(device);
     ParameterTable built = null;
     try {
       counters = new DeviceCounters(counterMemory, stages);
-      built = new ParameterTable(spec, shards, counters);
+      built = new ParameterTable(settings, shards, counters);
       table = built;
       device.own(this, this::close);
     } catch (RuntimeException | Error e) {
@@ -90,14 +95,14 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     } finally {
       stepping = false;
     }
-    System.arraycopy(rates, 0, publishedRates, 0, rates.length);
+    System.arraycopy(settings.rates(), 0, publishedRates, 0, publishedRates.length);
     throwFaults();
   }
 
   @Override
   public synchronized StepReport report() {
     synchronize();
-    return counters.report(publishedRates);
+    return counters.report(publishedRates, this::skipCauses);
   }
 
   @Override
@@ -136,14 +141,49 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   public synchronized void setGradientScale(double scale) {
     checkOpen();
     Require.positive("gradientScale", scale);
-    table.engine().setGradientScale(scale);
-    gradientScale = scale;
+    settings.setGradientScale(scale);
+    table.engine().setGradientScale(settings.engineGradientScale());
+  }
+
+  /** Returns the factor that was last set. */
+  public synchronized double gradientScale() {
+    return settings.gradientScale();
+  }
+
+  @Override
+  public synchronized Rule rule(int group) {
+    checkGroup(group);
+    return settings.rule(group);
+  }
+
+  @Override
+  public synchronized void setRule(int group, Rule rule) {
+    Rule old = rule(group);
+    if (rule.equals(old)) {
+      return;
+    }
+    settings.checkChange(group, rule);
+    table.checkSparse(group, rule);
+    boolean needsNewEngine = settings.needsNewEngine(group, rule);
+    settings.setRule(group, rule);
+    try {
+      if (needsNewEngine) {
+        changeParameters(
+            "A change of Muon's epsilon or Newton-Schulz settings", table::renewEngine);
+      } else {
+        table.engine().setRule(group, settings.spec(group));
+        table.engine().setLearningRate(group, rule.learningRate());
+      }
+    } catch (RuntimeException e) {
+      settings.setRule(group, old);
+      throw e;
+    }
   }
 
   @Override
   public synchronized double learningRate(int group) {
     checkGroup(group);
-    return rates[group];
+    return settings.rates()[group];
   }
 
   @Override
@@ -151,14 +191,14 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     checkGroup(group);
     Require.nonNegative("learningRate", learningRate);
     table.engine().setLearningRate(group, learningRate);
-    rates[group] = learningRate;
+    settings.rates()[group] = learningRate;
   }
 
   @Override
   public synchronized void publishLearningRates(long stream) {
     checkOpen();
     table.engine().publishLearningRates(stream);
-    System.arraycopy(rates, 0, publishedRates, 0, rates.length);
+    System.arraycopy(settings.rates(), 0, publishedRates, 0, publishedRates.length);
   }
 
   @Override
@@ -182,7 +222,12 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   @Override
   public synchronized long stepCount(String name) {
     checkOpen();
-    return table.stepCount(table.bindings().indexOf(name));
+    long[] count = new long[1];
+    table
+        .counters()
+        .get(Column.STEPS)
+        .copyTo(table.bindings().indexOf(name), MemorySegment.ofArray(count));
+    return count[0];
   }
 
   @Override
@@ -191,11 +236,11 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     Require.between("count", count, 0, Long.MAX_VALUE / 2);
     int index = table.bindings().indexOf(name);
     Span average = table.state(name).slot().buffers().get(Layout.AVERAGE);
-    if (average != null && count > 0 && table.stepCount(index) == 0) {
+    if (average != null && count > 0 && stepCount(name) == 0) {
       // The first step would have started the average, and now there will be none.
       backend.copy(DeviceTensor.of(table.bindings().get(index).weight()).span(), average, 0);
     }
-    table.setStepCounts(index, count);
+    table.counters().get(Column.STEPS).copyFrom(index, MemorySegment.ofArray(new long[] {count}));
   }
 
   @Override
@@ -218,7 +263,8 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
       throw new IllegalStateException("There is no average; build with averageWeights(decay)");
     }
     table.bindings().checkWeightsAndState();
-    swap = new AverageSwap(device, parameters(), table.slots(), table.stepCounts());
+    swap =
+        new AverageSwap(device, parameters(), table.slots(), table.counters().read(Column.STEPS));
   }
 
   @Override
@@ -250,9 +296,14 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     checkTraining("save");
     long ticket = device.reclaimer().enter();
     try {
-      Counts counts =
-          new Counts(counters.progress(), Arrays.stream(table.stepCounts()).boxed().toList());
-      Saver.save(file, model(wholes), counts, withWeights, Map.copyOf(metadata));
+      Counts counts = new Counts(counters.progress(), stepCounts());
+      Saver.save(
+          file,
+          model(wholes),
+          counts,
+          ResumedSettings.toSave(settings),
+          withWeights,
+          Map.copyOf(metadata));
     } finally {
       device.reclaimer().leave(ticket);
     }
@@ -260,24 +311,44 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   @Override
   public synchronized Map<String, String> load(Path file) {
-    Map<String, String> metadata = load(List.of(file), Map.of(), () -> {});
+    LoadReport report = load(List.of(file), false, Map.of(), () -> {});
     throwFaults();
-    return metadata;
+    return report.metadata();
   }
 
   @Override
-  public synchronized Map<String, String> load(
-      List<Path> files, Map<String, Tensor> wholes, Runnable verified) {
+  public synchronized LoadReport loadMatching(Path file) {
+    LoadReport report = load(List.of(file), true, Map.of(), () -> {});
+    throwFaults();
+    return report;
+  }
+
+  @Override
+  public synchronized LoadReport load(
+      List<Path> files, boolean matching, Map<String, Tensor> wholes, Runnable verified) {
     checkNotSwapped("load");
     long ticket = device.reclaimer().enter();
-    try (Loader loader = Loader.verify(files, model(wholes))) {
+    try (Loader loader = Loader.verify(files, model(wholes), stepCounts(), matching)) {
+      ResumedSettings resumed = resumedSettings(loader, files.getFirst());
       verified.run();
       halfLoaded = true;
       Counts counts = loader.apply();
       counters.restore(counts.progress());
-      table.setStepCounts(0, counts.steps().stream().mapToLong(Long::longValue).toArray());
+      table
+          .counters()
+          .get(Column.STEPS)
+          .copyFrom(
+              0,
+              MemorySegment.ofArray(counts.steps().stream().mapToLong(Long::longValue).toArray()));
+      backend.clear(table.counters().get(Column.SKIP_CAUSES).span(), 0);
+      backend.synchronize();
+      setGradientScale(resumed.gradientScale());
+      for (int group = 0; group < settings.groups(); group++) {
+        setRule(group, resumed.rules().get(group));
+      }
       halfLoaded = false;
-      return loader.metadata();
+      resumed.logDifferences(files.getFirst());
+      return loader.report();
     } finally {
       device.reclaimer().leave(ticket);
     }
@@ -299,6 +370,44 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     }
   }
 
+  /**
+   * Returns, for each parameter, whether it caused a skip. A sharded optimizer sums it in place.
+   */
+  public synchronized Tensor skipCauseFlags() {
+    return table.counters().get(Column.SKIP_CAUSES);
+  }
+
+  @Override
+  public synchronized String toString() {
+    return closed ? "Optimizer (closed)" : Summary.of(settings, table);
+  }
+
+  private List<String> skipCauses() {
+    long[] flags = table.counters().read(Column.SKIP_CAUSES);
+    return IntStream.range(0, flags.length)
+        .filter(i -> flags[i] != 0)
+        .mapToObj(i -> table.bindings().get(i).name())
+        .toList();
+  }
+
+  private List<Long> stepCounts() {
+    return Arrays.stream(table.counters().read(Column.STEPS)).boxed().toList();
+  }
+
+  private ResumedSettings resumedSettings(Loader loader, Path file) {
+    try {
+      ResumedSettings resumed =
+          new ResumedSettings(settings, loader.settings(), loader.savedGroups());
+      for (int group = 0; group < settings.groups(); group++) {
+        table.checkSparse(group, resumed.rules().get(group));
+      }
+      return resumed;
+    } catch (IllegalArgumentException e) {
+      throw new CheckpointException(
+          "Cannot load " + file + ": its settings do not fit. " + e.getMessage());
+    }
+  }
+
   /** Runs a change of the parameters, which gives the table a new table.engine(). */
   private void changeParameters(String call, Runnable change) {
     checkNotSwapped(call);
@@ -310,10 +419,6 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     backend.synchronize();
     pendingFault = takeFaults();
     change.run();
-    for (int group = 0; group < rates.length; group++) {
-      table.engine().setLearningRate(group, rates[group]);
-    }
-    table.engine().setGradientScale(gradientScale);
   }
 
   private void bind(String name, @Nullable Tensor gradient, @Nullable Tensor rows) {
@@ -347,7 +452,14 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     if (faults == null) {
       return earlier;
     }
+    if (faults.unexplainedSkip() != null && !hasLoggedSkip) {
+      hasLoggedSkip = true;
+      FaultReport.logSkip(faults.unexplainedSkip(), table.slots());
+    }
     RuntimeException latest = FaultReport.of(faults, table.slots());
+    if (latest == null) {
+      return earlier;
+    }
     if (earlier != null) {
       latest.addSuppressed(earlier);
     }
@@ -356,7 +468,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   private void checkGroup(int group) {
     checkOpen();
-    Require.between("group", group, 0, rates.length - 1L);
+    Require.between("group", group, 0, settings.groups() - 1L);
   }
 
   private void checkTraining(String call) {

@@ -20,14 +20,16 @@ public final class ParameterChecks {
   /** Checks every parameter and all their memory. */
   public static Bindings check(OptimizerSpec spec) {
     for (OptimizerSpec.Group group : spec.groups()) {
-      group.parameters().forEach(parameter -> check(parameter, group, spec));
+      group
+          .parameters()
+          .forEach(parameter -> check(parameter, group.rule(), group.storage(), spec));
     }
     Bindings bindings = new Bindings(spec, spec.parameters(), i -> false);
     bindings.check();
     return bindings;
   }
 
-  static void check(Parameter parameter, OptimizerSpec.Group group, OptimizerSpec spec) {
+  static void check(Parameter parameter, Rule rule, Storage storage, OptimizerSpec spec) {
     String name = parameter.name();
     Tensor weight = parameter.weight();
     if (!weight.device().equals(spec.device())) {
@@ -39,11 +41,11 @@ public final class ParameterChecks {
     if (weight.type() == DType.F64) {
       throw invalidParameter(name, "its weight is F64; an optimizer trains F32, BF16 and F16");
     }
-    if (group.rule() instanceof Muon) {
+    if (rule instanceof Muon) {
       checkMatrix(name, weight);
     }
     if (parameter.rows() != null) {
-      checkSparse(name, group.rule(), group.storage(), spec.stages());
+      checkSparse(name, rule, storage, spec.stages());
     }
     Bindings.checkUsable(parameter, spec.stages().zeroesGradients());
   }
@@ -63,7 +65,7 @@ public final class ParameterChecks {
     }
   }
 
-  private static void checkSparse(String name, Rule rule, Storage storage, Stages stages) {
+  static void checkSparse(String name, Rule rule, Storage storage, Stages stages) {
     if (!Rules.spec(rule).takesSparseRows()) {
       throw invalidParameter(
           name, "sparse rows work with SGD, AdaGrad and Adam without AMSGrad, not " + rule);

@@ -2,13 +2,17 @@ package dev.descent.internal.optimizer;
 
 import static dev.descent.internal.settings.Require.invalidParameter;
 
+import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
+import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.BufferSpec;
 import dev.descent.internal.plan.Layout;
+import dev.descent.internal.plan.RuleSpec;
+import dev.descent.internal.plan.ScratchDemand;
 import dev.descent.internal.plan.Slot;
 import java.util.Arrays;
 import java.util.Collections;
@@ -25,7 +29,22 @@ import java.util.Objects;
  */
 record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory) {
   /** A parameter with all that decides which state it needs. */
-  record Request(Parameter parameter, int group, Layout layout, long firstElement) {}
+  record Request(Parameter parameter, int group, Layout layout, long firstElement) {
+    static Request of(
+        Parameter parameter, int group, RuleSpec rule, OptimizerSpec spec, Shards shards) {
+      Shards.Range range = shards.rangeOf(parameter);
+      Storage storage = spec.groups().get(group).storage().forSize(range.wholeSize());
+      Layout layout =
+          new Layout(rule, parameter.weight().type(), storage, spec.stages().averages());
+      return new Request(parameter, group, layout, range.firstElement());
+    }
+
+    ScratchDemand demand() {
+      Tensor rows = parameter.rows();
+      List<Long> shape = Arrays.stream(parameter.weight().shape()).boxed().toList();
+      return new ScratchDemand(layout.rule(), shape, rows == null ? -1 : rows.size());
+    }
+  }
 
   /**
    * Describes a parameter to the engine, with its buffers in the caller's memory or else our own.

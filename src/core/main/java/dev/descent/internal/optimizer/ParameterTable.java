@@ -1,50 +1,44 @@
 package dev.descent.internal.optimizer;
 
-import dev.descent.DType;
 import dev.descent.NormReducer;
 import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
-import dev.descent.Storage;
+import dev.descent.Rule;
 import dev.descent.Tensor;
 import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.BackendDevice;
-import dev.descent.internal.device.DeviceTensor;
-import dev.descent.internal.memory.Span;
+import dev.descent.internal.optimizer.ParameterCounters.Column;
 import dev.descent.internal.optimizer.ParameterState.Request;
 import dev.descent.internal.plan.Engine;
-import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.RuleSpec;
+import dev.descent.internal.plan.ScratchDemand;
 import dev.descent.internal.plan.Slot;
 import dev.descent.internal.rules.Rules;
 import dev.descent.internal.settings.Require;
-import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.function.LongConsumer;
 import java.util.function.ToIntFunction;
 import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 
 /**
  * An optimizer's parameters with their state and step counts, and the engine that steps them. When
  * parameters join, move or leave, a new engine takes over, and the state stays where it is.
  */
-final class ParameterTable implements AutoCloseable {
-  private record Row(Parameter parameter, ParameterState state, long steps) {}
+public final class ParameterTable implements AutoCloseable {
+  /** A parameter with its index before a change, or -1 if it is new. */
+  private record Row(Parameter parameter, ParameterState state, int oldIndex) {}
 
   /** All that depends on which parameters there are. */
   private record Contents(
-      List<ParameterState> states,
-      Bindings bindings,
-      Allocations countMemory,
-      Tensor stepCounts,
-      Engine engine) {
+      List<ParameterState> states, Bindings bindings, ParameterCounters counters, Engine engine) {
     void free() {
-      try (countMemory) {
+      try (counters) {
         engine.close();
       }
     }
@@ -52,23 +46,24 @@ final class ParameterTable implements AutoCloseable {
 
   private final OptimizerSpec spec;
   private final BackendDevice device;
-  private final List<RuleSpec> rules;
+  private final Settings settings;
   private final DeviceCounters counters;
   private Contents contents;
 
-  ParameterTable(OptimizerSpec spec, Map<String, Shard> shards, DeviceCounters counters) {
-    this.spec = spec;
+  ParameterTable(Settings settings, Shards shards, DeviceCounters counters) {
+    this.settings = settings;
     this.counters = counters;
+    spec = settings.built();
     device = (BackendDevice) spec.device();
-    rules = spec.groups().stream().map(group -> Rules.spec(group.rule())).toList();
-    List<Request> requests = new ArrayList<>();
-    for (int group = 0; group < rules.size(); group++) {
-      for (Parameter parameter : spec.groups().get(group).parameters()) {
-        requests.add(request(parameter, group, shards));
-      }
-    }
-    ParameterChecks.check(spec);
-    contents = extend(List.of(), requests);
+    contents = extend(List.of(), requests(spec, shards));
+  }
+
+  /** Checks a description, and returns the {@link #bytes} of a table made from it. */
+  public static long plannedBytes(OptimizerSpec spec, Shards shards) {
+    List<Request> requests = requests(spec, shards);
+    List<ScratchDemand> demands = requests.stream().map(Request::demand).toList();
+    return StateAllocator.bytes(requests)
+        + ((BackendDevice) spec.device()).backend().scratchBytes(demands);
   }
 
   Bindings bindings() {
@@ -92,31 +87,34 @@ final class ParameterTable implements AutoCloseable {
     return allocations().stream().mapToLong(Allocations::bytes).sum() + engine().scratchBytes();
   }
 
-  long[] stepCounts() {
-    long[] counts = new long[bindings().size()];
-    contents.stepCounts().copyTo(0, MemorySegment.ofArray(counts));
-    return counts;
-  }
-
-  long stepCount(int index) {
-    long[] count = new long[1];
-    contents.stepCounts().copyTo(index, MemorySegment.ofArray(count));
-    return count[0];
-  }
-
-  void setStepCounts(int firstIndex, long... counts) {
-    contents.stepCounts().copyFrom(firstIndex, MemorySegment.ofArray(counts));
+  ParameterCounters counters() {
+    return contents.counters();
   }
 
   void add(List<Parameter> parameters, ToIntFunction<Parameter> groupOf) {
     List<Request> requests = new ArrayList<>();
     for (Parameter parameter : parameters) {
       int group = groupOf.applyAsInt(parameter);
-      Require.between("group", group, 0, rules.size() - 1L);
-      ParameterChecks.check(parameter, spec.groups().get(group), spec);
-      requests.add(request(parameter, group, Map.of()));
+      Require.between("group", group, 0, settings.groups() - 1L);
+      check(parameter, group);
+      requests.add(Request.of(parameter, group, settings.spec(group), spec, Shards.NONE));
     }
     change(extend(rows(), requests));
+  }
+
+  /** Makes a new engine, with the settings as they are now. */
+  void renewEngine() {
+    change(assemble(rows()));
+  }
+
+  /** Throws if the sparse parameters of a group cannot take a rule. */
+  void checkSparse(int group, Rule rule) {
+    for (ParameterState state : contents.states()) {
+      Slot slot = state.slot();
+      if (slot.sparse() && slot.group() == group) {
+        ParameterChecks.checkSparse(slot.name(), rule, slot.layout().storage(), spec.stages());
+      }
+    }
   }
 
   void replace(List<Parameter> parameters) {
@@ -124,12 +122,10 @@ final class ParameterTable implements AutoCloseable {
     for (Parameter parameter : parameters) {
       int index = bindings().indexOf(parameter.name());
       Row old = rows.get(index);
-      ParameterChecks.check(parameter, spec.groups().get(old.state().slot().group()), spec);
+      check(parameter, old.state().slot().group());
       Map<String, Tensor> callers = new HashMap<>(old.parameter().state());
       callers.putAll(parameter.state());
-      rows.set(
-          index,
-          new Row(parameter.withState(callers), old.state().movedTo(parameter), old.steps()));
+      rows.set(index, new Row(parameter.withState(callers), old.state().movedTo(parameter), index));
     }
     change(assemble(rows));
   }
@@ -151,19 +147,27 @@ final class ParameterTable implements AutoCloseable {
     }
   }
 
-  private Request request(Parameter parameter, int group, Map<String, Shard> shards) {
-    Tensor weight = parameter.weight();
-    Shard shard = shards.getOrDefault(parameter.name(), new Shard(0, weight.size()));
-    Storage storage = spec.groups().get(group).storage().forSize(shard.wholeSize());
-    Layout layout = new Layout(rules.get(group), weight.type(), storage, spec.stages().averages());
-    return new Request(parameter, group, layout, shard.firstElement());
+  private static List<Request> requests(OptimizerSpec spec, Shards shards) {
+    ParameterChecks.check(spec);
+    List<Request> requests = new ArrayList<>();
+    for (int group = 0; group < spec.groups().size(); group++) {
+      RuleSpec rule = Rules.spec(spec.groups().get(group).rule());
+      for (Parameter parameter : spec.groups().get(group).parameters()) {
+        requests.add(Request.of(parameter, group, rule, spec, shards));
+      }
+    }
+    return requests;
+  }
+
+  private void check(Parameter parameter, int group) {
+    ParameterChecks.check(
+        parameter, settings.rule(group), spec.groups().get(group).storage(), spec);
   }
 
   private List<Row> rows() {
-    long[] steps = stepCounts();
     List<Row> rows = new ArrayList<>();
-    for (int i = 0; i < steps.length; i++) {
-      rows.add(new Row(bindings().get(i), contents.states().get(i), steps[i]));
+    for (ParameterState state : contents.states()) {
+      rows.add(new Row(bindings().get(rows.size()), state, rows.size()));
     }
     return rows;
   }
@@ -174,7 +178,7 @@ final class ParameterTable implements AutoCloseable {
       List<Row> rows = new ArrayList<>(old);
       List<ParameterState> states = StateAllocator.allocate(requests, memory, device.backend());
       for (int i = 0; i < states.size(); i++) {
-        rows.add(new Row(requests.get(i).parameter(), states.get(i), 0));
+        rows.add(new Row(requests.get(i).parameter(), states.get(i), -1));
       }
       return assemble(rows);
     } catch (RuntimeException | Error e) {
@@ -185,40 +189,43 @@ final class ParameterTable implements AutoCloseable {
 
   private Contents assemble(List<Row> rows) {
     List<ParameterState> states = rows.stream().map(Row::state).toList();
-    List<Slot> slots = states.stream().map(ParameterState::slot).toList();
     Bindings bindings =
-        new Bindings(spec, rows.stream().map(Row::parameter).toList(), i -> slots.get(i).sparse());
-    Allocations countMemory = new Allocations(device);
+        new Bindings(
+            spec, rows.stream().map(Row::parameter).toList(), i -> states.get(i).slot().sparse());
+    ParameterCounters own = new ParameterCounters(device, rows.size());
     Engine engine = null;
     try {
-      DeviceTensor stepCounts = countMemory.allocate(DType.I64, rows.size());
-      stepCounts.copyFrom(0, MemorySegment.ofArray(rows.stream().mapToLong(Row::steps).toArray()));
-      engine = device.backend().engine(plan(slots, stepCounts.span()));
+      if (rows.stream().anyMatch(row -> row.oldIndex() >= 0)) {
+        own.copyFrom(contents.counters(), rows.stream().mapToInt(Row::oldIndex).toArray());
+      }
+      engine = device.backend().engine(plan(states, own));
       for (int i = 0; i < rows.size(); i++) {
         engine.bind(i, Bindings.gradientOf(bindings.get(i)));
       }
-      return new Contents(states, bindings, countMemory, stepCounts, engine);
+      return new Contents(states, bindings, own, engine);
     } catch (RuntimeException | Error e) {
-      try (countMemory;
+      try (own;
           Engine _ = engine) {
         throw e;
       }
     }
   }
 
-  private Plan plan(List<Slot> slots, Span stepCounts) {
+  private Plan plan(List<ParameterState> states, ParameterCounters own) {
+    List<RuleSpec> rules = IntStream.range(0, settings.groups()).mapToObj(settings::spec).toList();
     NormReducer reducer = spec.stages().normReducer();
     Tensor squaredNorm = counters.squaredNorm();
-    LongConsumer reduceNorm =
-        reducer == null ? null : stream -> reducer.reduce(squaredNorm, stream);
     return new Plan(
         rules,
-        slots,
-        spec.stages(),
+        states.stream()
+            .map(state -> state.slot().withRule(rules.get(state.slot().group())))
+            .toList(),
+        spec.stages().with(builder -> builder.gradientScale(settings.engineGradientScale())),
         counters.control(),
-        stepCounts,
+        own.get(Column.STEPS).span(),
+        own.get(Column.SKIP_CAUSES).span(),
         counters.schedule(),
-        reduceNorm);
+        reducer == null ? null : stream -> reducer.reduce(squaredNorm, stream));
   }
 
   private void change(Contents next) {

@@ -57,6 +57,15 @@ final class StateAllocator {
     return states;
   }
 
+  /** Returns what {@link #allocate} would take, padding included. */
+  static long bytes(List<Request> requests) {
+    Map<Pool, Long> sizes = new LinkedHashMap<>();
+    requests.forEach(request -> place(request, sizes));
+    return sizes.entrySet().stream()
+        .mapToLong(pool -> pool.getValue() * pool.getKey().type().bytes())
+        .sum();
+  }
+
   private static List<Placement> place(Request request, Map<Pool, Long> sizes) {
     Parameter parameter = request.parameter();
     Span weight = DeviceTensor.of(parameter.weight()).span();

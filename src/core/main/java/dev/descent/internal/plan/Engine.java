@@ -10,6 +10,9 @@ public interface Engine extends AutoCloseable {
   /** Sets a group's learning rate, before the schedule, for the coming steps. */
   void setLearningRate(int group, double rate);
 
+  /** Sets a group's settings for the coming steps, apart from its rate. Its states are the same. */
+  void setRule(int group, RuleSpec rule);
+
   /** Sets the first factor on the gradients for the coming steps. */
   void setGradientScale(double scale);
 
@@ -17,7 +20,8 @@ public interface Engine extends AutoCloseable {
   boolean wasCaptured();
 
   /**
-   * Sends changed rates and the gradient scale to the device in stream order, as a step also does.
+   * Sends changed rates, settings and the gradient scale to the device in stream order, as a step
+   * also does.
    */
   void publishLearningRates(long stream);
 

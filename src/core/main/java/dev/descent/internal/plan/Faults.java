@@ -1,6 +1,7 @@
 package dev.descent.internal.plan;
 
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * What has gone wrong in steps since the last look.
@@ -8,5 +9,11 @@ import java.util.List;
  * @param unusable the slots in which some elements were left as they were
  * @param badRows the slots with a row index out of range, whose step was refused whole
  * @param skipStreak whether {@link Control#MAX_SKIP_STREAK} steps in a row were skipped
+ * @param unexplainedSkip the slots that caused a skip which a dynamic loss scale above 1 does not
+ *     explain, or null if there was no such skip
  */
-public record Faults(List<Integer> unusable, List<Integer> badRows, boolean skipStreak) {}
+public record Faults(
+    List<Integer> unusable,
+    List<Integer> badRows,
+    boolean skipStreak,
+    @Nullable List<Integer> unexplainedSkip) {}

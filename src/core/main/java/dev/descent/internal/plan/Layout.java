@@ -12,6 +12,11 @@ public record Layout(RuleSpec rule, DType weightType, Storage storage, boolean a
 
   public static final String AVERAGE = "average";
 
+  /** Returns this layout for other settings of a rule with the same states. */
+  public Layout withRule(RuleSpec rule) {
+    return new Layout(rule, weightType, storage, averaged);
+  }
+
   public WeightFormat weightFormat() {
     return WeightFormat.of(weightType, storage);
   }

@@ -36,6 +36,11 @@ public record Slot(
         : (int) Long.remainderUnsigned(weight.address() / weight.type().bytes(), PACK);
   }
 
+  public Slot withRule(RuleSpec rule) {
+    return new Slot(
+        name, group, layout.withRule(rule), shape, sparse, firstElement, weight, buffers);
+  }
+
   public long size() {
     return weight.size();
   }

@@ -1,6 +1,7 @@
 package dev.descent.internal.settings;
 
 import java.lang.invoke.MethodType;
+import java.lang.reflect.Constructor;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.RecordComponent;
 import java.util.Arrays;
@@ -11,6 +12,28 @@ import org.jspecify.annotations.Nullable;
 
 /** Reads a record's components by name, and copies it with some changed. */
 public final class Records {
+  /** What reflection finds about a record's class, which is too slow to look up in every step. */
+  private record Members(
+      List<RecordComponent> components, List<String> names, Constructor<?> constructor) {}
+
+  private static final ClassValue<Members> MEMBERS =
+      new ClassValue<>() {
+        @Override
+        protected Members computeValue(Class<?> type) {
+          List<RecordComponent> components = List.of(type.getRecordComponents());
+          Class<?>[] types =
+              components.stream().map(RecordComponent::getType).toArray(Class<?>[]::new);
+          try {
+            return new Members(
+                components,
+                components.stream().map(RecordComponent::getName).toList(),
+                type.getDeclaredConstructor(types));
+          } catch (NoSuchMethodException e) {
+            throw new LinkageError("Cannot construct " + type, e);
+          }
+        }
+      };
+
   private Records() {}
 
   /** Returns a copy with one component changed. */
@@ -25,17 +48,17 @@ public final class Records {
    */
   public static Object withAll(Object record, Map<?, ?> changes) {
     Class<?> type = record.getClass();
-    List<RecordComponent> components = List.of(type.getRecordComponents());
-    List<String> names = components.stream().map(RecordComponent::getName).toList();
+    Members members = MEMBERS.get(type);
+    List<String> names = members.names();
     if (!names.containsAll(changes.keySet())) {
       throw new IllegalArgumentException(
           "%s has the settings %s, not %s"
               .formatted(type.getSimpleName(), names, changes.keySet()));
     }
-    Object[] values = components.stream().map(each -> changed(record, each, changes)).toArray();
-    Class<?>[] types = components.stream().map(RecordComponent::getType).toArray(Class<?>[]::new);
+    Object[] values =
+        members.components().stream().map(each -> changed(record, each, changes)).toArray();
     try {
-      return type.getDeclaredConstructor(types).newInstance(values);
+      return members.constructor().newInstance(values);
     } catch (InvocationTargetException e) {
       throw (RuntimeException) e.getCause();
     } catch (ReflectiveOperationException e) {
@@ -46,7 +69,7 @@ public final class Records {
   /** Returns the components in order. A record among them becomes a map, and an enum its name. */
   public static Map<String, Object> toMap(Object record) {
     Map<String, Object> map = new LinkedHashMap<>();
-    for (RecordComponent component : record.getClass().getRecordComponents()) {
+    for (RecordComponent component : MEMBERS.get(record.getClass()).components()) {
       Object plain =
           switch (read(record, component)) {
             case Record nested -> toMap(nested);

@@ -185,14 +185,14 @@ class DamageTest extends OnCpu {
           }
         };
     Checkpoints checkpoints = Internals.checkpoints(optimizer);
-    assertThatThrownBy(() -> checkpoints.load(List.of(file), Map.of(), overwrite))
+    assertThatThrownBy(() -> checkpoints.load(List.of(file), false, Map.of(), overwrite))
         .isInstanceOf(UncheckedIOException.class)
         .hasMessageContaining("modified while it loaded");
     assertThatIllegalStateException().isThrownBy(optimizer::step);
     assertThatIllegalStateException().isThrownBy(() -> optimizer.save(file));
     good.write(file);
     Runnable touch = () -> assertThat(file.toFile().setLastModified(0)).isTrue();
-    assertThatThrownBy(() -> checkpoints.load(List.of(file), Map.of(), touch))
+    assertThatThrownBy(() -> checkpoints.load(List.of(file), false, Map.of(), touch))
         .hasMessageContaining("modified while it loaded");
     optimizer.load(file);
     assertThat(train(optimizer, 2, 3).stepCount("large")).isEqualTo(3);
@@ -201,7 +201,7 @@ class DamageTest extends OnCpu {
   @Test
   void aSaveDuringALoadDoesNoHarm() {
     Optimizer other = adamW(device).build();
-    Internals.checkpoints(optimizer).load(List.of(file), Map.of(), () -> other.save(file));
+    Internals.checkpoints(optimizer).load(List.of(file), false, Map.of(), () -> other.save(file));
     assertThat(optimizer.stepCount("large")).isEqualTo(2);
   }
 }

@@ -15,7 +15,7 @@ import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.internal.Internals;
-import dev.descent.internal.optimizer.Shard;
+import dev.descent.internal.optimizer.Shards;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -42,7 +42,7 @@ class ShardsTest extends OnCpu {
     List<Path> three = reshard(List.of(file), true, 0, 32, 3200, SIZE);
     List<Path> two = reshard(three.reversed(), true, 0, 2496, SIZE, SIZE);
     Optimizer joined = wholeOptimizer();
-    Internals.checkpoints(joined).load(two, Map.of(), () -> {});
+    Internals.checkpoints(joined).load(two, false, Map.of(), () -> {});
     assertThat(bits(joined)).isEqualTo(bits(whole));
   }
 
@@ -50,9 +50,9 @@ class ShardsTest extends OnCpu {
   void stateAloneChecksTheWholeWeight() {
     List<Path> two = reshard(List.of(file), false, 0, 2496, SIZE);
     Checkpoints worker = Internals.checkpoints(worker(0, 64));
-    worker.load(two, wholes, () -> {});
+    worker.load(two, false, wholes, () -> {});
     wholes.get("w").slice(SIZE - 1, 1).copyFrom(new float[] {9});
-    assertThatThrownBy(() -> worker.load(two, wholes, () -> {}))
+    assertThatThrownBy(() -> worker.load(two, false, wholes, () -> {}))
         .hasMessageContaining("does not have the weights");
   }
 
@@ -61,9 +61,10 @@ class ShardsTest extends OnCpu {
     List<Path> three = reshard(List.of(file), true, 0, 32, 3200, SIZE);
     List<Path> ends = List.of(three.getFirst(), three.getLast());
     Optimizer last = worker(3232, SIZE);
-    Internals.checkpoints(last).load(ends, wholes, () -> {});
+    Internals.checkpoints(last).load(ends, false, wholes, () -> {});
     assertThat(last.stepCount("w")).isEqualTo(2);
-    assertThatThrownBy(() -> Internals.checkpoints(worker(0, 64)).load(ends, wholes, () -> {}))
+    assertThatThrownBy(
+            () -> Internals.checkpoints(worker(0, 64)).load(ends, false, wholes, () -> {}))
         .hasMessageContaining("element 32 of parameter 'w' is in none of the files");
     file = three.getFirst();
     assertRefused(whole, "a shard is missing");
@@ -75,7 +76,7 @@ class ShardsTest extends OnCpu {
     train(whole, 2, 3).save(file);
     Path late = reshard(List.of(file), true, 32, SIZE).getFirst();
     assertThatThrownBy(
-            () -> Internals.checkpoints(whole).load(List.of(early, late), wholes, () -> {}))
+            () -> Internals.checkpoints(whole).load(List.of(early, late), false, wholes, () -> {}))
         .hasMessageContaining("not saved at the same step");
   }
 
@@ -86,7 +87,7 @@ class ShardsTest extends OnCpu {
         () -> {
           throw new CheckpointException("veto");
         };
-    assertThatThrownBy(() -> Internals.checkpoints(whole).load(List.of(file), wholes, veto))
+    assertThatThrownBy(() -> Internals.checkpoints(whole).load(List.of(file), false, wholes, veto))
         .hasMessage("veto");
     assertThat(bits(whole)).isEqualTo(before);
   }
@@ -96,7 +97,7 @@ class ShardsTest extends OnCpu {
     List<Path> shards = new ArrayList<>();
     for (int i = 1; i < bounds.length; i++) {
       Checkpoints worker = Internals.checkpoints(worker(bounds[i - 1], bounds[i]));
-      worker.load(files, wholes, () -> {});
+      worker.load(files, false, wholes, () -> {});
       shards.add(folder.resolve(bounds[i - 1] + "-" + bounds[i]));
       worker.save(shards.getLast(), withWeights, Map.of(), wholes);
     }
@@ -109,7 +110,8 @@ class ShardsTest extends OnCpu {
 
   private Optimizer worker(long first, long end) {
     Parameter piece = parameter(device, "w", DType.BF16, end - first);
-    return Internals.build(compact(piece).spec(), Map.of("w", new Shard(first, 70 * 71)));
+    return Internals.build(
+        compact(piece).spec(), new Shards(1, Map.of("w", new Shards.Range(first, 70 * 71))));
   }
 
   private Optimizer.Builder compact(Parameter parameter) {

@@ -9,8 +9,10 @@ import dev.descent.internal.cuda.step.CudaEngine;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Plan;
+import dev.descent.internal.plan.ScratchDemand;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Space;
+import java.util.List;
 
 /** The service through which core opens CUDA devices. */
 public final class JCudaProvider implements CudaProvider {
@@ -20,6 +22,11 @@ public final class JCudaProvider implements CudaProvider {
       @Override
       public Space<Span> solverSpace(DType type, long size, Allocator<Span> allocator) {
         return new CudaSpace(this, type, size, allocator);
+      }
+
+      @Override
+      public long scratchBytes(List<ScratchDemand> parameters) {
+        return CudaEngine.scratchBytes(parameters);
       }
 
       @Override

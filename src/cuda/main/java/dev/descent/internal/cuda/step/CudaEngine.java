@@ -7,6 +7,8 @@ import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Faults;
 import dev.descent.internal.plan.Gradient;
 import dev.descent.internal.plan.Plan;
+import dev.descent.internal.plan.RuleSpec;
+import dev.descent.internal.plan.ScratchDemand;
 import java.lang.foreign.Arena;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -24,7 +26,7 @@ public final class CudaEngine implements Engine {
   private final Tables tables;
   private final Patches patches;
   private final Patches.Column gradients;
-  private final Patches.Column rates;
+  private final Patches.Column groups;
   private final Patches.Column gradientScale;
   private final Patches.Column[] allColumns;
   private final Patches.Column[] settingColumns;
@@ -41,10 +43,10 @@ public final class CudaEngine implements Engine {
     tables = new Tables(cuda, plan, arena, newtonSchulz.directions());
     patches = new Patches(cuda);
     gradients = tables.gradientWords();
-    rates = tables.rateWords();
+    groups = tables.groupWords();
     gradientScale = tables.gradientScaleWord();
-    allColumns = new Patches.Column[] {gradients, rates, gradientScale};
-    settingColumns = new Patches.Column[] {rates, gradientScale};
+    allColumns = new Patches.Column[] {gradients, groups, gradientScale};
+    settingColumns = new Patches.Column[] {groups, gradientScale};
     tasks = listTasks(plan).toArray(Task[]::new);
   }
 
@@ -56,6 +58,15 @@ public final class CudaEngine implements Engine {
       arena.close();
       throw e;
     }
+  }
+
+  /** Returns the {@link #scratchBytes()} of an engine for such parameters. */
+  public static long scratchBytes(List<ScratchDemand> parameters) {
+    return NewtonSchulz.scratchBytes(parameters)
+        + parameters.stream()
+            .filter(p -> p.sparseRows() >= 0)
+            .mapToLong(p -> SparseTable.scratchBytes(p.sparseRows(), p.shape().get(1)))
+            .sum();
   }
 
   @Override
@@ -77,7 +88,15 @@ public final class CudaEngine implements Engine {
 
   @Override
   public void setLearningRate(int group, double rate) {
-    rates.set(group, Double.doubleToRawLongBits(rate));
+    groups.set(group * Tables.GROUP_WORDS, Double.doubleToRawLongBits(rate));
+  }
+
+  @Override
+  public void setRule(int group, RuleSpec rule) {
+    long[] words = Tables.describe(List.of(rule)).toArray();
+    for (int i = 1; i < words.length; i++) {
+      groups.set(group * Tables.GROUP_WORDS + i, words[i]);
+    }
   }
 
   @Override
@@ -129,9 +148,9 @@ public final class CudaEngine implements Engine {
   }
 
   private void refuseToCaptureRates(boolean capturing) {
-    if (capturing && (rates.hasChanges() || gradientScale.hasChanges())) {
+    if (capturing && (groups.hasChanges() || gradientScale.hasChanges())) {
       throw new IllegalStateException(
-          "A graph would set this learning rate or gradient scale again on each replay; call publishLearningRates"
+          "A graph would set this rate, setting or gradient scale again on each replay; call publishLearningRates"
               + " before the capture");
     }
   }
@@ -169,7 +188,8 @@ public final class CudaEngine implements Engine {
   /** Returns {@code PrepareArgs}. */
   private Words preparation(Plan plan, long sums, long sumCount) {
     Stages stages = plan.stages();
-    Words words = tables.arguments().add(plan.slots().size()).add(plan.stepCounts());
+    Words words =
+        tables.arguments().add(plan.slots().size()).add(plan.stepCounts()).add(plan.skipCauses());
     words.add(plan.schedule()).add(plan.schedule().size() - 1).add(sums).add(sumCount);
     words.add(stages.measuresNorm()).add(plan.reduceNorm() != null);
     words.add(stages.clipNorm()).add(stages.averageDecay());

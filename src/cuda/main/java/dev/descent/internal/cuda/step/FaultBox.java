@@ -17,8 +17,14 @@ final class FaultBox {
   private static final VarHandle FLAG = JAVA_INT.varHandle();
   private static final int ANY = 0;
   private static final int SKIP_STREAK = 1;
-  private static final int UNUSABLE = 2;
-  private static final int BAD_ROWS = 3;
+  private static final int UNEXPLAINED_SKIP = 2;
+
+  /** The first slot's flags, which the other slots' follow. */
+  private static final int UNUSABLE = 3;
+
+  private static final int BAD_ROWS = 4;
+  private static final int SKIP_CAUSE = 5;
+  private static final long FLAGS_OF_A_SLOT = 3;
 
   private final Mailbox mailbox;
   private final int slots;
@@ -29,7 +35,7 @@ final class FaultBox {
   }
 
   static long bytes(int slots) {
-    return Integer.BYTES * (2 + 2L * slots);
+    return Integer.BYTES * (UNUSABLE + FLAGS_OF_A_SLOT * slots);
   }
 
   long deviceAddress() {
@@ -41,14 +47,18 @@ final class FaultBox {
     if (!take(ANY)) {
       return null;
     }
-    Faults faults = new Faults(takeAll(UNUSABLE), takeAll(BAD_ROWS), take(SKIP_STREAK));
-    boolean any =
-        faults.skipStreak() || !faults.unusable().isEmpty() || !faults.badRows().isEmpty();
-    return any ? faults : null;
+    return new Faults(
+        takeAll(UNUSABLE),
+        takeAll(BAD_ROWS),
+        take(SKIP_STREAK),
+        take(UNEXPLAINED_SKIP) ? takeAll(SKIP_CAUSE) : null);
   }
 
   private List<Integer> takeAll(int first) {
-    return IntStream.range(0, slots).filter(slot -> take(first + 2L * slot)).boxed().toList();
+    return IntStream.range(0, slots)
+        .filter(slot -> take(first + FLAGS_OF_A_SLOT * slot))
+        .boxed()
+        .toList();
   }
 
   private boolean take(long flag) {

@@ -5,6 +5,7 @@ import dev.descent.Muon;
 import dev.descent.internal.cuda.Cublas;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.memory.Span;
+import dev.descent.internal.plan.ScratchDemand;
 import dev.descent.internal.plan.Slot;
 import java.lang.foreign.Arena;
 import java.util.ArrayList;
@@ -12,6 +13,7 @@ import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.ToLongFunction;
 
 /** Orthogonalizes Muon's directions in place, in bf16, with matrices of one shape as one batch. */
 final class NewtonSchulz {
@@ -33,30 +35,16 @@ final class NewtonSchulz {
   private final Arena arena;
   private final Map<Integer, Span> directions = new HashMap<>();
   private final List<Task> tasks = new ArrayList<>();
-  private long bytes;
+  private final long bytes;
 
   NewtonSchulz(CudaBackend cuda, List<Slot> slots, Arena arena) {
     this.cuda = cuda;
     this.arena = arena;
-    Map<Kind, List<Integer>> batches = new LinkedHashMap<>();
-    for (int i = 0; i < slots.size(); i++) {
-      Slot slot = slots.get(i);
-      if (slot.layout().rule().rule() instanceof Muon muon && slot.size() > 0) {
-        int rows = Math.toIntExact(slot.shape().get(0));
-        int columns = Math.toIntExact(slot.shape().get(1));
-        batches
-            .computeIfAbsent(new Kind(rows, columns, muon.newtonSchulz()), _ -> new ArrayList<>())
-            .add(i);
-      }
-    }
-    long largest = 0;
-    long largestSquare = 0;
-    for (Map.Entry<Kind, List<Integer>> batch : batches.entrySet()) {
-      largest = Math.max(largest, batch.getKey().size() * batch.getValue().size());
-      largestSquare =
-          Math.max(largestSquare, batch.getKey().squareSize() * batch.getValue().size());
-    }
-    Span copy = allocate(largest);
+    List<ScratchDemand> demands = slots.stream().map(ScratchDemand::of).toList();
+    Map<Kind, List<Integer>> batches = batches(demands);
+    long largestSquare = largest(batches, Kind::squareSize);
+    bytes = scratchBytes(demands);
+    Span copy = allocate(largest(batches, Kind::size));
     Span gram = allocate(largestSquare);
     Span polynomial = allocate(largestSquare);
     batches.forEach((kind, members) -> addBatch(kind, members, copy, gram, polynomial));
@@ -75,8 +63,38 @@ final class NewtonSchulz {
     return bytes;
   }
 
+  /** Counts the directions, a copy of the largest batch, and two of the largest Gram matrices. */
+  static long scratchBytes(List<ScratchDemand> parameters) {
+    Map<Kind, List<Integer>> batches = batches(parameters);
+    long directions =
+        batches.entrySet().stream().mapToLong(b -> b.getKey().size() * b.getValue().size()).sum();
+    return DType.BF16.bytes()
+        * (directions + largest(batches, Kind::size) + 2 * largest(batches, Kind::squareSize));
+  }
+
+  private static Map<Kind, List<Integer>> batches(List<ScratchDemand> parameters) {
+    Map<Kind, List<Integer>> batches = new LinkedHashMap<>();
+    for (int i = 0; i < parameters.size(); i++) {
+      ScratchDemand parameter = parameters.get(i);
+      if (parameter.rule().rule() instanceof Muon muon && parameter.size() > 0) {
+        int rows = Math.toIntExact(parameter.shape().get(0));
+        int columns = Math.toIntExact(parameter.shape().get(1));
+        batches
+            .computeIfAbsent(new Kind(rows, columns, muon.newtonSchulz()), _ -> new ArrayList<>())
+            .add(i);
+      }
+    }
+    return batches;
+  }
+
+  private static long largest(Map<Kind, List<Integer>> batches, ToLongFunction<Kind> elements) {
+    return batches.entrySet().stream()
+        .mapToLong(b -> elements.applyAsLong(b.getKey()) * b.getValue().size())
+        .max()
+        .orElse(0);
+  }
+
   private Span allocate(long elements) {
-    bytes += elements * DType.BF16.bytes();
     return new Span(cuda.allocate(elements * DType.BF16.bytes(), arena), DType.BF16);
   }
 

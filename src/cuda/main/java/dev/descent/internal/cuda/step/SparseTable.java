@@ -107,10 +107,17 @@ final class SparseTable implements AutoCloseable {
     bytes = 0;
   }
 
+  static long scratchBytes(long rows, long width) {
+    return mergedBytes(rows, width) + 2 * Long.BYTES * rows;
+  }
+
+  private static long mergedBytes(long rows, long width) {
+    return Math.ceilDiv(rows * width * Float.BYTES + 1, 16) * 16;
+  }
+
   private void grow(long rows, boolean keepOld) {
-    long mergedBytes = Math.ceilDiv(rows * width * Float.BYTES + 1, 16) * 16;
     Arena arena = Arena.ofShared();
-    MemorySegment memory = tables.cuda.allocate(mergedBytes + 2 * Long.BYTES * rows, arena);
+    MemorySegment memory = tables.cuda.allocate(scratchBytes(rows, width), arena);
     if (!keepOld) {
       close();
     }
@@ -118,7 +125,7 @@ final class SparseTable implements AutoCloseable {
     bytes += memory.byteSize();
     capacity = rows;
     merged = memory.address();
-    keys = merged + mergedBytes;
+    keys = merged + mergedBytes(rows, width);
     spareKeys = keys + Long.BYTES * rows;
   }
 

@@ -22,7 +22,7 @@ final class Tables {
 
   private static final int SLOT_WORDS = 29;
   private static final int STEP_WORDS = 11;
-  private static final int GROUP_WORDS = 13;
+  static final int GROUP_WORDS = 13;
 
   final CudaBackend cuda;
   final Plan plan;
@@ -32,7 +32,10 @@ final class Tables {
   private final long groups;
   private final long gradientScale;
 
-  /** One int that refuses the step, and then one for each slot that has reported a fault. */
+  /**
+   * One int that refuses the step, then one for each slot that has reported a fault, then one for
+   * each slot whose gradient is not finite.
+   */
   private final long flags;
 
   /**
@@ -46,7 +49,7 @@ final class Tables {
     this.arena = arena;
     int count = plan.slots().size();
     faults = new FaultBox(cuda.mailbox(FaultBox.bytes(count), arena), count);
-    flags = allocate(Integer.BYTES * (1L + count));
+    flags = allocate(Integer.BYTES * (1 + 2L * count));
     Words words = new Words();
     for (int i = 0; i < count; i++) {
       describe(plan.slots().get(i), directions.get(i), words);
@@ -64,6 +67,7 @@ final class Tables {
         .add(plan.control())
         .add(faults.deviceAddress())
         .add(flags + Integer.BYTES)
+        .add(flags + Integer.BYTES * (1L + plan.slots().size()))
         .add(flags)
         .add(gradientScale)
         .add(plan.stages().clipValue())
@@ -75,12 +79,9 @@ final class Tables {
     return new Patches.Column(slots, SLOT_WORDS, new long[plan.slots().size()]);
   }
 
-  Patches.Column rateWords() {
-    long[] rates =
-        plan.groups().stream()
-            .mapToLong(spec -> Double.doubleToRawLongBits(spec.rule().learningRate()))
-            .toArray();
-    return new Patches.Column(groups, GROUP_WORDS, rates);
+  /** Returns all words of the groups' table. Each group starts with its rate. */
+  Patches.Column groupWords() {
+    return new Patches.Column(groups, 1, describe(plan.groups()).toArray());
   }
 
   Patches.Column gradientScaleWord() {
@@ -118,7 +119,7 @@ final class Tables {
     words.zeros(RuleSpec.MAX_STATES - states.size());
   }
 
-  private static Words describe(List<RuleSpec> groups) {
+  static Words describe(List<RuleSpec> groups) {
     Words words = new Words();
     for (RuleSpec spec : groups) {
       int end = words.size() + GROUP_WORDS;

@@ -44,6 +44,10 @@ final class Words {
     return size;
   }
 
+  long[] toArray() {
+    return Arrays.copyOf(words, size);
+  }
+
   MemorySegment bytes() {
     return MemorySegment.ofArray(words).asSlice(0, (long) size * Long.BYTES);
   }

@@ -81,6 +81,9 @@ class StreamTest {
             parameter.gradient().copyFrom(gradient);
           }
           optimizer.setLearningRate(0, t < 5 ? 0.1 : 0.01);
+          optimizer.setRule(
+              1, Rule.lamb(0.1).withBetas(0.9 - 0.1 * t, 0.99).withWeightDecay(t % 2));
+          optimizer.setRule(2, Rule.muon(0.1).withMomentum(0.1 * t));
           optimizer.setGradientScale(1.0 / (1 + t % 3));
           optimizer.publishLearningRates(stream.handle());
         }

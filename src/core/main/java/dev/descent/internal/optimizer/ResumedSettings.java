@@ -1,0 +1,162 @@
+package dev.descent.internal.optimizer;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.descent.Optimizer;
+import dev.descent.Rule;
+import dev.descent.Stages;
+import dev.descent.internal.checkpoint.SavedSettings;
+import dev.descent.internal.settings.Require;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.SequencedSet;
+import java.util.Set;
+
+/**
+ * The settings to continue with after a load. A value that the saved run set between steps comes
+ * back, unless this program was built with another value than that run was.
+ */
+final class ResumedSettings {
+  private static final System.Logger LOG = System.getLogger(Optimizer.class.getName());
+  private static final String GRADIENT_SCALE = "gradientScale";
+
+  private final SavedSettings saved;
+  private final List<Rule> rules = new ArrayList<>();
+  private final double gradientScale;
+  private final Set<String> differences = new LinkedHashSet<>();
+
+  /**
+   * Works the settings out, and changes nothing.
+   *
+   * @param savedGroups for each group, the groups that its parameters had in the saved run
+   * @throws IllegalArgumentException if a saved value is not valid
+   */
+  ResumedSettings(
+      Settings settings,
+      SavedSettings saved,
+      Map<Integer, ? extends SequencedSet<Integer>> savedGroups) {
+    this.saved = saved;
+    Map<String, Object> stages = describe(settings.built().stages());
+    Map<String, Object> present = new LinkedHashMap<>(stages);
+    present.put(GRADIENT_SCALE, settings.gradientScale());
+    Map<String, Object> resumed = resume("", stages, present);
+    gradientScale = (Double) requireNonNull(resumed.get(GRADIENT_SCALE));
+    Require.positive(GRADIENT_SCALE, gradientScale);
+    noteDifferences("", "", resumed);
+    for (int group = 0; group < settings.groups(); group++) {
+      Rule rule = settings.rule(group);
+      // A group that has no parameter yet is matched by its number.
+      SequencedSet<Integer> sources = savedGroups.get(group);
+      List<String> prefixes =
+          (sources == null ? Set.of(group) : sources).stream().map(g -> g + ".").toList();
+      resumed =
+          resume(
+              prefixes.getFirst(),
+              describe(settings.built().groups().get(group).rule()),
+              describe(rule));
+      for (String prefix : prefixes) {
+        noteDifferences("group " + group + "'s ", prefix, resumed);
+      }
+      resumed.remove("rule");
+      rules.add(Rule.of(rule.name(), resumed));
+      settings.checkChange(group, rules.getLast());
+    }
+  }
+
+  static SavedSettings toSave(Settings settings) {
+    SavedSettings saved = new SavedSettings(new LinkedHashMap<>(), new LinkedHashMap<>());
+    flatten("", describe(settings.built().stages()), saved.built());
+    flatten("", Map.of(GRADIENT_SCALE, settings.gradientScale()), saved.changed());
+    for (int group = 0; group < settings.groups(); group++) {
+      flatten(group + ".", describe(settings.built().groups().get(group).rule()), saved.built());
+      flatten(group + ".", describe(settings.rule(group)), saved.changed());
+    }
+    saved.changed().entrySet().removeIf(saved.built().entrySet()::contains);
+    return saved;
+  }
+
+  List<Rule> rules() {
+    return rules;
+  }
+
+  double gradientScale() {
+    return gradientScale;
+  }
+
+  void logDifferences(Path file) {
+    if (!differences.isEmpty()) {
+      LOG.log(
+          System.Logger.Level.WARNING,
+          "The run continues from {0} with other settings than it was saved with: {1}",
+          file,
+          String.join("; ", differences));
+    }
+  }
+
+  private Map<String, Object> resume(String prefix, Map<?, ?> built, Map<?, ?> present) {
+    Map<String, Object> resumed = new LinkedHashMap<>();
+    present.forEach(
+        (name, value) -> {
+          String key = prefix + name;
+          String changed = saved.changed().get(key);
+          Object first = requireNonNull(built.get(name));
+          boolean returns = changed != null && first.toString().equals(saved.built().get(key));
+          resumed.put(
+              name.toString(),
+              switch (value) {
+                case Map<?, ?> nested -> resume(key + ".", (Map<?, ?>) first, nested);
+                case Double _ when returns -> Double.valueOf(requireNonNull(changed));
+                case Integer _ when returns -> Integer.valueOf(requireNonNull(changed));
+                default -> value;
+              });
+        });
+    return resumed;
+  }
+
+  private void noteDifferences(String owner, String prefix, Map<String, Object> resumed) {
+    Map<String, String> values = new LinkedHashMap<>();
+    flatten("", resumed, values);
+    values.forEach(
+        (name, value) -> {
+          String latest = saved.latest(prefix + name);
+          if (latest != null && !latest.equals(value)) {
+            differences.add(
+                "%s%s is %s, and was %s"
+                    .formatted(owner, name, value, latest.replaceAll("\\p{Cc}", "?")));
+          }
+        });
+  }
+
+  private static Map<String, Object> describe(Rule rule) {
+    Map<String, Object> settings = new LinkedHashMap<>(Map.of("rule", rule.name()));
+    settings.putAll(rule.settings());
+    return settings;
+  }
+
+  private static Map<String, Object> describe(Stages stages) {
+    Map<String, Object> settings = new LinkedHashMap<>();
+    settings.put(GRADIENT_SCALE, stages.gradientScale());
+    settings.put("clipValue", stages.clipsValue() ? Double.toString(stages.clipValue()) : "off");
+    settings.put("clipNorm", stages.clipsNorm() ? Double.toString(stages.clipNorm()) : "off");
+    settings.put("lossScaling", stages.lossScaling().toString());
+    settings.put("schedule", stages.schedule().toString());
+    settings.put(
+        "averageWeights", stages.averages() ? Double.toString(stages.averageDecay()) : "off");
+    return settings;
+  }
+
+  private static void flatten(String prefix, Map<?, ?> settings, Map<String, String> into) {
+    settings.forEach(
+        (name, value) -> {
+          if (value instanceof Map<?, ?> nested) {
+            flatten(prefix + name + ".", nested, into);
+          } else {
+            into.put(prefix + name, value.toString());
+          }
+        });
+  }
+}

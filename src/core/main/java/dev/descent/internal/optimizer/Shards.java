@@ -1,0 +1,22 @@
+package dev.descent.internal.optimizer;
+
+import dev.descent.Parameter;
+import java.util.Map;
+
+/**
+ * What makes an optimizer one worker's part of a sharded one.
+ *
+ * @param workers its gradients are sums over this many workers
+ * @param ranges by name, where its part of each weight lies in the whole weight
+ */
+public record Shards(int workers, Map<String, Range> ranges) {
+  /** For an optimizer that has whole weights. */
+  public static final Shards NONE = new Shards(1, Map.of());
+
+  /** Its first element is a multiple of the compact storage's block. */
+  public record Range(long firstElement, long wholeSize) {}
+
+  Range rangeOf(Parameter parameter) {
+    return ranges.getOrDefault(parameter.name(), new Range(0, parameter.weight().size()));
+  }
+}
