@@ -137,10 +137,14 @@ struct Frame {
   }
 
   // Changes the weights and the state. Returns the mask of the elements that it had to leave alone.
-  __device__ uint32_t update() {
+  __device__ uint32_t update(bool measures) {
     Pack<uint16_t, N> orthogonalized{};
     if constexpr (kOrthogonalizes<Rule>) orthogonalized.load(slot.direction, window);
     if (slot.average && slot.step.isFirst) startAverage();
+    if (measures) {
+      measure(ChunkSquares::kGradient, window, [&](int j) { return gradient(j); });
+      measure(ChunkSquares::kWeight, window, [&](int j) { return weights.value(j); });
+    }
     const Noise noise = Noise::at(slot.step.noise, window.first);
     Element elements[N];
     float next[N];
@@ -158,9 +162,12 @@ struct Frame {
     }
     Window changed = window;
     if (!(total < kSafe)) changed = {window.first, window.mask & usable(elements, next, noise)};
+    if (measures) {
+      measure(ChunkSquares::kChange, changed, [&](int j) { return next[j] - weights.value(j); });
+    }
 #pragma unroll
     for (int j = 0; j < N; j++) weights.set(j, next[j], noise + j);
-    if (slot.average) moveAverage(next, changed);
+    if (slot.average) moveAverage(next, changed, noise);
     states.set(slot, elements, window, changed, noise);
     changed.specialize<N>([&](Window w) {
       const Window all = w.isWide ? w : Window{window.first, window.mask};
@@ -169,6 +176,16 @@ struct Frame {
           slot, [&](auto& state, int i) { state.store(slot.states[i], slot.scales[i], all, w); });
     });
     return changed.mask ^ window.mask;
+  }
+
+  template <class F>
+  __device__ static void measure(int sum, Window counted, F value) {
+    float squares = ChunkSquares::own(sum);
+#pragma unroll
+    for (int j = 0; j < N; j++) {
+      if (counted.has(j)) squares = __fmaf_rn(value(j), value(j), squares);
+    }
+    ChunkSquares::own(sum) = squares;
   }
 
   // The mask of the elements in which nothing is or would become NaN or infinite.
@@ -207,12 +224,14 @@ struct Frame {
     }
   }
 
-  __device__ void moveAverage(const float (&next)[N], Window changed) {
+  // Mirrors WeightAverage.java.
+  __device__ void moveAverage(const float (&next)[N], Window changed, Noise noise) {
     Fp32<N> average;
     average.bits.load(slot.average, changed);
 #pragma unroll
     for (int j = 0; j < N; j++) {
-      const float moved = average.value(j) + slot.step.averageWeight * (next[j] - average.value(j));
+      const float step = slot.step.averageWeight * (next[j] - average.value(j));
+      const float moved = addStochastically(average.value(j), step, noise + j);
       if (isFinite(moved)) average.bits.set(j, __float_as_uint(moved));
     }
     average.bits.store(slot.average, changed);

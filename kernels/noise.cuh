@@ -32,3 +32,13 @@ struct Noise {
     return x ^ x >> 31;
   }
 };
+
+// Rounds a sum to one of the two nearest floats, with the odds that make it right on average.
+__device__ inline float addStochastically(float old, float step, Noise noise) {
+  const float sum = old + step, lost = step - (sum - old);
+  const int outwards = (__float_as_int(lost) ^ __float_as_int(sum)) >> 31 | 1;
+  const float size = fmaxf(fabsf(sum), 0x1p-64f);
+  const float gap = fabsf(__int_as_float(__float_as_int(size) + outwards) - size);
+  const float threshold = float(noise.ofElement >> 8) * 0x1p-24f * gap;
+  return threshold < fabsf(lost) ? __int_as_float(__float_as_int(sum) + outwards) : sum;
+}

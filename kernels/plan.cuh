@@ -91,7 +91,7 @@ struct ChunkArgs {
   Tables tables;
   const Chunk* chunks;
   int64_t chunkCount;
-  double* sums;  // Where a measuring pass leaves each block's sums.
+  double* sums;  // Where a pass leaves each block's sums. Null for an update that takes none.
 };
 
 // One sparse gradient. Written by SparseTable.java.

@@ -18,7 +18,7 @@ struct PrepareArgs {
   int64_t sumCount;
   int64_t measuresNorm, normIsReduced;
   double clipNorm, averageDecay, growth, backoff;
-  int64_t growthInterval;
+  int64_t growthInterval, debiasesAverage;
 };
 
 // Java's String.hashCode.
@@ -57,7 +57,8 @@ __device__ void prepareSlot(const PrepareArgs& args, int64_t index, double facto
   step.rescale = group.maximize ? -clip : clip;
   step.coupledDecay = group.coupledDecay;
   step.decoupledDecay = rate * group.decoupledDecay;
-  step.averageWeight = 1 - args.averageDecay;
+  step.averageWeight =
+      (1 - args.averageDecay) / (args.debiasesAverage ? correction(args.averageDecay, count) : 1);
   step.noise =
       Noise::counter(args.tables.control->seed, slot.noiseStream, count, slot.firstElement);
   step.isFirst = count == 1;

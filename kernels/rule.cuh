@@ -32,11 +32,13 @@ __device__ void updateChunk(const ChunkArgs& args) {
   if (slot.step.verdict == Verdict::kLeave) return;
   const bool isWide = F::isWide(slot, chunk.index);
   uint32_t faults = 0;
+  if (args.sums) ChunkSquares::clear();
 #pragma unroll 1
   for (int turn = 0; turn < F::kTurns; turn++) {
     const Window window = Window::of<F::N>(slot, chunk.index, turn, isWide);
     if (!isWide && warpIsPastEnd<F>(window, slot)) break;
-    if (slot.step.verdict == Verdict::kApply) faults |= F(slot, window, window.first).update();
+    if (slot.step.verdict == Verdict::kApply)
+      faults |= F(slot, window, window.first).update(args.sums);
     if (args.tables.zeroesGradients) {
       window.specialize<F::N>([&](Window w) {
         GradientPack<F::N>::zero(slot.gradient(), F::kWideWeights || slot.gradientIsWide(), w);
@@ -44,6 +46,7 @@ __device__ void updateChunk(const ChunkArgs& args) {
     }
   }
   if (faults) reportUnusable(args.tables, args.chunks[blockIdx.x].slot);
+  if (args.sums) ChunkSquares::store(args.sums);
 }
 
 template <class F>
@@ -77,7 +80,7 @@ __device__ void updateRows(const RowArgs& args) {
   const int64_t column = thread % packs * F::N;
   Window window = Window::within<F::N>(column, args.width);
   window.first += args.row(position) * args.width;
-  if (F(slot, window, position * args.width + column).update())
+  if (F(slot, window, position * args.width + column).update(false))
     reportUnusable(args.tables, args.slot);
 }
 

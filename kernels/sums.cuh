@@ -36,6 +36,30 @@ __device__ inline double blockSum(double x) {
   return sum;
 }
 
+// What measureParameters sums over a chunk. Each thread's sums wait in shared memory, where they
+// take no registers from an update that does not measure. Mirrors Squares.java.
+struct ChunkSquares {
+  enum Sum { kGradient, kWeight, kChange, kSums };
+
+  __device__ static float& own(int sum) {
+    __shared__ float ofThreads[kSums][kThreads];
+    return ofThreads[sum][threadIdx.x];
+  }
+
+  __device__ static void clear() {
+    for (int sum = 0; sum < kSums; sum++) own(sum) = 0;
+  }
+
+  // All of the block's threads must call this.
+  __device__ static void store(double* ofChunks) {
+#pragma unroll 1
+    for (int sum = 0; sum < kSums; sum++) {
+      const double total = blockSum(own(sum));
+      if (threadIdx.x == 0) ofChunks[kSums * int64_t{blockIdx.x} + sum] = total;
+    }
+  }
+};
+
 // Sums every stride-th value in the same way.
 __device__ inline double blockSum(const double* values, int64_t count, int stride = 1) {
   double sum = 0;

@@ -59,6 +59,14 @@ public interface Optimizer extends AutoCloseable {
   /** Returns what the latest step did. Waits for the device. */
   StepReport report();
 
+  /**
+   * Returns the norms of each parameter that the latest step updated, and so none after a skipped
+   * step. Waits for the device.
+   *
+   * @throws IllegalStateException unless built with {@link Builder#measureParameters}
+   */
+  List<ParameterReport> parameterReports();
+
   /** Waits for the device, then throws if a step has met a fault that was not yet reported. */
   void synchronize();
 
@@ -106,6 +114,9 @@ public interface Optimizer extends AutoCloseable {
    * micro-batches or tokens varies. Does not wait.
    */
   void setGradientScale(double scale);
+
+  /** Returns the factor that {@link #setGradientScale} or the builder has set. */
+  double gradientScale();
 
   /** Returns a group's rule with its present settings. */
   Rule rule(int group);
@@ -316,7 +327,23 @@ public interface Optimizer extends AutoCloseable {
      */
     public Builder averageWeights(double decay) {
       Require.belowOne("decay", decay);
-      return set("averageDecay", decay);
+      return set("averageDecay", decay).set("debiasesAverage", false);
+    }
+
+    /**
+     * As {@link #averageWeights}, but the starting weight has no share in the average. A
+     * parameter's step t moves it by (1 − {@code decay}) / (1 − {@code decay}ᵗ) of the way.
+     */
+    public Builder averageWeightsDebiased(double decay) {
+      return averageWeights(decay).set("debiasesAverage", true);
+    }
+
+    /**
+     * Makes the update also sum each parameter's squared gradient, weight and change, for {@link
+     * Optimizer#parameterReports}. Sparse parameters are refused.
+     */
+    public Builder measureParameters() {
+      return set("measuresParameters", true);
     }
 
     /**

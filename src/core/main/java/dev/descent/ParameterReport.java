@@ -1,7 +1,7 @@
 package dev.descent;
 
 /**
- * What the latest step did to one parameter. For a sparse one, each norm covers the touched rows.
+ * What the latest step did to one parameter.
  *
  * @param gradientNorm after unscaling and clipping by value, before clipping by norm
  * @param weightNorm before the step

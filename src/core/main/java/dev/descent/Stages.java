@@ -25,6 +25,8 @@ public record Stages(
     Schedule schedule,
     boolean zeroesGradients,
     double averageDecay,
+    boolean debiasesAverage,
+    boolean measuresParameters,
     Storage storage,
     long seed) {
   /** Every stage off, with full storage. */
@@ -39,6 +41,8 @@ public record Stages(
           Schedule.constant(),
           false,
           -1,
+          false,
+          false,
           Storage.FULL,
           0);
 

@@ -97,7 +97,8 @@ final class ModelBinding {
     }
     if (!anyGradient) {
       throw new IllegalStateException(
-          "No parameter has a gradient. Call backward before step, with at least one parameter that is not frozen");
+          "No parameter has a gradient. Call backward before step, with at least one parameter that"
+              + " is not frozen");
     }
     if (outOfDate) {
       followMoves();
@@ -251,7 +252,8 @@ final class ModelBinding {
       forget(parameters);
       LOG.log(
           System.Logger.Level.WARNING,
-          "Dropped the optimizer state of {0}, which the model has removed, renamed or replaced with another shape",
+          "Dropped the optimizer state of {0}, which the model has removed, renamed or replaced"
+              + " with another shape",
           names);
     }
   }

@@ -2,6 +2,7 @@ package dev.descent.adapter;
 
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
+import dev.descent.ParameterReport;
 import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.StepReport;
@@ -71,6 +72,11 @@ public class ModelOptimizer implements AutoCloseable {
     return optimizer.report();
   }
 
+  /** Returns the norms of each parameter that the latest step updated. Waits for the device. */
+  public List<ParameterReport> parameterReports() {
+    return optimizer.parameterReports();
+  }
+
   /** Waits for the device, then throws if a step has met a fault that was not yet reported. */
   public void synchronize() {
     optimizer.synchronize();
@@ -99,6 +105,11 @@ public class ModelOptimizer implements AutoCloseable {
   /** Gives a group's rule new numeric settings, as {@link Optimizer#setRule} does. */
   public void setRule(int group, Rule rule) {
     optimizer.setRule(group, rule);
+  }
+
+  /** Returns the first factor on the gradients. */
+  public double gradientScale() {
+    return optimizer.gradientScale();
   }
 
   /** Sets the first factor on the gradients, such as 1 / tokens, from the next step on. */

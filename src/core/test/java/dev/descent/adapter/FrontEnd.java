@@ -1,6 +1,9 @@
 package dev.descent.adapter;
 
+import dev.descent.LoadReport;
 import dev.descent.Optimizer;
+import dev.descent.ParameterReport;
+import dev.descent.Rule;
 import dev.descent.StepReport;
 import dev.descent.Tensor;
 import java.nio.file.Path;
@@ -41,6 +44,14 @@ public interface FrontEnd extends AutoCloseable {
     double learningRate(int group);
 
     void setLearningRate(int group, double rate);
+
+    Rule rule(int group);
+
+    void setRule(int group, Rule rule);
+
+    List<ParameterReport> parameterReports();
+
+    LoadReport loadMatching(Path file);
 
     void setGradientScale(double scale);
 

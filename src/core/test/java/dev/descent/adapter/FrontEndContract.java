@@ -261,6 +261,65 @@ public abstract class FrontEndContract {
   }
 
   @Test
+  void settingsChangeBetweenStepsAndAnotherRuleIsRefused() {
+    Pair pair = new Pair(ADAM_W, _ -> {});
+    for (int t = 0; t < 3; t++) {
+      Rule rule = Rule.adamW(0.01 / (t + 1)).withBetas(0.8 + 0.05 * t, 0.99).withWeightDecay(t % 2);
+      pair.controls.setRule(0, rule);
+      pair.reference.setRule(0, rule);
+      assertThat(pair.controls.rule(0)).isEqualTo(rule);
+      pair.train(t);
+    }
+    assertThatThrownBy(() -> pair.controls.setRule(0, Rule.nadam(1)))
+        .isInstanceOf(IllegalArgumentException.class)
+        .hasMessageContaining("NAdam");
+    pair.train(3);
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aLoadBringsBackWhatWasSetByHand(boolean matching) {
+    require(Feature.WHOLE_MODEL);
+    Path file = folder.resolve("run.safetensors");
+    Rule lowered = Rule.adamW(1e-4).withBetas(0.8, 0.99).withWeightDecay(0.25);
+    Pair original = new Pair(ADAM_W, _ -> {});
+    original.train(0);
+    original.controls.setRule(0, lowered);
+    original.controls.setGradientScale(0.5);
+    original.controls.save(file, Map.of());
+
+    Pair resumed = new Pair(ADAM_W, _ -> {});
+    if (matching) {
+      assertThat(resumed.controls.loadMatching(file).missing()).isEmpty();
+    } else {
+      resumed.controls.load(file);
+    }
+    assertThat(resumed.controls.rule(0).learningRate()).isEqualTo(1e-4);
+    original.stepFrontEnd(gradients(1, NAMES));
+    resumed.stepFrontEnd(gradients(1, NAMES));
+    for (String name : NAMES) {
+      assertThat(resumed.frontEnd.weights(name)).isEqualTo(original.frontEnd.weights(name));
+    }
+  }
+
+  @Test
+  void reportsEachTrainedParametersNormsAndTheCauseOfASkip() {
+    require(Feature.WHOLE_MODEL);
+    Pair pair = new Pair(ADAM_W, b -> b.measureNorm().measureParameters(), "a");
+    pair.train(0);
+    assertThat(pair.controls.parameterReports())
+        .hasSize(2)
+        .usingRecursiveComparison()
+        .withEqualsForType((x, y) -> Math.abs(x - y) <= 1e-5 * y, Double.class)
+        .isEqualTo(pair.reference.parameterReports());
+
+    Map<String, float[]> bad = gradients(1, NAMES);
+    bad.get("b")[7] = Float.NaN;
+    pair.stepFrontEnd(bad);
+    assertThat(pair.controls.report().nonFinite()).containsExactly(pair.frontEnd.nameOf("b"));
+  }
+
+  @Test
   void scalesTheLoss() {
     require(Feature.WHOLE_MODEL);
     Consumer<Optimizer.Builder> stages = b -> b.lossScaling(LossScaling.dynamic());

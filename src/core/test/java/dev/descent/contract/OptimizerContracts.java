@@ -96,6 +96,14 @@ public abstract class OptimizerContracts {
   }
 
   @Nested
+  class Average extends AverageContract {
+    @Override
+    protected Device open() {
+      return OptimizerContracts.this.open();
+    }
+  }
+
+  @Nested
   class Resume extends ResumeContract {
     @Override
     protected Device open() {

@@ -24,6 +24,7 @@ import java.util.function.IntFunction;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Settings that change between steps. */
 abstract class SteeringContract extends Contract {
@@ -158,5 +159,17 @@ abstract class SteeringContract extends Contract {
       step(optimizer, parameter, Recording.floats("gradient@" + (t + 1)));
     }
     assertClose(weights(parameter), widen(Recording.floats(recording)), tolerance);
+  }
+
+  @ParameterizedTest
+  @ValueSource(doubles = {1e-16, 1e-30})
+  void anEpsilonThatTheFloorOfSquaresWouldOutweighIsRefused(double epsilon) {
+    Parameter parameter = vector("w", 0);
+    Rule tiny = Rule.adam(1).withEpsilon(epsilon);
+    assertThatThrownBy(builderOf(tiny, parameter)::build).hasMessageContaining("epsilon");
+    Optimizer optimizer = builderOf(Rule.adam(1).withEpsilon(1e-15), parameter).build();
+    assertThatThrownBy(() -> optimizer.setRule(0, tiny)).hasMessageContaining("1.0E-15");
+    Fixtures.step(optimizer, parameter, 1e-18f);
+    assertThat(Fixtures.weights(parameter)[0] / (-1e-18 / (1e-18 + 1e-15))).isBetween(0.985, 1.0);
   }
 }

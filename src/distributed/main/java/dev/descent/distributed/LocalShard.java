@@ -33,10 +33,12 @@ final class LocalShard implements AutoCloseable {
   private final @Nullable NormReducer callersReducer;
   private final List<Parameter> pieces;
   private final Shards shards;
+  private final boolean measuresParameters;
   private final FusedOptimizer optimizer;
 
   LocalShard(OptimizerSpec whole, Sharding sharding, int rank, Collectives collectives) {
     this.collectives = collectives;
+    measuresParameters = whole.stages().measuresParameters();
     callersReducer = whole.stages().normReducer();
     sums = whole.device().allocate(DType.F32, sharding.length(rank));
     try {
@@ -72,6 +74,13 @@ final class LocalShard implements AutoCloseable {
     for (int i = 0; i < pieces.size(); i++) {
       Parameter piece = pieces.get(i);
       optimizer.setGradient(piece.name(), active.get(i) ? piece.gradient() : null);
+    }
+  }
+
+  /** Turns what a step has measured of the pieces into sums over the whole parameters. */
+  void reduceParameterSquares(long stream) {
+    if (measuresParameters) {
+      collectives.allReduce(Internals.span(optimizer.parameterSquares()), stream);
     }
   }
 

@@ -4,6 +4,7 @@ import dev.descent.Device;
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
+import dev.descent.ParameterReport;
 import dev.descent.Rule;
 import dev.descent.StepReport;
 import dev.descent.Tensor;
@@ -110,7 +111,13 @@ public final class ShardedOptimizer implements Optimizer {
   public void step(long stream) {
     synchronized (rollCall) {
       Ballot all = Ballot.count(rollCall.ask("step" + suffix, () -> ballot().encode()));
-      traffic.step(all.intent(), stream, s -> faults.absorb(() -> local.step(s)));
+      traffic.step(
+          all.intent(),
+          stream,
+          s -> {
+            faults.absorb(() -> local.step(s));
+            traffic.shard().reduceParameterSquares(s);
+          });
       if (device.isCuda()) {
         faults.raise(all.faults()); // This step's own faults cannot be known yet.
       } else {
@@ -126,6 +133,16 @@ public final class ShardedOptimizer implements Optimizer {
         () -> {
           settle();
           return local.report();
+        });
+  }
+
+  /** Returns the norms of whole parameters, which are the same on every worker. Throws no fault. */
+  @Override
+  public List<ParameterReport> parameterReports() {
+    return locally(
+        () -> {
+          settle();
+          return local.parameterReports();
         });
   }
 
@@ -178,6 +195,11 @@ public final class ShardedOptimizer implements Optimizer {
     synchronized (rollCall) {
       local.setGradientScale(scale);
     }
+  }
+
+  @Override
+  public double gradientScale() {
+    return local.gradientScale();
   }
 
   @Override

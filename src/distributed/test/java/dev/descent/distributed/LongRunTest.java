@@ -42,7 +42,7 @@ class LongRunTest {
   private static void steerWatchAndResume(Worker worker, Device device, Path folder) {
     Rule steered = Rule.adamW(0.003).withBetas(0.5, 0.9).withWeightDecay(0);
     try (Twins twins =
-        new Twins(worker, device, Rule.adamW(0.01), Optimizer.Builder::measureNorm)) {
+        new Twins(worker, device, Rule.adamW(0.01), b -> b.measureNorm().measureParameters())) {
       twins.train(1);
       twins.sharded.setRule(0, steered.withWeightDecay(worker.rank()));
       assertThatThrownBy(twins.sharded::step).hasMessageContaining("settings of a rule");
@@ -50,6 +50,11 @@ class LongRunTest {
       twins.single.setRule(0, steered);
       twins.train(1);
       twins.assertSame(steered);
+      assertThat(twins.sharded.parameterReports())
+          .hasSameSizeAs(twins.toy.parameters())
+          .usingRecursiveComparison()
+          .withEqualsForType((x, y) -> Math.abs(x - y) <= 1e-5 * y, Double.class)
+          .isEqualTo(twins.single.parameterReports());
 
       if (worker.rank() == 0) { // The last elements lie in the other worker's shard.
         StepTest.poison(twins.toy.parameters().get(5).gradient(), 32);

@@ -5,7 +5,11 @@ import static java.util.Objects.requireNonNull;
 import ai.djl.Model;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
+import dev.descent.Device;
+import dev.descent.LoadReport;
 import dev.descent.Optimizer;
+import dev.descent.OptimizerSpec;
+import dev.descent.ParameterReport;
 import dev.descent.Rule;
 import dev.descent.Schedule;
 import dev.descent.Stages;
@@ -44,6 +48,9 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   /** Group 0 takes the parameters that no other does. */
   private final List<ParameterGroup> groups;
 
+  /** Each group's rule as it has been set, until there is an optimizer of the whole model. */
+  private final List<Rule> rules = new ArrayList<>();
+
   private final Stages stages;
   private final Set<NDManager> watched = new HashSet<>();
 
@@ -58,7 +65,8 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
 
   private DescentOptimizer(List<ParameterGroup> groups, Stages stages) {
     super(new NoOptions());
-    this.groups = new ArrayList<>(groups);
+    this.groups = List.copyOf(groups);
+    groups.forEach(group -> rules.add(group.rule()));
     this.stages = stages;
     dropIn = new DropIn(groups.getFirst().rule(), stages);
   }
@@ -128,20 +136,53 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
    * @param group 0 for the builder's own rule, and from 1 on for the groups as they were added
    */
   public synchronized double learningRate(int group) {
-    Rule rule = group(group).rule();
-    return whole == null ? rule.learningRate() : whole.learningRate(group);
+    return rule(group).learningRate();
   }
 
   /** Sets a group's {@linkplain #learningRate learning rate}, from the next step on. */
   public synchronized void setLearningRate(int group, double learningRate) {
-    ParameterGroup old = group(group);
+    Rule old = rule(group);
     if (whole != null) {
       whole.setLearningRate(group, learningRate);
     } else {
-      Rule rule = old.rule().withLearningRate(learningRate);
-      groups.set(group, new ParameterGroup(rule, old.names(), old.storage()));
+      rules.set(group, old.withLearningRate(learningRate));
       dropIn.learningRate = learningRate(0);
     }
+  }
+
+  /** Returns a group's rule with its present settings. */
+  public synchronized Rule rule(int group) {
+    checkOpen();
+    if (group < 0 || group >= rules.size()) {
+      throw new IllegalArgumentException(
+          "group is %d; it must be from 0 to %d".formatted(group, rules.size() - 1));
+    }
+    return whole == null ? rules.get(group) : whole.rule(group);
+  }
+
+  /** Gives a group's rule new numeric settings, from the next step on. */
+  public synchronized void setRule(int group, Rule rule) {
+    checkOpen();
+    if (whole != null) {
+      whole.setRule(group, rule);
+      return;
+    }
+    // There may be no tensor yet, so an optimizer without any checks the change.
+    List<OptimizerSpec.Group> empty =
+        groups.stream()
+            .map(g -> new OptimizerSpec.Group(g.rule(), Storage.FULL, List.of()))
+            .toList();
+    try (Device cpu = Device.cpu(1)) {
+      new OptimizerSpec(cpu, empty, Stages.NONE).build().setRule(group, rule);
+    }
+    rules.set(group, rule);
+    dropIn.setRule(rules.getFirst());
+  }
+
+  /** Returns the first factor on the gradients. */
+  public synchronized double gradientScale() {
+    checkOpen();
+    return whole == null ? dropIn.gradientScale : whole.gradientScale();
   }
 
   /** Sets the first factor on the gradients, such as 1 / tokens, from the next step on. */
@@ -187,6 +228,16 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   /** Returns what the latest step did. Needs the model. */
   public synchronized StepReport report() {
     return whole("report").report();
+  }
+
+  /** Returns the norms of each parameter that the latest step updated. Needs the model. */
+  public synchronized List<ParameterReport> parameterReports() {
+    return whole("parameterReports").parameterReports();
+  }
+
+  /** Returns the bytes needed once every trainable parameter has its state. Needs the model. */
+  public synchronized long plannedStateBytes() {
+    return whole("plannedStateBytes").plannedStateBytes();
   }
 
   /** Returns the factor to multiply the next loss by. Needs the model. */
@@ -249,6 +300,19 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     return whole("load").load(file);
   }
 
+  /** Loads the parameters that the model and the file share. Needs the model. */
+  public synchronized LoadReport loadMatching(Path file) {
+    return whole("loadMatching").loadMatching(file);
+  }
+
+  /** Lists the groups with their rules, and the bytes of state so far. */
+  @Override
+  public synchronized String toString() {
+    return whole == null
+        ? "DescentOptimizer: %d bytes, %s".formatted(dropIn.stateBytes(), rules)
+        : whole.toString();
+  }
+
   /** Frees the state, and throws any fault not yet reported. A second call does nothing. */
   @Override
   public synchronized void close() {
@@ -288,6 +352,9 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
       source = new ModelSource(model, device);
       whole = new ModelOptimizer(source, groups, stages);
       try {
+        for (int group = 0; group < rules.size(); group++) {
+          whole.setRule(group, rules.get(group));
+        }
         dropIn.copyTo(whole, source.parameters());
       } catch (RuntimeException e) {
         try (ModelOptimizer _ = whole) {
@@ -308,15 +375,6 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
         device = null;
       }
     }
-  }
-
-  private ParameterGroup group(int group) {
-    checkOpen();
-    if (group < 0 || group >= groups.size()) {
-      throw new IllegalArgumentException(
-          "group is %d; it must be from 0 to %d".formatted(group, groups.size() - 1));
-    }
-    return groups.get(group);
   }
 
   private void checkOpen() {

@@ -54,6 +54,8 @@ final class DropIn implements AutoCloseable {
     /** What the optimizer was last told, so that a step need not tell it again. */
     double rate = Double.NaN;
 
+    @Nullable Rule settings;
+
     double gradientScale = Double.NaN;
 
     /** The latest pass in which a trainer has called for this tensor. */
@@ -85,6 +87,9 @@ final class DropIn implements AutoCloseable {
 
   /** Counts the trainer's passes over the parameters. */
   private long pass;
+
+  /** The rule that was last set, or null if it is still the first. */
+  private @Nullable Rule settings;
 
   double learningRate;
   double gradientScale;
@@ -133,6 +138,11 @@ final class DropIn implements AutoCloseable {
       }
       step(member, copy.gradient());
     }
+  }
+
+  void setRule(Rule rule) {
+    settings = rule;
+    learningRate = rule.learningRate();
   }
 
   void setSchedulePosition(long position) {
@@ -227,6 +237,11 @@ final class DropIn implements AutoCloseable {
     member.steps++;
     steps = Math.max(steps, member.steps);
     double rate = learningRate * schedule.factor(Math.max(0, scheduleOffset + steps - 1));
+    if (settings != null && !settings.equals(member.settings)) {
+      member.optimizer.setRule(0, settings);
+      member.settings = settings;
+      member.rate = settings.learningRate();
+    }
     if (rate != member.rate) {
       member.optimizer.setLearningRate(0, rate);
       member.rate = rate;

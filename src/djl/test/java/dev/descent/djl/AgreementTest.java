@@ -68,16 +68,16 @@ class AgreementTest {
   void followsStockAdamAndAdamW(Route route) {
     assertSamePath(
         route,
-        Optimizer.adam().optLearningRateTracker(RATE).optEpsilon(1e-16f).build(),
-        DescentOptimizer.of(Rule.adam(0.01).withEpsilon(1e-16)));
+        Optimizer.adam().optLearningRateTracker(RATE).optEpsilon(1e-15f).build(),
+        DescentOptimizer.of(Rule.adam(0.01).withEpsilon(1e-15)));
     assertSamePath(
         route,
         Optimizer.adamW()
             .optLearningRateTracker(RATE)
-            .optEpsilon(1e-16f)
+            .optEpsilon(1e-15f)
             .optWeightDecays(0.5f)
             .build(),
-        DescentOptimizer.of(Rule.adamW(0.01).withEpsilon(1e-16).withWeightDecay(0.5)));
+        DescentOptimizer.of(Rule.adamW(0.01).withEpsilon(1e-15).withWeightDecay(0.5)));
   }
 
   @ParameterizedTest

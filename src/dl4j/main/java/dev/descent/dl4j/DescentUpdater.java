@@ -135,6 +135,10 @@ public final class DescentUpdater implements IUpdater {
         && learningRateSchedule == updater.learningRateSchedule;
   }
 
+  void setRule(Rule rule) {
+    this.rule = rule;
+  }
+
   boolean hasSchedule() {
     return learningRateSchedule != null;
   }

@@ -2,20 +2,27 @@ package dev.descent.dl4j;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.descent.LoadReport;
 import dev.descent.LossScaling;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
+import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.StepReport;
 import dev.descent.Storage;
 import dev.descent.adapter.ModelOptimizer;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.IdentityHashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
+import java.util.function.Supplier;
+import java.util.stream.IntStream;
 import org.deeplearning4j.nn.api.Model;
 import org.deeplearning4j.nn.gradient.Gradient;
 import org.deeplearning4j.nn.graph.ComputationGraph;
@@ -56,7 +63,6 @@ public final class FusedTraining extends ModelOptimizer {
   private final UnfusedPasses unfused;
   private final boolean maySkip;
   private @Nullable FusedSolver solver;
-  private double gradientScale;
   private boolean skipped;
 
   /** The source's version for which the rates are set, or -1 if they follow an ISchedule. */
@@ -75,7 +81,6 @@ public final class FusedTraining extends ModelOptimizer {
     super(source, source.groups(), stages);
     this.source = source;
     network = source.network;
-    gradientScale = stages.gradientScale();
     maySkip = stages.measuresNorm();
     try {
       groups = new UpdaterGroups(source.parameters());
@@ -137,7 +142,8 @@ public final class FusedTraining extends ModelOptimizer {
         && Objects.equals(network.model().gradient(), discarded)
         && network.gradients().norm1Number().doubleValue() == 0) {
       throw new IllegalStateException(
-          "No parameter has a gradient. Call computeGradientAndScore or backpropGradient before step");
+          "No parameter has a gradient. Call computeGradientAndScore or backpropGradient before"
+              + " step");
     }
     step(batchSize, LayerWorkspaceMgr.noWorkspacesImmutable());
   }
@@ -169,7 +175,8 @@ public final class FusedTraining extends ModelOptimizer {
         groups.all().stream()
             .map(group -> r.learningRates().get(source.parameters().indexOf(group.getFirst())))
             .toList();
-    return new StepReport(r.steps(), r.skippedSteps(), r.skipped(), r.gradientNorm(), rates, 1);
+    return new StepReport(
+        r.steps(), r.skippedSteps(), r.skipped(), r.gradientNorm(), rates, 1, r.nonFinite());
   }
 
   /** Returns the rate of a group's updater at the network's present iteration. */
@@ -188,11 +195,29 @@ public final class FusedTraining extends ModelOptimizer {
     groups.get(group).forEach(v -> v.updater().setLrAndSchedule(learningRate, null));
   }
 
-  /** Sets a factor on the gradients besides 1 / the batch size, from the next step on. */
+  /** Returns the rule of a group's updaters, at its present rate and without DL4J's penalties. */
   @Override
-  public void setGradientScale(double scale) {
-    super.setGradientScale(scale);
-    gradientScale = scale;
+  public Rule rule(int group) {
+    double rate = learningRate(group);
+    return groups.get(group).getFirst().updater().rule().withLearningRate(rate);
+  }
+
+  /**
+   * Gives a group's updaters new numeric settings, in the configuration too. An {@code ISchedule}
+   * stays unless the rule has another rate than the present one.
+   */
+  @Override
+  public void setRule(int group, Rule rule) {
+    boolean newRate = rule.learningRate() != learningRate(group);
+    List<Variable> members = groups.get(group);
+    Map<Variable, Rule> fused = new LinkedHashMap<>();
+    members.forEach(variable -> fused.put(variable, variable.fused(rule)));
+    fused.forEach((variable, own) -> super.setRule(source.parameters().indexOf(variable), own));
+    fused.replaceAll((_, _) -> rule);
+    configure(fused);
+    if (newRate) {
+      setLearningRate(group, rule.learningRate());
+    }
   }
 
   /** Sets the position in the schedule, and with it the network's iteration count. */
@@ -203,12 +228,33 @@ public final class FusedTraining extends ModelOptimizer {
     setIteration(iteration);
   }
 
-  /** Continues from a checkpoint, and sets the network's iteration count to its count of steps. */
+  /**
+   * Continues from a checkpoint, and sets the network's iteration count to its count of steps.
+   * Settings that come back with it go into the configuration.
+   */
   @Override
   public Map<String, String> load(Path file) {
-    Map<String, String> metadata = super.load(file);
-    setIteration(Math.toIntExact(super.report().steps()));
-    return metadata;
+    return resume(() -> super.load(file));
+  }
+
+  /** As {@link #load}, for the variables that the network and the file share. */
+  @Override
+  public LoadReport loadMatching(Path file) {
+    return resume(() -> super.loadMatching(file));
+  }
+
+  /** Lists the groups with their rules, and the bytes held outside DL4J's state view. */
+  @Override
+  public String toString() {
+    if (solver == null) {
+      return "FusedTraining (closed)";
+    }
+    StringBuilder text = new StringBuilder("FusedTraining: " + stateBytes() + " bytes");
+    for (int group = 0; group < groups.all().size(); group++) {
+      int variables = groups.get(group).size();
+      text.append("\n  group %d: %d parameters, %s".formatted(group, variables, rule(group)));
+    }
+    return text.toString();
   }
 
   /** As {@link #load}, for a file of {@link #saveState} and the network that was saved with it. */
@@ -272,25 +318,72 @@ public final class FusedTraining extends ModelOptimizer {
   private void update(int batchSize, LayerWorkspaceMgr workspaces) {
     followIteration();
     if (ratesVersion != source.version()) {
-      boolean scheduled = false;
-      for (int i = 0; i < source.parameters().size(); i++) {
-        super.setLearningRate(i, rateOf(source.parameters().get(i)));
-        scheduled |= source.parameters().get(i).updater().hasSchedule();
-      }
-      ratesVersion = scheduled ? -1 : source.version();
+      ratesVersion = copyRates() ? -1 : source.version();
     }
+    double usersScale = gradientScale();
     double scale;
     try (MemoryWorkspace _ = workspaces.notifyScopeEntered(ArrayType.UPDATER_WORKING_MEM)) {
-      scale = unfused.beforeStep(gradientScale / batchSize);
+      scale = unfused.beforeStep(usersScale / batchSize);
     }
-    super.setGradientScale(scale);
     mayLackGradient = false;
-    super.step();
+    setGradientScale(scale);
+    try {
+      super.step();
+    } finally {
+      setGradientScale(usersScale);
+    }
     synchronize();
     skipped = maySkip && super.report().skipped();
     if (!skipped) {
       unfused.afterStep(scale);
     }
+  }
+
+  /** Gives the optimizer the configuration's rates, and returns whether any has an ISchedule. */
+  private boolean copyRates() {
+    boolean scheduled = false;
+    for (int i = 0; i < source.parameters().size(); i++) {
+      super.setLearningRate(i, rateOf(source.parameters().get(i)));
+      scheduled |= source.parameters().get(i).updater().hasSchedule();
+    }
+    return scheduled;
+  }
+
+  private <T> T resume(Supplier<T> load) {
+    checkOpen();
+    List<Variable> variables = source.parameters();
+    copyRates();
+    List<Rule> before = IntStream.range(0, variables.size()).mapToObj(super::rule).toList();
+    T result = load.get();
+    Map<Variable, Rule> changed = new HashMap<>();
+    for (int i = 0; i < variables.size(); i++) {
+      Rule loaded = super.rule(i);
+      if (!loaded.equals(before.get(i))) {
+        // The optimizer's weight decay includes DL4J's penalties, and the updater's does not.
+        Rule own = variables.get(i).updater().rule();
+        double decay = own.weightDecay() + (loaded.weightDecay() - before.get(i).weightDecay());
+        Map<String, Object> settings = new HashMap<>(own.settings());
+        loaded
+            .settings()
+            .forEach(
+                (name, value) ->
+                    settings.compute(name, (_, old) -> old instanceof Boolean ? old : value));
+        settings.put("weightDecay", Math.max(0, decay));
+        changed.put(variables.get(i), Rule.of(own.name(), settings));
+      }
+    }
+    configure(changed);
+    setIteration(Math.toIntExact(super.report().steps()));
+    return result;
+  }
+
+  /** Variables may share an updater, so all are looked up before any changes. */
+  private void configure(Map<Variable, Rule> rules) {
+    Map<DescentUpdater, Rule> updaters = new IdentityHashMap<>();
+    rules.forEach((variable, rule) -> updaters.put(variable.updater(), rule));
+    updaters.forEach(DescentUpdater::setRule);
+    rules.keySet().forEach(Variable::acceptUpdater);
+    source.noteChangedUpdaters();
   }
 
   /** DL4J's {@code setLearningRate} compares gradients, and fails on a NaN if there is a NoOp. */

@@ -122,6 +122,11 @@ final class NetworkSource implements ParameterSource {
     return version;
   }
 
+  /** Makes the next {@link #run} check DL4J's blocks of equal updaters again. */
+  void noteChangedUpdaters() {
+    ratesChanged = true;
+  }
+
   @Override
   public Device device() {
     return device;

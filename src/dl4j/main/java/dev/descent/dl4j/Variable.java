@@ -35,6 +35,7 @@ final class Variable implements ModelParameter {
   private final TrainingConfig config;
   private final long[] shape;
   private final Tensor weight;
+  private final List<Regularization> terms;
   private Penalties penalties = new Penalties(Rule.sgd(1), List.of());
 
   /** A copy of the updater as {@link #updaterChanged} last saw it, or null if there is no rule. */
@@ -63,8 +64,7 @@ final class Variable implements ModelParameter {
     summed = part.layer().updaterDivideByMinibatch(key);
     config = part.layer().getConfig();
     IUpdater configured = config.getUpdaterByParam(key);
-    List<Regularization> terms =
-        Objects.requireNonNullElse(config.getRegularizationByParam(key), List.of());
+    terms = Objects.requireNonNullElse(config.getRegularizationByParam(key), List.of());
     if (part.layer() instanceof FrozenVertex) {
       refusal = "its FrozenVertex hid its updater; close the FusedTraining and attach again";
     } else if (configured instanceof NoOp) {
@@ -107,7 +107,7 @@ final class Variable implements ModelParameter {
     }
     throw refuse(
         name,
-        "its updater is now %s, and only the rate may change; close the FusedTraining and attach again"
+        "its updater is now %s, and only the rate may change there; call setRule, or close the FusedTraining and attach again"
             .formatted(configured));
   }
 
@@ -118,6 +118,26 @@ final class Variable implements ModelParameter {
     }
     seen = updater().clone();
     return true;
+  }
+
+  /**
+   * Returns what the optimizer is to apply if the updater gets new settings.
+   *
+   * @throws IllegalArgumentException if DL4J would have to keep other state or do other passes
+   */
+  Rule fused(Rule rule) {
+    Penalties next = Penalties.of(rule, terms);
+    if (rule.descriptor().states().size() != updater().states().size()
+        || !next.unfused().equals(penalties.unfused())) {
+      throw refuse(name, rule + " needs other state or another form of weight decay than it has");
+    }
+    return next.rule();
+  }
+
+  /** Accepts the settings that the updater has now. */
+  void acceptUpdater() {
+    seen = ((DescentUpdater) config.getUpdaterByParam(key)).clone();
+    penalties = Penalties.of(seen.rule(), terms);
   }
 
   Tensor within(Tensor flat) {

@@ -133,7 +133,7 @@ class FusedConfigurationTest {
   static Stream<Arguments> decoupled() {
     return Stream.of(
         arguments(new Sgd(0.1), Rule.sgd(0.1)),
-        arguments(new Adam(0.01, 0.9, 0.999, 1e-20), Rule.adam(0.01).withEpsilon(1e-20)));
+        arguments(new Adam(0.01, 0.9, 0.999, 1e-15), Rule.adam(0.01).withEpsilon(1e-15)));
   }
 
   @ParameterizedTest

@@ -128,8 +128,8 @@ public final class AtomicFile {
 
   /**
    * Frees the space that killed writers have left taken. This process's own drafts are not even
-   * opened, since closing a file drops every lock that the process has on it. An empty draft may be
-   * one that is about to be locked.
+   * opened, since closing a file drops every lock that the process has on it. A new, empty draft
+   * may be one that is about to be locked.
    */
   private static void removeAbandonedDrafts(Path folder) throws IOException {
     try (DirectoryStream<Path> drafts =
@@ -145,7 +145,9 @@ public final class AtomicFile {
 
   private static void removeUnlessLocked(Path draft) throws IOException {
     try (FileChannel channel = FileChannel.open(draft, WRITE, NOFOLLOW_LINKS)) {
-      if (channel.size() > 0 && channel.tryLock() != null) {
+      Instant minuteAgo = Instant.now().minusSeconds(60);
+      boolean old = Files.getLastModifiedTime(draft).toInstant().isBefore(minuteAgo);
+      if ((channel.size() > 0 || old) && channel.tryLock() != null) {
         Files.delete(draft);
       }
     }

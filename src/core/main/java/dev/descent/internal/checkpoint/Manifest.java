@@ -76,7 +76,11 @@ record Manifest(
         utf8(fields, PROGRESS_KEY),
         json ->
             readProgress(
-                json, checkVersion(fields), pieces, settings, Collections.unmodifiableMap(metadata)));
+                json,
+                checkVersion(fields),
+                pieces,
+                settings,
+                Collections.unmodifiableMap(metadata)));
   }
 
   Map<String, String> encode() {
@@ -114,7 +118,11 @@ record Manifest(
   }
 
   private static Manifest readProgress(
-      Json json, int version, List<Piece> pieces, SavedSettings settings, Map<String, String> metadata) {
+      Json json,
+      int version,
+      List<Piece> pieces,
+      SavedSettings settings,
+      Map<String, String> metadata) {
     Long steps = null;
     long skippedSteps = 0;
     long skipStreak = 0;

@@ -8,6 +8,7 @@ import dev.descent.LossScaling;
 import dev.descent.Stages;
 import dev.descent.internal.plan.Control;
 import dev.descent.internal.plan.Plan;
+import dev.descent.internal.plan.Squares;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.function.LongConsumer;
@@ -20,6 +21,7 @@ final class CpuCounters {
   private final MemorySegment control;
   private final MemorySegment stepCounts;
   private final MemorySegment skipCauses;
+  private final MemorySegment squares;
   private final MemorySegment schedule;
   private final @Nullable LongConsumer reduceNorm;
   private final double[] rates;
@@ -36,6 +38,7 @@ final class CpuCounters {
     control = plan.control().memory();
     stepCounts = plan.stepCounts().memory();
     skipCauses = plan.skipCauses().memory();
+    squares = plan.squares().memory();
     schedule = plan.schedule().memory();
     reduceNorm = plan.reduceNorm();
     rates = plan.groups().stream().mapToDouble(spec -> spec.rule().learningRate()).toArray();
@@ -99,7 +102,21 @@ final class CpuCounters {
   long advance(int slot) {
     long count = stepCounts.getAtIndex(JAVA_LONG, slot) + 1;
     stepCounts.setAtIndex(JAVA_LONG, slot, count);
+    if (stages.measuresParameters()) {
+      squares.setAtIndex(JAVA_DOUBLE, (long) slot * Squares.WORDS + Squares.UPDATED, 1);
+    }
     return count;
+  }
+
+  void clearSquares() {
+    squares.fill((byte) 0);
+  }
+
+  void addSquares(int slot, double[] sums) {
+    for (int i = 0; i < Squares.SUMS; i++) {
+      long at = (long) slot * Squares.WORDS + i;
+      squares.setAtIndex(JAVA_DOUBLE, at, squares.getAtIndex(JAVA_DOUBLE, at) + sums[i]);
+    }
   }
 
   void setRate(int group, double rate) {

@@ -3,7 +3,6 @@ package dev.descent.internal.cpu;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.Stages;
-import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Variant;
 import dev.descent.internal.cpu.threads.Workers;
 import dev.descent.internal.cpu.trace.MemoryKind;
@@ -19,6 +18,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.IntPredicate;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
@@ -33,20 +33,21 @@ final class CpuEngine implements Engine {
   private final WholeTensors wholeTensors;
   private final RowSweep[] tables;
   private final Map<Integer, RowSweep> tablesBySlot = new HashMap<>();
-  private final Map<Variant, Recipe> recipes = new HashMap<>();
+  private Recipes recipes;
 
   private Stages stages;
   private @Nullable Faults faults;
 
   CpuEngine(Plan plan, Workers workers) {
     stages = plan.stages();
+    recipes = new Recipes(stages);
     rules = plan.groups().toArray(RuleSpec[]::new);
     counters = new CpuCounters(plan);
     team = new Team(workers);
     slots = new CpuSlot[plan.slots().size()];
     Arrays.setAll(slots, i -> new CpuSlot(i, plan.slots().get(i)));
     gradients = new Gradient[slots.length];
-    dense = new DenseSweep(team, select(slot -> !slot.sparse()));
+    dense = new DenseSweep(team, select(slot -> !slot.sparse()), stages.measuresParameters());
     wholeTensors = new WholeTensors(team, select(slot -> slot.layout().rule().needsWholeTensor()));
     tables = select(Slot::sparse).stream().map(s -> new RowSweep(team, s)).toArray(RowSweep[]::new);
     for (RowSweep table : tables) {
@@ -78,14 +79,16 @@ final class CpuEngine implements Engine {
     counters.setGradientScale(scale);
     if (scale != 1 && !stages.scalesGradients()) { // The loops were traced without the multiply.
       stages = stages.with(builder -> builder.gradientScale(scale));
-      retrace();
+      recipes = new Recipes(stages);
+      renewRecipes(_ -> true);
     }
   }
 
   @Override
   public void setRule(int group, RuleSpec rule) {
     rules[group] = rule;
-    retrace();
+    recipes.forgetSettings();
+    renewRecipes(other -> other == group);
   }
 
   @Override
@@ -117,6 +120,9 @@ final class CpuEngine implements Engine {
     if (!applied && !refused) {
       faults = new Faults(List.of(), List.of(), streak, counters.unexplainedSkip());
     }
+    if (stages.measuresParameters()) {
+      counters.clearSquares();
+    }
     if (applied) {
       update();
     }
@@ -144,12 +150,20 @@ final class CpuEngine implements Engine {
     Arrays.stream(tables).forEach(RowSweep::close);
   }
 
-  private void retrace() {
-    passes.clear();
-    recipes.clear();
+  private void renewRecipes(IntPredicate groups) {
+    Recipe old = null;
+    Recipe renewed = null;
+    int group = -1;
     for (CpuSlot slot : slots) {
-      slot.forgetRecipe();
-      bind(slot.index(), gradients[slot.index()]);
+      Recipe last = slot.lastRecipe();
+      if (last != null && groups.test(slot.slot().group())) {
+        if (renewed == null || !last.equals(old) || slot.slot().group() != group) {
+          old = last; // Neighbours mostly share one, and a look-up would hash the whole rule.
+          group = slot.slot().group();
+          renewed = recipes.get(last.variant, rules[group]);
+        }
+        slot.setRecipe(renewed);
+      }
     }
   }
 
@@ -182,6 +196,9 @@ final class CpuEngine implements Engine {
     }
     wholeTensors.prepare();
     dense.update();
+    if (stages.measuresParameters()) {
+      dense.reportSquares(counters);
+    }
     for (RowSweep table : tables) {
       table.update();
     }
@@ -221,16 +238,9 @@ final class CpuEngine implements Engine {
     }
     Slot slot = bound.slot();
     MemoryKind weightKind = MemoryKind.of(slot.weight());
-    Variant variant =
-        new Variant(
-            slot.layout().withRule(rules[slot.group()]),
-            slot.sparse(),
-            weightKind,
-            gradient.type(),
-            kind);
-    Passes loops = passes.computeIfAbsent(variant, _ -> Passes.of(variant, stages));
-    return recipes.computeIfAbsent(
-        Map.entry(slot.group(), variant), _ -> new Recipe(slot.group(), variant, loops));
+    return recipes.get(
+        new Variant(slot.layout(), slot.sparse(), weightKind, gradient.type(), kind),
+        rules[slot.group()]);
   }
 
   private List<CpuSlot> select(Predicate<Slot> test) {

@@ -37,7 +37,7 @@ final class CpuSlot {
     this.index = index;
     this.slot = slot;
     noiseStream = slot.noiseStream();
-    noisy = slot.layout().storage() != Storage.FULL;
+    noisy = slot.layout().storage() != Storage.FULL || slot.layout().averaged();
     place(Operand.WEIGHT, slot.weight());
     place(Operand.EXTRA, slot.extra());
     place(Operand.AVERAGE, slot.buffers().get(Layout.AVERAGE));
@@ -61,17 +61,20 @@ final class CpuSlot {
     return recipe;
   }
 
-  void forgetRecipe() {
-    recipe = null;
+  void setRecipe(Recipe recipe) {
+    this.recipe = recipe;
+    if (passes != null) {
+      passes = recipe.passes;
+    }
+    if (ownCoefficients.length != recipe.coefficients.size()) {
+      ownCoefficients = new float[recipe.coefficients.size()];
+    }
   }
 
   void bind(Span gradient, Recipe recipe) {
-    this.recipe = recipe;
+    setRecipe(recipe);
     passes = recipe.passes;
     place(Operand.GRADIENT, gradient);
-    if (ownCoefficients.length != recipe.passes.coefficients().size()) {
-      ownCoefficients = new float[recipe.passes.coefficients().size()];
-    }
   }
 
   void unbind() {

@@ -6,6 +6,8 @@ import dev.descent.internal.cpu.Partition.Piece;
 import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Workspace;
 import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.plan.Squares;
+import java.util.Arrays;
 import java.util.List;
 
 /** Runs passes over all elements of some tensors, leaving out those that have no gradient. */
@@ -18,6 +20,7 @@ final class DenseSweep {
 
   private final Team team;
   private final Partition partition;
+  private final boolean measures;
   private final Workers.Job norm = (task, worker) -> run(Pass.NORM, task, worker);
   private final Workers.Job preview = (task, worker) -> run(Pass.PREVIEW, task, worker);
   private final Workers.Job update = (task, worker) -> run(Pass.UPDATE, task, worker);
@@ -25,7 +28,9 @@ final class DenseSweep {
   /** The first tasks leave the other processors to the JIT, which is what they wait for. */
   private int soloTasks = 160;
 
-  DenseSweep(Team team, List<CpuSlot> slots) {
+  /** With {@code measures}, its updates keep their sums for {@link #reportSquares}. */
+  DenseSweep(Team team, List<CpuSlot> slots, boolean measures) {
+    this.measures = measures;
     this.team = team;
     this.partition = new Partition(slots);
   }
@@ -63,6 +68,15 @@ final class DenseSweep {
     }
   }
 
+  /** Adds what the update has measured to the counters. */
+  void reportSquares(CpuCounters counters) {
+    for (Piece piece : partition.pieces) {
+      if (piece.slot.passes != null) {
+        counters.addSquares(piece.slot.index(), piece.measured);
+      }
+    }
+  }
+
   private void run(Pass pass, int task, int worker) {
     Workspace work = team.workspace(worker);
     for (int i = partition.firstPiece(task), end = partition.firstPiece(task + 1); i < end; i++) {
@@ -77,9 +91,14 @@ final class DenseSweep {
             .measure(slot.operands, piece.start, piece.count, work);
         piece.squares = work.squares;
         piece.weightSquares = work.weightSquares;
-      } else if (passes.update().run(slot.operands, piece.start, piece.start, piece.count, work)
-          > 0) {
+        continue;
+      }
+      if (passes.update().run(slot.operands, piece.start, piece.start, piece.count, work) > 0) {
         slot.unusable = true;
+      }
+      if (measures) {
+        System.arraycopy(work.measured, 0, piece.measured, 0, Squares.SUMS);
+        Arrays.fill(work.measured, 0);
       }
     }
   }

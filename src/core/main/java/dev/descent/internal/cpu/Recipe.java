@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu;
 
+import dev.descent.internal.cpu.frame.Coefficients;
 import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Variant;
 
@@ -10,6 +11,7 @@ import dev.descent.internal.cpu.frame.Variant;
 final class Recipe {
   final Variant variant;
   final Passes passes;
+  final Coefficients coefficients;
 
   private float[] shared = new float[0];
   private long sharedRound = -1;
@@ -17,7 +19,8 @@ final class Recipe {
   private double sharedRate;
   private int sharedIndex;
 
-  Recipe(Variant variant, Passes passes) {
+  Recipe(Variant variant, Passes passes, Coefficients coefficients) {
+    this.coefficients = coefficients;
     this.variant = variant;
     this.passes = passes;
   }
@@ -32,9 +35,7 @@ final class Recipe {
         || sharedIndex >= tensor.index()
         || sharedStep != step
         || sharedRate != rate) {
-      float clip = counters.clipFactor();
-      float rescale = variant.layout().rule().rule().maximize() ? -clip : clip;
-      passes.coefficients().evaluate(own, rate, step, counters.unscale(), rescale);
+      coefficients.evaluate(own, rate, step, counters.unscale(), counters.clipFactor());
       shared = own;
       sharedRound = counters.round();
       sharedStep = step;

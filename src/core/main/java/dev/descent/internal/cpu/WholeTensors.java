@@ -20,7 +20,7 @@ final class WholeTensors implements AutoCloseable {
   private final long scratchBytes;
 
   WholeTensors(Team team, List<CpuSlot> slots) {
-    sweep = new DenseSweep(team, slots);
+    sweep = new DenseSweep(team, slots, false);
     List<CpuSlot> matrices = slots.stream().filter(slot -> muonOf(slot) != null).toList();
     List<ScratchDemand> demands =
         matrices.stream().map(slot -> ScratchDemand.of(slot.slot())).toList();

@@ -45,7 +45,8 @@ public final class FaultReport {
     return new NonFiniteException(
         names.isEmpty()
             ? Control.MAX_SKIP_STREAK
-                + " steps in a row were skipped because their gradients were not finite; report().nonFinite() names the parameters"
+                + " steps in a row were skipped because their gradients were not finite;"
+                + " report().nonFinite() names the parameters"
             : "A gradient, or the result of an update, is not finite in "
                 + quote(names)
                 + ". Those elements kept their weights and state; all others were updated",
@@ -57,7 +58,8 @@ public final class FaultReport {
     System.getLogger(Optimizer.class.getName())
         .log(
             System.Logger.Level.WARNING,
-            "Skipped a step, because a gradient is not finite {0}. Later skips are not logged; report() shows them",
+            "Skipped a step, because a gradient is not finite {0}. Later skips are not logged;"
+                + " report() shows them",
             names.isEmpty() ? "on another rank" : "in " + quote(names));
   }
 

@@ -5,6 +5,7 @@ import dev.descent.LoadReport;
 import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
+import dev.descent.ParameterReport;
 import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.StepReport;
@@ -33,9 +34,7 @@ import java.util.function.ToIntFunction;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/**
- * The optimizer on one device: it checks each call, and leaves the arithmetic to an table.engine().
- */
+/** The optimizer on one device: it checks each call, and leaves the arithmetic to an engine. */
 public final class FusedOptimizer implements Optimizer, Checkpoints {
   private final BackendDevice device;
   private final Backend backend;
@@ -106,6 +105,15 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   }
 
   @Override
+  public synchronized List<ParameterReport> parameterReports() {
+    synchronize();
+    if (!stages.measuresParameters()) {
+      throw new IllegalStateException("There are no reports; build with measureParameters()");
+    }
+    return table.counters().reports(parameters());
+  }
+
+  @Override
   public synchronized void synchronize() {
     checkOpen();
     backend.synchronize();
@@ -145,7 +153,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     table.engine().setGradientScale(settings.engineGradientScale());
   }
 
-  /** Returns the factor that was last set. */
+  @Override
   public synchronized double gradientScale() {
     return settings.gradientScale();
   }
@@ -341,6 +349,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
               0,
               MemorySegment.ofArray(counts.steps().stream().mapToLong(Long::longValue).toArray()));
       backend.clear(table.counters().get(Column.SKIP_CAUSES).span(), 0);
+      backend.clear(table.counters().get(Column.SQUARES).span(), 0);
       backend.synchronize();
       setGradientScale(resumed.gradientScale());
       for (int group = 0; group < settings.groups(); group++) {
@@ -377,6 +386,11 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     return table.counters().get(Column.SKIP_CAUSES);
   }
 
+  /** Returns the sums behind {@link #parameterReports}. A sharded optimizer sums them in place. */
+  public synchronized Tensor parameterSquares() {
+    return table.counters().get(Column.SQUARES);
+  }
+
   @Override
   public synchronized String toString() {
     return closed ? "Optimizer (closed)" : Summary.of(settings, table);
@@ -408,13 +422,14 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     }
   }
 
-  /** Runs a change of the parameters, which gives the table a new table.engine(). */
+  /** Runs a change of the parameters, which gives the table a new engine. */
   private void changeParameters(String call, Runnable change) {
     checkNotSwapped(call);
     if (table.engine().wasCaptured()) {
       throw new IllegalStateException(
           call
-              + " cannot run, because a CUDA graph has captured a step with the present parameters");
+              + " cannot run, because a CUDA graph has captured a step with the present"
+              + " parameters");
     }
     backend.synchronize();
     pendingFault = takeFaults();

@@ -20,6 +20,7 @@ public final class ParameterChecks {
   /** Checks every parameter and all their memory. */
   public static Bindings check(OptimizerSpec spec) {
     for (OptimizerSpec.Group group : spec.groups()) {
+      Rules.checkEpsilon(group.rule());
       group
           .parameters()
           .forEach(parameter -> check(parameter, group.rule(), group.storage(), spec));
@@ -76,6 +77,10 @@ public final class ParameterChecks {
     }
     if (stages.averages()) {
       throw invalidParameter(name, "averaging would have to visit every row of a sparse table");
+    }
+    if (stages.measuresParameters()) {
+      throw invalidParameter(
+          name, "measureParameters would have to visit every row of a sparse table");
     }
     if (storage == Storage.COMPACT) {
       throw invalidParameter(

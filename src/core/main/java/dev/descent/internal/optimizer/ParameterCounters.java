@@ -1,12 +1,17 @@
 package dev.descent.internal.optimizer;
 
 import dev.descent.DType;
+import dev.descent.Parameter;
+import dev.descent.ParameterReport;
 import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.device.DeviceTensor;
+import dev.descent.internal.plan.Squares;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.EnumMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 
@@ -16,12 +21,15 @@ import java.util.Objects;
 final class ParameterCounters implements AutoCloseable {
   /** As {@link dev.descent.internal.plan.Plan} describes them. */
   enum Column {
-    STEPS(DType.I64),
-    SKIP_CAUSES(DType.F64);
+    STEPS(DType.I64, 1),
+    SKIP_CAUSES(DType.F64, 1),
+    SQUARES(DType.F64, Squares.WORDS);
 
     private final DType type;
+    private final int words;
 
-    Column(DType type) {
+    Column(DType type, int words) {
+      this.words = words;
       this.type = type;
     }
   }
@@ -32,11 +40,13 @@ final class ParameterCounters implements AutoCloseable {
   /** Starts at zero. */
   ParameterCounters(BackendDevice device, int parameters) {
     memory = new Allocations(device);
-    DeviceTensor all = memory.allocate(DType.I64, (long) Column.values().length * parameters);
+    long words = Arrays.stream(Column.values()).mapToLong(column -> column.words).sum();
+    DeviceTensor all = memory.allocate(DType.I64, words * parameters);
     long offset = 0;
     for (Column column : Column.values()) {
-      columns.put(column, all.reinterpret(offset * Long.BYTES, column.type, parameters));
-      offset += parameters;
+      long size = (long) column.words * parameters;
+      columns.put(column, all.reinterpret(offset * Long.BYTES, column.type, size));
+      offset += size;
     }
   }
 
@@ -55,12 +65,33 @@ final class ParameterCounters implements AutoCloseable {
   void copyFrom(ParameterCounters old, int[] oldIndices) {
     for (Column column : Column.values()) {
       long[] words = old.read(column);
-      get(column)
-          .copyFrom(
-              0,
-              MemorySegment.ofArray(
-                  Arrays.stream(oldIndices).mapToLong(i -> i < 0 ? 0 : words[i]).toArray()));
+      long[] moved = new long[oldIndices.length * column.words];
+      for (int i = 0; i < oldIndices.length; i++) {
+        if (oldIndices[i] >= 0) {
+          System.arraycopy(
+              words, oldIndices[i] * column.words, moved, i * column.words, column.words);
+        }
+      }
+      get(column).copyFrom(0, MemorySegment.ofArray(moved));
     }
+  }
+
+  /** Returns the norms of those parameters that the latest step updated. */
+  List<ParameterReport> reports(List<Parameter> parameters) {
+    double[] sums =
+        Arrays.stream(read(Column.SQUARES)).mapToDouble(Double::longBitsToDouble).toArray();
+    List<ParameterReport> reports = new ArrayList<>();
+    for (int i = 0, at = 0; i < parameters.size(); i++, at += Squares.WORDS) {
+      if (sums[at + Squares.UPDATED] != 0) {
+        reports.add(
+            new ParameterReport(
+                parameters.get(i).name(),
+                Math.sqrt(sums[at + Squares.GRADIENT]),
+                Math.sqrt(sums[at + Squares.WEIGHT]),
+                Math.sqrt(sums[at + Squares.CHANGE])));
+      }
+    }
+    return List.copyOf(reports);
   }
 
   @Override

@@ -224,6 +224,7 @@ public final class ParameterTable implements AutoCloseable {
         counters.control(),
         own.get(Column.STEPS).span(),
         own.get(Column.SKIP_CAUSES).span(),
+        own.get(Column.SQUARES).span(),
         counters.schedule(),
         reducer == null ? null : stream -> reducer.reduce(squaredNorm, stream));
   }

@@ -146,6 +146,7 @@ final class ResumedSettings {
     settings.put("schedule", stages.schedule().toString());
     settings.put(
         "averageWeights", stages.averages() ? Double.toString(stages.averageDecay()) : "off");
+    settings.put("averageWeightsDebiased", stages.debiasesAverage());
     return settings;
   }
 

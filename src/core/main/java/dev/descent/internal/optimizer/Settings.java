@@ -84,6 +84,7 @@ final class Settings {
     if (rule.getClass() != first.getClass()) {
       throw refuse(group, "it is " + first.name() + ", not " + rule.name());
     }
+    Rules.checkEpsilon(rule);
     Map<String, Object> options = first.settings();
     rule.settings()
         .forEach(
@@ -96,7 +97,8 @@ final class Settings {
     if (rule instanceof RmsProp now && now.momentum() > 0 && ((RmsProp) first).momentum() == 0) {
       throw refuse(
           group,
-          "momentum needs a velocity, which it was built without. Build it with a momentum above 0, which you may then set to 0");
+          "momentum needs a velocity, which it was built without. Build it with a momentum above 0,"
+              + " which you may then set to 0");
     }
   }
 

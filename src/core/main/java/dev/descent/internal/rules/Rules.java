@@ -6,6 +6,7 @@ import static dev.descent.RuleDescriptor.Decay.IN_FORMULA;
 import static dev.descent.internal.plan.StateSpec.signed;
 import static dev.descent.internal.plan.StateSpec.unsigned;
 
+import dev.descent.Adadelta;
 import dev.descent.Options;
 import dev.descent.RmsProp;
 import dev.descent.Rule;
@@ -14,6 +15,7 @@ import dev.descent.RuleDescriptor.Decay;
 import dev.descent.Storage;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.StateSpec;
+import dev.descent.internal.settings.Require;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.Function;
@@ -132,6 +134,27 @@ public final class Rules {
     boolean whole = entry.formula instanceof Formula.WholeTensor;
     return new RuleSpec(
         rule, entry.kernel, entry.decay, entry.states, entry.settings, whole, entry.sparse);
+  }
+
+  /**
+   * Refuses an ε so small that the floor of {@link Terms#weightedSquare} would shorten a step by
+   * more than 1.4%. Such a rule can still be made, so that a saved model that has one opens.
+   */
+  public static void checkEpsilon(Rule rule) {
+    if (rule instanceof Options.HasEpsilon<?> own
+        && entry(rule).states.stream().anyMatch(s -> !s.isSigned() && !s.equals(INFINITY_NORM))) {
+      boolean inside =
+          rule instanceof Adadelta
+              || (rule instanceof Options.HasRoot<?> r && r.epsilonInsideRoot());
+      double least = inside ? 1e-32 : 1e-15;
+      Require.that(
+          own.epsilon() >= least,
+          rule.name() + "'s epsilon",
+          own.epsilon(),
+          "at least "
+              + least
+              + ", because a gradient below 1.4e-17 is squared as if it were that large");
+    }
   }
 
   public static Formula formula(Rule rule) {

@@ -4,7 +4,7 @@ import dev.descent.Options;
 import dev.descent.internal.cpu.trace.Floats;
 
 /** Pieces that several formulas share. Mirrors terms.cuh. */
-final class Terms {
+public final class Terms {
   /**
    * A smaller magnitude is squared as if it were this one. That keeps subnormals, which stall many
    * processors, out of the caches, and errs towards a shorter step.
@@ -25,7 +25,7 @@ final class Terms {
   }
 
   /** Returns 1 − βᵗ. */
-  static double correction(double beta, long step) {
+  public static double correction(double beta, long step) {
     return 1 - power(beta, step);
   }
 

@@ -1,12 +1,21 @@
 package dev.descent.internal.cpu.frame;
 
+import dev.descent.Stages;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Trace;
+import dev.descent.internal.plan.RuleSpec;
+import dev.descent.internal.rules.Element;
 import dev.descent.internal.rules.Element.Coefficient;
+import dev.descent.internal.rules.Formula;
+import dev.descent.internal.rules.Rules;
+import dev.descent.internal.rules.Terms;
 import java.util.ArrayList;
 import java.util.List;
 
-/** The numbers that a variant's loops read, and how to work them out for a step. */
+/**
+ * The numbers that a rule's loops read, and how to work them out for a step. The loops hold only
+ * their indices, so a rule's numeric settings can change while its loops stay.
+ */
 public final class Coefficients {
   /** The factor on a raw gradient, before it is clipped by value. */
   public static final int UNSCALE = 0;
@@ -14,35 +23,94 @@ public final class Coefficients {
   /** The factor after that: the clip by norm, negated to maximize. */
   static final int RESCALE = 1;
 
-  private static final int FIRST_FREE = 2;
+  static final int LIMIT = 2;
+  static final int NEGATIVE_LIMIT = 3;
+  static final int COUPLED_DECAY = 4;
+  static final int DECOUPLED_DECAY = 5;
+  static final int AVERAGE_WEIGHT = 6;
 
-  private final List<Coefficient> formulas = new ArrayList<>();
+  /** 0 in a parameter's first step, and NaN in the others. */
+  static final int AVERAGE_START = 7;
 
-  Floats add(Trace trace, Coefficient formula) {
-    formulas.add(formula);
-    return trace.coefficient(size() - 1);
-  }
+  /** Those of {@link Formula#update} follow, in the order in which it asks for them. */
+  static final int FIRST_OF_UPDATE = 8;
 
-  Coefficients copy() {
-    Coefficients copy = new Coefficients();
-    copy.formulas.addAll(formulas);
-    return copy;
-  }
+  /** Those of {@link Formula.WholeTensor#direction} come last. */
+  final int firstOfDirection;
 
-  /** Adds those that {@code longer}, which started as a copy of these, has gained. */
-  void catchUpWith(Coefficients longer) {
-    formulas.addAll(longer.formulas.subList(formulas.size(), longer.formulas.size()));
+  private final RuleSpec rule;
+  private final Stages stages;
+  private final List<Coefficient> ofFormula = new ArrayList<>();
+
+  /** Finds a rule's coefficients, by running its formula on placeholders. */
+  public Coefficients(RuleSpec rule, boolean sparse, Stages stages) {
+    this.rule = rule;
+    this.stages = stages;
+    Formula formula = Rules.formula(rule.rule());
+    Element collector = new Collector(new Trace(1).constant(0f), sparse, ofFormula);
+    formula.update(collector);
+    firstOfDirection = size();
+    if (formula instanceof Formula.WholeTensor whole) {
+      whole.direction(collector);
+    }
   }
 
   public int size() {
-    return FIRST_FREE + formulas.size();
+    return FIRST_OF_UPDATE + ofFormula.size();
   }
 
-  public void evaluate(float[] values, double rate, long step, float unscale, float rescale) {
+  /** Mirrors prepareSlot in prepare.cu. */
+  public void evaluate(float[] values, double rate, long step, float unscale, float clip) {
     values[UNSCALE] = unscale;
-    values[RESCALE] = rescale;
-    for (int i = 0; i < formulas.size(); i++) {
-      values[FIRST_FREE + i] = (float) formulas.get(i).at(rate, step);
+    values[RESCALE] = rule.rule().maximize() ? -clip : clip;
+    values[LIMIT] = (float) stages.clipValue();
+    values[NEGATIVE_LIMIT] = -values[LIMIT];
+    values[COUPLED_DECAY] = (float) rule.coupledDecay();
+    values[DECOUPLED_DECAY] = (float) (rate * rule.decoupledDecay());
+    double bias = stages.debiasesAverage() ? Terms.correction(stages.averageDecay(), step) : 1;
+    values[AVERAGE_WEIGHT] = (float) ((1 - stages.averageDecay()) / bias);
+    values[AVERAGE_START] = step == 1 ? 0 : Float.NaN;
+    for (int i = 0; i < ofFormula.size(); i++) {
+      values[FIRST_OF_UPDATE + i] = (float) ofFormula.get(i).at(rate, step);
+    }
+  }
+
+  /** Lists the coefficients that a formula asks for, and answers everything with one value. */
+  private record Collector(Floats any, boolean sparse, List<Coefficient> found) implements Element {
+    @Override
+    public Floats coefficient(Coefficient coefficient) {
+      found.add(coefficient);
+      return any;
+    }
+
+    @Override
+    public Floats weight() {
+      return any;
+    }
+
+    @Override
+    public Floats gradient() {
+      return any;
+    }
+
+    @Override
+    public Floats state(String name) {
+      return any;
+    }
+
+    @Override
+    public Floats store(String name, Floats value) {
+      return any;
+    }
+
+    @Override
+    public Floats tensorFactor() {
+      return any;
+    }
+
+    @Override
+    public Floats orthogonalized() {
+      return any;
     }
   }
 }

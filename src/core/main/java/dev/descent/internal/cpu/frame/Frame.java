@@ -15,6 +15,7 @@ import dev.descent.internal.cpu.trace.Mask;
 import dev.descent.internal.cpu.trace.Trace;
 import dev.descent.internal.plan.BufferSpec;
 import dev.descent.internal.plan.Layout;
+import dev.descent.internal.plan.Squares;
 import dev.descent.internal.plan.StateSpec;
 import dev.descent.internal.rules.Element;
 import dev.descent.internal.rules.Formula;
@@ -34,26 +35,32 @@ final class Frame implements Element {
   private final Variant variant;
   private final Layout layout;
   private final Stages stages;
-  private final Coefficients coefficients;
   private final Cell gradientCell;
   private final Stored weight;
+
+  /** After unscaling and clipping by value. */
+  private final Floats intake;
+
   private final Floats gradient;
+  private int nextCoefficient = Coefficients.FIRST_OF_UPDATE;
 
   /**
    * Starts a loop.
    *
    * @param staged whether compact state has been decoded into the scratch
    */
-  Frame(Trace trace, Variant variant, Stages stages, Coefficients coefficients, boolean staged) {
+  Frame(Trace trace, Variant variant, Stages stages, boolean staged) {
     this.trace = trace;
     noise = new Noise(trace);
     guard = new Guard(trace);
     this.variant = variant;
     this.stages = stages;
-    this.coefficients = coefficients;
     layout = variant.layout();
     gradientCell = trace.cell(Operand.GRADIENT, variant.gradientType(), variant.gradientKind());
     weight = loadWeight();
+    Floats raw = Halves.load(gradientCell, 0);
+    guard.require(raw);
+    intake = new GradientIntake(trace, stages).apply(raw);
     gradient = prepareGradient();
     List<StateSpec> specs = layout.rule().states();
     for (int i = 0; i < specs.size(); i++) {
@@ -64,13 +71,10 @@ final class Frame implements Element {
   }
 
   /** Traces the pass that changes the weights and the state. */
-  static Program update(
-      Variant variant, Stages stages, Coefficients coefficients, Formula formula) {
-    // Traced from the same coefficients on, each loop finds them where this one does.
-    Coefficients earlier = coefficients.copy();
+  static Program update(Variant variant, Stages stages, Formula formula) {
     Function<Boolean, Frame> another =
-        staged -> new Frame(variant.newTrace(false), variant, stages, earlier.copy(), staged);
-    Frame whole = new Frame(variant.newTrace(false), variant, stages, coefficients, false);
+        staged -> new Frame(variant.newTrace(false), variant, stages, staged);
+    Frame whole = another.apply(false);
     whole.finish(whole.nextWeight(formula), false);
     Layout layout = variant.layout();
     boolean staged = layout.hasOnlyCompactState();
@@ -91,7 +95,12 @@ final class Frame implements Element {
       kernel = new CompactKernel(kernel, variant, staged);
       accesses = accesses.stream().map(Frame::writtenIfState).toList();
     }
-    return new Program(kernel, quick, whole.stride(), accesses, false);
+    return new Program(
+        kernel,
+        quick,
+        whole.stride(),
+        accesses,
+        stages.measuresParameters() ? Program.Sums.PARAMETER : Program.Sums.PLAIN);
   }
 
   /**
@@ -103,7 +112,6 @@ final class Frame implements Element {
     rule.trace.storeScratch(Workspace.NEXT_WEIGHTS, rule.nextWeight(formula));
     rule.commit(false);
     weights.guard.clear();
-    weights.coefficients.catchUpWith(rule.coefficients);
     weights.finish(weights.trace.loadScratch(Workspace.NEXT_WEIGHTS), false);
     return new KernelPair(rule.compile("Rule_"), weights.compile("Weights_"));
   }
@@ -115,9 +123,8 @@ final class Frame implements Element {
 
   private Floats nextWeight(Formula formula) {
     Floats change = formula.update(this);
-    double decay = layout.rule().decoupledDecay();
-    if (decay != 0) {
-      change = change.add(coefficient((rate, _) -> rate * decay).mul(weight()));
+    if (layout.rule().decoupledDecay() != 0) {
+      change = change.add(trace.coefficient(Coefficients.DECOUPLED_DECAY).mul(weight()));
     }
     weight.requireOld(guard);
     return weight().sub(change);
@@ -127,12 +134,21 @@ final class Frame implements Element {
   private void finish(Floats next, boolean careful) {
     writes.add(weight.replace(next, guard));
     if (stages.averages()) {
-      writes.add(average(next));
+      writes.add(WeightAverage.move(trace, weight(), next, noise, guard));
+    }
+    if (stages.measuresParameters()) {
+      writes.add(choice -> measure(choice.of(next.sub(weight()), trace.constant(0f))));
     }
     commit(careful);
     if (stages.zeroesGradients() && !variant.sparse()) {
       Halves.zero(gradientCell);
     }
+  }
+
+  private void measure(Floats change) {
+    trace.accumulate(Workspace.measured(Squares.GRADIENT), square(intake));
+    trace.accumulate(Workspace.measured(Squares.WEIGHT), square(weight()));
+    trace.accumulate(Workspace.measured(Squares.CHANGE), square(change));
   }
 
   private void commit(boolean careful) {
@@ -151,6 +167,7 @@ final class Frame implements Element {
 
   /** Traces the dry run that measures the direction and the weights, and keeps Muon's direction. */
   Program preview(Formula.WholeTensor formula) {
+    nextCoefficient = new Coefficients(layout.rule(), variant.sparse(), stages).firstOfDirection;
     Floats direction = formula.direction(this);
     guard.require(direction);
     guard.require(weight());
@@ -165,7 +182,7 @@ final class Frame implements Element {
       directionCell().store(Halves.toBf16(usable));
     }
     Kernel loop = compile("Preview_");
-    return new Program(loop, loop, stride(), trace.accesses(), true);
+    return new Program(loop, loop, stride(), trace.accesses(), Program.Sums.WEIGHTS);
   }
 
   @Override
@@ -200,7 +217,7 @@ final class Frame implements Element {
 
   @Override
   public Floats coefficient(Coefficient coefficient) {
-    return coefficients.add(trace, coefficient);
+    return trace.coefficient(nextCoefficient++);
   }
 
   @Override
@@ -223,14 +240,13 @@ final class Frame implements Element {
   }
 
   private Floats prepareGradient() {
-    Floats raw = Halves.load(gradientCell, 0);
-    guard.require(raw);
-    Floats g = new GradientIntake(trace, stages, coefficients).apply(raw);
+    Floats g = intake;
     if (stages.clipsNorm() || layout.rule().rule().maximize()) {
       g = g.mul(trace.coefficient(Coefficients.RESCALE));
     }
-    double decay = layout.rule().coupledDecay();
-    return decay == 0 ? g : g.add(constant(decay).mul(weight()));
+    return layout.rule().coupledDecay() == 0
+        ? g
+        : g.add(trace.coefficient(Coefficients.COUPLED_DECAY).mul(weight()));
   }
 
   private Stored loadWeight() {
@@ -255,15 +271,6 @@ final class Frame implements Element {
       case BF16 -> new Formats.StochasticBf16(cell, noise);
       case COMPACT -> new CompactState(cell, index, staged);
     };
-  }
-
-  /** The first step starts the average from the weight that it finds, if that is finite. */
-  private Stored.Write average(Floats next) {
-    Cell cell = trace.cell(Operand.AVERAGE, DType.F32, NATIVE);
-    Floats first = coefficient((_, step) -> step == 1 ? 0 : Double.NaN);
-    Floats old = weight().blend(cell.loadFloats(0), first.mul(weight()).isNaN());
-    Floats moved = old.add(constant(1 - stages.averageDecay()).mul(next.sub(old)));
-    return new Formats.Fp32(cell, old).replace(moved, guard);
   }
 
   private static Floats square(Floats x) {

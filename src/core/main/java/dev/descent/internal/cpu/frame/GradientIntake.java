@@ -11,11 +11,10 @@ final class GradientIntake {
   private final @Nullable Floats limit;
   private final @Nullable Floats negativeLimit;
 
-  GradientIntake(Trace trace, Stages stages, Coefficients coefficients) {
-    double clip = stages.clipValue();
+  GradientIntake(Trace trace, Stages stages) {
     unscale = stages.scalesGradients() ? trace.coefficient(Coefficients.UNSCALE) : null;
-    limit = stages.clipsValue() ? coefficients.add(trace, (_, _) -> clip) : null;
-    negativeLimit = stages.clipsValue() ? coefficients.add(trace, (_, _) -> -clip) : null;
+    limit = stages.clipsValue() ? trace.coefficient(Coefficients.LIMIT) : null;
+    negativeLimit = stages.clipsValue() ? trace.coefficient(Coefficients.NEGATIVE_LIMIT) : null;
   }
 
   /** Unscales, and clips by value. */

@@ -27,9 +27,14 @@ final class GuardedKernel implements Kernel {
       return 0;
     }
     int done = count - left;
-    // An update uses the scratch only at its own index, so that moves on with the operands.
+    // Staged compact state lies in the scratch at the loop's own index, so that moves on as well.
     return careful()
-        .run(operands, start + done, gradientStart + done, left, Scratch.at(scratch, done));
+        .run(
+            operands,
+            start + done,
+            gradientStart + done,
+            left,
+            Scratch.at(scratch, done % Workspace.STAGE));
   }
 
   private synchronized Kernel careful() {

@@ -15,8 +15,7 @@ import org.jspecify.annotations.Nullable;
  * @param norm sums the squared gradient; null unless the norm is measured
  * @param preview null unless the rule needs its whole tensor
  */
-public record Passes(
-    Coefficients coefficients, @Nullable Program norm, @Nullable Program preview, Program update) {
+public record Passes(@Nullable Program norm, @Nullable Program preview, Program update) {
   /** Vectors in each turn of the norm's loop, enough to hide the latency of its one sum. */
   private static final int NORM_VECTORS = 8;
 
@@ -24,21 +23,19 @@ public record Passes(
   private static final int NORM_STRETCHES = 4;
 
   public static Passes of(Variant variant, Stages stages) {
-    Coefficients coefficients = new Coefficients();
     Formula formula = Rules.formula(variant.layout().rule().rule());
     return new Passes(
-        coefficients,
-        stages.measuresNorm() ? norm(variant, stages, coefficients) : null,
+        stages.measuresNorm() ? norm(variant, stages) : null,
         formula instanceof Formula.WholeTensor whole
-            ? new Frame(new Trace(1), variant, stages, coefficients, false).preview(whole)
+            ? new Frame(new Trace(1), variant, stages, false).preview(whole)
             : null,
-        Frame.update(variant, stages, coefficients, formula));
+        Frame.update(variant, stages, formula));
   }
 
-  private static Program norm(Variant variant, Stages stages, Coefficients coefficients) {
+  private static Program norm(Variant variant, Stages stages) {
     Trace trace = new Trace(NORM_VECTORS, NORM_STRETCHES);
     Cell cell = trace.cell(Operand.GRADIENT, variant.gradientType(), variant.gradientKind());
-    GradientIntake intake = new GradientIntake(trace, stages, coefficients);
+    GradientIntake intake = new GradientIntake(trace, stages);
     Floats scale = trace.scratchScalar(Workspace.SQUARE_SCALE);
     Floats sum = null;
     for (int vector = 0; vector < NORM_VECTORS; vector++) {

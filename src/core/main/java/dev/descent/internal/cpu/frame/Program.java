@@ -13,6 +13,16 @@ import java.util.List;
 
 /** A kernel that runs on any number of elements: what is left of a stride goes through a tile. */
 public final class Program {
+  /** What a kernel leaves in the workspace. */
+  enum Sums {
+    /** Nothing, or one sum for {@link #measure}. */
+    PLAIN,
+    /** For {@link #measure}, also the sum of the squared weights. */
+    WEIGHTS,
+    /** {@link Workspace#measured}. */
+    PARAMETER
+  }
+
   /**
    * Factors on values before they are squared in fp32, tried until the sum is finite. The first
    * keeps tiny values clear of subnormals, and the last has room for the largest.
@@ -27,15 +37,14 @@ public final class Program {
   private final int stride;
   private final Access[] accesses;
   private final Access[] fetched;
-  private final boolean sumsWeights;
+  private final Sums sums;
 
   /**
    * Creates a program.
    *
    * @param loop the generated loop that the kernel is, or wraps
-   * @param sumsWeights whether the kernel also sums the squared weights, for {@link #measure}
    */
-  Program(Kernel kernel, Kernel loop, int stride, List<Access> accesses, boolean sumsWeights) {
+  Program(Kernel kernel, Kernel loop, int stride, List<Access> accesses, Sums sums) {
     this.kernel = kernel;
     this.warmUp = WarmUp.of(loop);
     this.stride = stride;
@@ -48,12 +57,12 @@ public final class Program {
                         && a.operand() != Operand.GRADIENT
                         && a.sharedBy() == 1)
             .toArray(Access[]::new);
-    this.sumsWeights = sumsWeights;
+    this.sums = sums;
   }
 
   static Program of(Trace trace, String name) {
     Kernel loop = trace.compile(name);
-    return new Program(loop, loop, trace.stride(), trace.accesses(), false);
+    return new Program(loop, loop, trace.stride(), trace.accesses(), Sums.PLAIN);
   }
 
   /** Runs the kernel, and returns the number of unusable elements. */
@@ -74,6 +83,7 @@ public final class Program {
     try {
       int unusable =
           body == 0 ? 0 : kernel.run(operands, start, gradientStart, body, work.scratch.address());
+      collect(work, true);
       if (body < count) {
         unusable += runTail(operands, start + body, gradientStart + body, count - body, work);
       }
@@ -125,7 +135,7 @@ public final class Program {
     if (count > 0) {
       runWhole(operands, start, start, count, work);
       work.squares += work.sumLanes(Workspace.SUMS) / (scale * scale);
-      if (sumsWeights) {
+      if (sums == Sums.WEIGHTS) {
         work.weightSquares += work.sumLanes(Workspace.WEIGHT_SUMS) / (scale * scale);
       }
     }
@@ -143,10 +153,18 @@ public final class Program {
         kernel.run(tiles.fill(operands, start, gradientStart, count, false), 0, 0, stride, scratch);
     if (unusable > 0) {
       // Zeros may be what was unusable. NaN is for certain, so its count is known.
+      collect(work, false);
       Operands again = tiles.fill(operands, start, gradientStart, count, true);
       unusable = kernel.run(again, 0, 0, stride, scratch) - (stride - count);
     }
+    collect(work, true);
     tiles.drain(operands, start, gradientStart, count);
     return unusable;
+  }
+
+  private void collect(Workspace work, boolean valid) {
+    if (sums == Sums.PARAMETER) {
+      work.collectMeasured(valid);
+    }
   }
 }

@@ -6,6 +6,7 @@ import dev.descent.internal.cpu.trace.MemoryKind;
 import dev.descent.internal.cpu.trace.Species;
 import dev.descent.internal.cpu.trace.Trace;
 import dev.descent.internal.plan.Layout;
+import dev.descent.internal.plan.RuleSpec;
 
 /** Everything about a tensor that decides its loops and their coefficients. */
 public record Variant(
@@ -14,6 +15,10 @@ public record Variant(
     MemoryKind weightKind,
     DType gradientType,
     MemoryKind gradientKind) {
+  public Variant withRule(RuleSpec rule) {
+    return new Variant(layout.withRule(rule), sparse, weightKind, gradientType, gradientKind);
+  }
+
   /**
    * Starts one of the update's loops. They are paired if no operand is wider than 16 bits.
    *

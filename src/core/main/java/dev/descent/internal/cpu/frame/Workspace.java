@@ -4,6 +4,7 @@ import dev.descent.internal.cpu.trace.Scratch;
 import dev.descent.internal.cpu.trace.Species;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.RuleSpec;
+import dev.descent.internal.plan.Squares;
 import java.util.IdentityHashMap;
 
 /** One thread's working memory: the kernels' scratch, and tiles for the ends of tensors. */
@@ -26,8 +27,11 @@ public final class Workspace {
   /** Each lane's sum of squared weights. */
   static final int WEIGHT_SUMS = 2 * Species.LANES;
 
+  /** Each lane's sums for {@code measureParameters}. */
+  private static final int MEASURED = 3 * Species.LANES;
+
   /** The staged elements' new weights, before they are rounded. */
-  static final int NEXT_WEIGHTS = 3 * Species.LANES;
+  static final int NEXT_WEIGHTS = MEASURED + Squares.SUMS * Species.LANES;
 
   final Scratch scratch = new Scratch(staged(RuleSpec.MAX_STATES));
   private final IdentityHashMap<Program, Tiles> tiles = new IdentityHashMap<>();
@@ -38,8 +42,23 @@ public final class Workspace {
   /** The sum of squared weights that {@link Program#measure} found last. */
   public double weightSquares;
 
+  /** The {@link Squares} that updates have summed since the caller last cleared them. */
+  public final double[] measured = new double[Squares.SUMS];
+
   /** Keeps the JIT from dropping the reads of {@link Program#fetch}. */
   int sink;
+
+  static int measured(int sum) {
+    return MEASURED + sum * Species.LANES;
+  }
+
+  /** Empties the lanes that an update has summed in, and adds them up unless they are void. */
+  void collectMeasured(boolean valid) {
+    for (int sum = 0; sum < Squares.SUMS; sum++) {
+      float total = scratch.takeSum(measured(sum));
+      measured[sum] += valid ? total : 0;
+    }
+  }
 
   static int staged(int state) {
     return NEXT_WEIGHTS + STAGE + state * STAGE_SPAN;

@@ -170,6 +170,19 @@ public final class Trace {
     loop.run(store(vectorAt(at).add(value).code(), at));
   }
 
+  /**
+   * Adds a value's lanes to the floats from {@code base} on, counted from the start of the {@link
+   * Scratch}. Unlike {@link #sum} it carries on from what is there, and its place stays the same
+   * when a loop is given an address further into the scratch.
+   */
+  public void accumulate(int base, Floats value) {
+    Code start =
+        Cell.bounded(Loop.SCRATCH).with(Code.of((long) -Scratch.ALIGNMENT), CodeBuilder::land);
+    Code at = start.with(Code.of(Scratch.at(0, base)), CodeBuilder::ladd);
+    Floats lanes = paired ? value.part(0).add(value.part(1)) : value;
+    loop.run(store(vectorAt(at).add(lanes).code(), at));
+  }
+
   /** Adds the number of set lanes to the kernel's result. */
   public void tally(Mask mask) {
     loop.tally(mask.forFloats().call(int.class, "trueCount"));

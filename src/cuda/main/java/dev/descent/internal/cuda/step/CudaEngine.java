@@ -150,8 +150,8 @@ public final class CudaEngine implements Engine {
   private void refuseToCaptureRates(boolean capturing) {
     if (capturing && (groups.hasChanges() || gradientScale.hasChanges())) {
       throw new IllegalStateException(
-          "A graph would set this rate, setting or gradient scale again on each replay; call publishLearningRates"
-              + " before the capture");
+          "A graph would set this rate, setting or gradient scale again on each replay; call"
+              + " publishLearningRates before the capture");
     }
   }
 
@@ -194,6 +194,6 @@ public final class CudaEngine implements Engine {
     words.add(stages.measuresNorm()).add(plan.reduceNorm() != null);
     words.add(stages.clipNorm()).add(stages.averageDecay());
     words.add(stages.lossScaling().growth()).add(stages.lossScaling().backoff());
-    return words.add(stages.lossScaling().interval());
+    return words.add(stages.lossScaling().interval()).add(stages.debiasesAverage());
   }
 }

@@ -2,6 +2,7 @@ package dev.descent.internal.cuda.step;
 
 import dev.descent.Muon;
 import dev.descent.internal.plan.Slot;
+import dev.descent.internal.plan.Squares;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -11,6 +12,8 @@ import java.util.Map;
 final class DensePasses {
   /** Several waves of blocks on any card, and few enough sums for one block to add up. */
   private static final int MOST_NORM_BLOCKS = 4096;
+
+  private static final long CHUNK_SQUARES_BYTES = Squares.SUMS * Double.BYTES;
 
   private final Tables tables;
   private final Chunks all;
@@ -33,12 +36,19 @@ final class DensePasses {
         batches.computeIfAbsent(choice, _ -> new ArrayList<>()).add(i);
       }
     }
-    all = Chunks.upload(tables, batches.values().stream().flatMap(List::stream).toList());
+    List<Integer> order = batches.values().stream().flatMap(List::stream).toList();
+    all = Chunks.upload(tables, order);
     int first = 0;
+    boolean measures = tables.plan.stages().measuresParameters() && !slots.isEmpty();
+    long squares = measures ? tables.allocate(CHUNK_SQUARES_BYTES * all.count()) : 0;
     for (Map.Entry<KernelChoice, List<Integer>> batch : batches.entrySet()) {
       int count = batch.getValue().stream().map(slots::get).mapToInt(Chunks::countOf).sum();
-      addBatch(batch.getKey(), batch.getValue(), all.range(first, count));
+      long ownSquares = measures ? squares + CHUNK_SQUARES_BYTES * first : 0;
+      addBatch(batch.getKey(), batch.getValue(), all.range(first, count), ownSquares);
       first += count;
+    }
+    if (measures) {
+      updates.add(sumChunks(order, squares));
     }
   }
 
@@ -72,8 +82,24 @@ final class DensePasses {
     return updates;
   }
 
-  private void addBatch(KernelChoice choice, List<Integer> members, Chunks chunks) {
-    Words plain = chunks.arguments(tables, 0);
+  /** Returns the launch of measure.cu, given the slots in the order of their chunks' sums. */
+  private Task sumChunks(List<Integer> order, long squares) {
+    List<Slot> slots = tables.plan.slots();
+    long[] starts = new long[slots.size()];
+    for (int index : order) {
+      starts[index] = squares;
+      squares += CHUNK_SQUARES_BYTES * Chunks.countOf(slots.get(index));
+    }
+    Words tensors = new Words();
+    for (int i = 0; i < slots.size(); i++) {
+      tensors.add(starts[i]).add(starts[i] == 0 ? 0 : Chunks.countOf(slots.get(i)));
+    }
+    Words arguments = tables.arguments().add(tables.upload(tensors)).add(tables.plan.squares());
+    return Task.of(arguments.launchOf(tables.cuda.kernel("measure", "sum_chunks")), slots.size());
+  }
+
+  private void addBatch(KernelChoice choice, List<Integer> members, Chunks chunks, long squares) {
+    Words plain = chunks.arguments(tables, squares);
     updates.add(Task.of(plain.launchOf(choice.kernel(tables.cuda, "update")), chunks.count()));
     Slot first = tables.plan.slots().get(members.getFirst());
     if (!first.layout().rule().needsWholeTensor()) {

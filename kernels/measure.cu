@@ -1,0 +1,32 @@
+// Adds up what the update has measured in each chunk, for measureParameters.
+#include "sums.cuh"
+
+// Written by DensePasses.java.
+struct MeasuredTensor {
+  const double* ofChunks;
+  int64_t chunkCount;
+};
+
+// Mirrors Squares.java.
+struct ParameterSquares {
+  double sums[ChunkSquares::kSums], updated;
+};
+
+struct MeasureArgs {
+  Tables tables;
+  const MeasuredTensor* tensors;
+  ParameterSquares* squares;
+};
+
+// One block for each slot.
+DESCENT_KERNEL(sum_chunks, kThreads, MeasureArgs) {
+  const MeasuredTensor& tensor = args.tensors[blockIdx.x];
+  ParameterSquares& squares = args.squares[blockIdx.x];
+  const bool updated = args.tables.slots[blockIdx.x].step.verdict == Verdict::kApply;
+  for (int sum = 0; sum < ChunkSquares::kSums; sum++) {
+    const double total =
+        blockSum(tensor.ofChunks + sum, updated ? tensor.chunkCount : 0, ChunkSquares::kSums);
+    if (threadIdx.x == 0) squares.sums[sum] = total;
+  }
+  if (threadIdx.x == 0) squares.updated = updated;
+}
