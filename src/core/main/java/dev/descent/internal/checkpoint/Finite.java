@@ -8,7 +8,7 @@ import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.CompactCode;
 import java.lang.foreign.MemorySegment;
 
-/** Looks for NaN and infinity at the speed of the cache. */
+/** Looks for NaN, infinity and other impossible values at the speed of the cache. */
 final class Finite {
   private Finite() {}
 
@@ -25,6 +25,30 @@ final class Finite {
         if (!CompactCode.isScale(values.memory().getAtIndex(JAVA_INT_UNALIGNED, i))) {
           throw new Refusal("the tensor " + Refusal.quote(key) + " holds an impossible scale");
         }
+      }
+    }
+  }
+
+  /**
+   * Refuses a negative element in a state such as a second moment, or in the scales of format 1.
+   */
+  static void requireNonNegative(Span values, String key) {
+    if (!values.type().isFloating()) {
+      return;
+    }
+    int words = Math.toIntExact(values.memory().byteSize() / Long.BYTES);
+    long bits = 0;
+    for (int i = 0; i < words; i++) {
+      bits |= values.memory().getAtIndex(JAVA_LONG_UNALIGNED, i);
+    }
+    long signs = values.type() == DType.F32 ? 0x8000_0000_8000_0000L : 0x8000_8000_8000_8000L;
+    long first = (bits & signs) == 0 ? (long) words * Long.BYTES / values.type().bytes() : 0;
+    for (long i = first; i < values.size(); i++) {
+      if (values.get(i) < 0) {
+        throw new Refusal(
+            "the tensor "
+                + Refusal.quote(key)
+                + " holds a negative value, which that state cannot have");
       }
     }
   }

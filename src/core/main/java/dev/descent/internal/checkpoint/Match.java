@@ -120,7 +120,7 @@ final class Match {
             ? required(claim(state.scaleName(), Layout.BLOCK, scales), state.scaleName())
             : null;
     SavedState saved = new SavedState(source, sourceScales);
-    work.check(saved);
+    work.check(saved, state.isSigned());
     Span target = shared(requireNonNull(slot.buffers().get(state.name())));
     Span allScales = slot.buffers().get(state.scaleName());
     Span targetScales = allScales == null ? null : shared(allScales, Layout.BLOCK);

@@ -6,6 +6,7 @@ import dev.descent.internal.backend.Backend;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -34,7 +35,7 @@ final class Passes {
 
   private Passes() {}
 
-  static void verify(List<Move> moves, List<SavedState> compact) {
+  static void verify(List<Move> moves, List<SavedState> compact, Set<Entry> nonNegative) {
     List<Range> ranges = new ArrayList<>();
     for (Move move : moves) {
       ranges.add(move.source());
@@ -47,7 +48,14 @@ final class Passes {
         List.of(),
         true,
         (range, reader) ->
-            reader.read(range, (run, _) -> Finite.require(run, range.entry().key())));
+            reader.read(
+                range,
+                (run, _) -> {
+                  Finite.require(run, range.entry().key());
+                  if (nonNegative.contains(range.entry())) {
+                    Finite.requireNonNegative(run, range.entry().key());
+                  }
+                }));
     share(
         batches(compact, state -> requireNonNull(state.scales())),
         List.of(),

@@ -16,7 +16,7 @@ import java.util.Map;
 
 /** Writes one checkpoint file. */
 public final class Saver {
-  private record Item(String key, List<Long> shape, Span data) {}
+  private record Item(String key, List<Long> shape, Span data, boolean nonNegative) {}
 
   private final Model model;
   private final List<Item> items = new ArrayList<>();
@@ -83,7 +83,10 @@ public final class Saver {
 
   private void add(Slot slot, String buffer, Span data) {
     List<Long> shape = data.size() == slot.size() ? slot.shape() : List.of(data.size());
-    items.add(new Item(Piece.key(buffer, slot.name()), shape, data));
+    boolean nonNegative =
+        slot.layout().rule().states().stream()
+            .anyMatch(s -> !s.isSigned() && s.name().equals(buffer));
+    items.add(new Item(Piece.key(buffer, slot.name()), shape, data, nonNegative));
   }
 
   private void write(Map<String, String> fields, FileChannel channel, Arena arena)
@@ -110,6 +113,10 @@ public final class Saver {
   /** A file that could never be loaded must not replace one that can. */
   private void fetch(Item item, long offset, MemorySegment room) {
     model.backend().download(item.data().memory().asSlice(offset, room.byteSize()), room);
-    Finite.require(new Span(room, item.data().type()), item.key());
+    Span values = new Span(room, item.data().type());
+    Finite.require(values, item.key());
+    if (item.nonNegative()) {
+      Finite.requireNonNegative(values, item.key());
+    }
   }
 }

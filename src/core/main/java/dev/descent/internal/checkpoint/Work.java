@@ -3,7 +3,10 @@ package dev.descent.internal.checkpoint;
 import dev.descent.internal.backend.Backend;
 import dev.descent.internal.memory.Span;
 import java.util.ArrayList;
+import java.util.Collections;
+import java.util.IdentityHashMap;
 import java.util.List;
+import java.util.Set;
 import java.util.function.Consumer;
 
 /** All that a load will write, gathered before it writes anything. */
@@ -14,14 +17,22 @@ final class Work {
   private final List<Consumer<Backend>> defaults = new ArrayList<>();
 
   private final List<SavedState> compact = new ArrayList<>();
+  private final Set<Entry> nonNegative = Collections.newSetFromMap(new IdentityHashMap<>());
   private boolean dropsAverage;
 
   void add(Move move) {
     moves.add(move);
   }
 
-  /** Has a compact state's values checked, which neither of its two tensors shows alone. */
-  void check(SavedState state) {
+  /**
+   * Has a state's signs checked, and compact values, which neither of their tensors shows alone.
+   */
+  void check(SavedState state, boolean isSigned) {
+    if (state.scales() != null) {
+      nonNegative.add(state.scales().entry());
+    } else if (!isSigned) {
+      nonNegative.add(state.values().entry());
+    }
     if (state.scales() != null && !state.isVersion1Compact()) {
       compact.add(state);
     }
@@ -45,7 +56,7 @@ final class Work {
   }
 
   void verify() {
-    Passes.verify(moves, compact);
+    Passes.verify(moves, compact, nonNegative);
   }
 
   void run(Backend backend) {

@@ -18,6 +18,7 @@ import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.FileTime;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.util.List;
 import java.util.Map;
@@ -92,6 +93,17 @@ class AtomicSaveTest extends OnCpu {
     assertThat(writer.waitFor()).isZero();
     assertThat(file).hasContent("old");
     assertThat(folder.toFile().list()).containsExactly("run.safetensors");
+  }
+
+  @Test
+  void anEmptyDraftIsRemovedOnceItCannotBeANewWritersOwn() throws IOException {
+    Path draft = Files.createFile(folder.resolve(".descent-killed-1.partial"));
+    Optimizer optimizer = adamW(device).build();
+    optimizer.save(file);
+    assertThat(draft).exists();
+    Files.setLastModifiedTime(draft, FileTime.fromMillis(0));
+    optimizer.save(file);
+    assertThat(draft).doesNotExist();
   }
 
   @Test

@@ -109,6 +109,22 @@ class DamageTest extends OnCpu {
   }
 
   @ParameterizedTest
+  @ValueSource(ints = {0, 1, 4132})
+  void aNegativeSecondMomentIsNeitherLoadedNorSaved(int index) throws IOException {
+    RawFile raw = good.withoutChecksums();
+    int offset = raw.offsetOf("secondMoment/large") + index * Float.BYTES;
+    raw.data().putFloat(offset, -1e-9f);
+    raw.write(file);
+    assertRefused(optimizer, "'secondMoment/large' holds a negative value");
+    raw.data().putFloat(offset, -0f);
+    raw.write(file);
+    optimizer.load(file);
+
+    optimizer.state("large").get("secondMoment").slice(index, 1).copyFrom(new float[] {-1});
+    assertThatThrownBy(() -> optimizer.save(file)).hasMessageContaining("a negative value");
+  }
+
+  @ParameterizedTest
   @CsvSource({
     "firstMomentScale, 0x7fc00011, an impossible scale",
     "secondMomentScale, -0x40000000, an impossible scale",

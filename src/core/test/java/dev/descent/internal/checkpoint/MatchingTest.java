@@ -8,7 +8,6 @@ import static dev.descent.internal.checkpoint.Training.parameter;
 import static dev.descent.internal.checkpoint.Training.train;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
-import static org.junit.jupiter.api.Named.named;
 
 import dev.descent.DType;
 import dev.descent.LossScaling;
