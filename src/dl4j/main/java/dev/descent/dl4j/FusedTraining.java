@@ -19,6 +19,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
@@ -379,7 +380,7 @@ public final class FusedTraining extends ModelOptimizer {
 
   /** Variables may share an updater, so all are looked up before any changes. */
   private void configure(Map<Variable, Rule> rules) {
-    Map<DescentUpdater, Rule> updaters = new IdentityHashMap<>();
+    IdentityHashMap<DescentUpdater, Rule> updaters = new IdentityHashMap<>();
     rules.forEach((variable, rule) -> updaters.put(variable.updater(), rule));
     updaters.forEach(DescentUpdater::setRule);
     rules.keySet().forEach(Variable::acceptUpdater);
@@ -472,7 +473,10 @@ public final class FusedTraining extends ModelOptimizer {
       NetworkSource source =
           new NetworkSource(
               network,
-              name -> choiceFor(chosen, name) instanceof Choice c ? c.storage() : fallback);
+              name ->
+                  Optional.ofNullable(choiceFor(chosen, name))
+                      .map(Choice::storage)
+                      .orElse(fallback));
       List<String> names = source.parameters().stream().map(Variable::name).toList();
       for (Choice choice : chosen) {
         if (names.stream().noneMatch(name -> choice.equals(choiceFor(chosen, name)))) {

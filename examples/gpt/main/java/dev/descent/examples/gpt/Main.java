@@ -108,7 +108,7 @@ public final class Main {
                     .formatted(checkpoint, name, saved.get(name), value));
           }
         });
-    int step = (int) (optimizer.report().steps() + optimizer.report().skippedSteps());
+    int step = (int) optimizer.report().attemptedSteps();
     print("Resuming after step %d", step);
     return step;
   }
@@ -127,7 +127,8 @@ public final class Main {
     double nanos = (double) (System.nanoTime() - start);
     try (PointerScope _ = new PointerScope()) {
       print(
-          "step %5d  loss %.4f  held-out loss %.4f  lr %.2e  norm %.3f  %,.0f tokens/s  optimizer %.1f%%",
+          "step %5d  loss %.4f  held-out loss %.4f  lr %.2e  norm %.3f  %,.0f tokens/s  optimizer"
+              + " %.1f%%",
           firstStep + count,
           loss,
           training.evaluate(corpus.heldOutBatch(HELD_OUT_BATCHES * options.batch)),

@@ -118,7 +118,7 @@ public final class TrainCommand implements Callable<Integer> {
       out()
           .printf(
               "skipped %,d of %,d steps, whose gradients were not finite%n",
-              report.skippedSteps(), report.steps() + report.skippedSteps());
+              report.skippedSteps(), report.attemptedSteps());
     }
   }
 
