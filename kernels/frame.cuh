@@ -163,7 +163,9 @@ struct Frame {
     Window changed = window;
     if (!(total < kSafe)) changed = {window.first, window.mask & usable(elements, next, noise)};
     if (measures) {
-      measure(ChunkSquares::kChange, changed, [&](int j) { return next[j] - weights.value(j); });
+      WeightFormat<N> old;  // Loading them anew spares registers where nothing is measured.
+      old.load(slot.weight, slot.extra, {window.first, window.mask});
+      measure(ChunkSquares::kChange, changed, [&](int j) { return next[j] - old.value(j); });
     }
 #pragma unroll
     for (int j = 0; j < N; j++) weights.set(j, next[j], noise + j);

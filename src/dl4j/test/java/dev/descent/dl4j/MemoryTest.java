@@ -87,10 +87,13 @@ class MemoryTest {
     network.getGradientsViewArray().assign(1);
     training.step(1);
     training.swapInAverage();
-    Tensor average = training.state("0_W").get("average");
-    assertThat(average.toFloatArray()).isNotEmpty();
-    Reference.reachabilityFence(training);
-    return average;
+    try {
+      Tensor average = training.state("0_W").get("average");
+      assertThat(average.toFloatArray()).isNotEmpty();
+      return average;
+    } finally {
+      Reference.reachabilityFence(training);
+    }
   }
 
   private static void assertSoonAfterCollection(BooleanSupplier freed) {
