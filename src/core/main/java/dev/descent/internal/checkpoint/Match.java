@@ -57,8 +57,10 @@ final class Match {
     match.master();
     match.average();
     for (StateSpec state : slot.layout().rule().states()) {
-      if (state.used()) {
+      if (state.used() && state.isPerElement()) {
         match.state(state);
+      } else if (state.isKeptFor(slot.shape())) {
+        match.shapedState(state);
       }
     }
     if (!match.unclaimed.isEmpty()) {
@@ -134,23 +136,40 @@ final class Match {
     }
   }
 
+  /** Such a state belongs to a whole tensor, and is loaded with the first of its elements. */
+  private void shapedState(StateSpec state) {
+    if (piece.size() != slot.size()) {
+      throw refuse("is cut into parts in the files, but its '" + state.name() + "' must be whole");
+    }
+    Span target = requireNonNull(slot.buffers().get(state.name()));
+    Entry entry = required(take(state.name(), target.size(), DType.F32), state.name());
+    for (long done = 0; first == 0 && done < target.size(); done += Move.MAX_SIZE) {
+      Range source = new Range(file, entry, done, Math.min(Move.MAX_SIZE, target.size() - done));
+      work.check(new SavedState(source, null), state.isSigned());
+      work.add(new Move.Copy(source, target.slice(done, source.size())));
+    }
+  }
+
   private @Nullable Range claim(String buffer, DType... types) {
     return claim(buffer, 1, types);
   }
 
   /** Takes the shared part of a tensor that has one element for each {@code per} of the piece. */
   private @Nullable Range claim(String buffer, int per, DType... types) {
+    Entry entry = take(buffer, Math.ceilDiv(piece.size(), per), types);
+    return entry == null
+        ? null
+        : new Range(file, entry, (first - piece.first()) / per, Math.ceilDiv(size, per));
+  }
+
+  private @Nullable Entry take(String buffer, long expected, DType... types) {
     Entry entry = unclaimed.remove(buffer);
-    if (entry == null) {
-      return null;
-    }
-    long expected = Math.ceilDiv(piece.size(), per);
-    if (!List.of(types).contains(entry.type()) || entry.size() != expected) {
+    if (entry != null && (!List.of(types).contains(entry.type()) || entry.size() != expected)) {
       throw refuse(
           "has a '%s' of %d %s elements; it must have %d, of a type in %s"
               .formatted(buffer, entry.size(), entry.type(), expected, List.of(types)));
     }
-    return new Range(file, entry, (first - piece.first()) / per, Math.ceilDiv(size, per));
+    return entry;
   }
 
   private Span shared(Span buffer) {
@@ -161,11 +180,11 @@ final class Match {
     return buffer.slice((first - slot.firstElement()) / per, Math.ceilDiv(size, per));
   }
 
-  private Range required(@Nullable Range range, String buffer) {
-    if (range == null) {
+  private <T> T required(@Nullable T found, String buffer) {
+    if (found == null) {
       throw refuse("has no '" + buffer + "' in the file, and the optimizer needs it");
     }
-    return range;
+    return found;
   }
 
   private Refusal refuse(String cause) {

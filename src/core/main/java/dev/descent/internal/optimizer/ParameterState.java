@@ -41,8 +41,11 @@ record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory
 
     ScratchDemand demand() {
       Tensor rows = parameter.rows();
-      List<Long> shape = Arrays.stream(parameter.weight().shape()).boxed().toList();
-      return new ScratchDemand(layout.rule(), shape, rows == null ? -1 : rows.size());
+      return new ScratchDemand(layout.rule(), shape(), rows == null ? -1 : rows.size());
+    }
+
+    List<Long> shape() {
+      return Arrays.stream(parameter.weight().shape()).boxed().toList();
     }
   }
 
@@ -54,7 +57,7 @@ record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory
     Tensor weight = parameter.weight();
     Map<String, Tensor> buffers = new LinkedHashMap<>();
     Map<String, Span> spans = new LinkedHashMap<>();
-    for (BufferSpec spec : request.layout().buffers(weight.size())) {
+    for (BufferSpec spec : request.layout().buffers(request.shape())) {
       Tensor all =
           Objects.requireNonNull(parameter.state().getOrDefault(spec.name(), own.get(spec.name())));
       if (all.type() != spec.type()
@@ -80,7 +83,7 @@ record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory
             parameter.name(),
             request.group(),
             request.layout(),
-            Arrays.stream(weight.shape()).boxed().toList(),
+            request.shape(),
             parameter.rows() != null,
             request.firstElement(),
             DeviceTensor.of(weight).span(),

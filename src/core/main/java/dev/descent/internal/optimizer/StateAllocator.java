@@ -71,7 +71,7 @@ final class StateAllocator {
     Span weight = DeviceTensor.of(parameter.weight()).span();
     int lead = Slot.lead(weight, request.layout().storage(), parameter.rows() != null);
     List<Placement> places = new ArrayList<>();
-    for (BufferSpec buffer : request.layout().buffers(weight.size())) {
+    for (BufferSpec buffer : request.layout().buffers(request.shape())) {
       if (!parameter.state().containsKey(buffer.name())) {
         Pool pool = new Pool(buffer.name(), buffer.type());
         long used = sizes.getOrDefault(pool, 0L);

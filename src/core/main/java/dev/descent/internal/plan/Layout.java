@@ -32,7 +32,8 @@ public record Layout(RuleSpec rule, DType weightType, Storage storage, boolean a
 
   public boolean hasOnlyCompactState() {
     return hasCompactState()
-        && rule.states().stream().allMatch(s -> !s.used() || storageOf(s) == Storage.COMPACT);
+        && rule.elementStates().stream()
+            .allMatch(s -> !s.used() || storageOf(s) == Storage.COMPACT);
   }
 
   public DType typeOf(StateSpec state) {
@@ -43,11 +44,17 @@ public record Layout(RuleSpec rule, DType weightType, Storage storage, boolean a
     };
   }
 
+  /** Returns the buffers of a vector. */
   public List<BufferSpec> buffers(long size) {
+    return buffers(List.of(size));
+  }
+
+  public List<BufferSpec> buffers(List<Long> shape) {
+    long size = Extent.ELEMENTS.size(shape);
     List<BufferSpec> buffers = new ArrayList<>();
     for (StateSpec state : rule.states()) {
-      if (state.used()) {
-        buffers.add(new BufferSpec(state.name(), typeOf(state), size));
+      if (state.isKeptFor(shape)) {
+        buffers.add(new BufferSpec(state.name(), typeOf(state), state.extent().size(shape)));
         if (storageOf(state) == Storage.COMPACT) {
           buffers.add(new BufferSpec(state.scaleName(), DType.I32, Math.ceilDiv(size, BLOCK)));
         }

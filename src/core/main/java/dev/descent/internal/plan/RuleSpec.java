@@ -35,6 +35,11 @@ public record RuleSpec(
     }
   }
 
+  /** Returns the states that the frame loads and stores, which come first among {@link #states}. */
+  public List<StateSpec> elementStates() {
+    return states.stream().filter(StateSpec::isPerElement).toList();
+  }
+
   /** Returns w where the frame applies g += wθ, and otherwise 0. */
   public double coupledDecay() {
     return decay == Decay.COUPLED ? rule.weightDecay() : 0;

@@ -1,14 +1,16 @@
 package dev.descent.internal.plan;
 
 import dev.descent.Storage;
+import java.util.List;
 
 /**
- * One value that a rule may keep for each element. {@code Kind} in terms.cuh mirrors it.
+ * Values that a rule may keep for a tensor. {@code Kind} in terms.cuh mirrors it.
  *
  * @param isSigned whether it can be negative
  * @param narrowest the smallest storage that holds it safely
  * @param used whether the rule's options call for it. An unused one keeps its place in the list,
  *     since kernels number their states
+ * @param extent what it has one value for
  */
 public record StateSpec(
     String name,
@@ -16,26 +18,44 @@ public record StateSpec(
     Storage narrowest,
     double initial,
     boolean optional,
-    boolean used) {
+    boolean used,
+    Extent extent) {
   public static StateSpec signed(String name) {
-    return new StateSpec(name, true, Storage.COMPACT, 0, false, true);
+    return new StateSpec(name, true, Storage.COMPACT, 0, false, true, Extent.ELEMENTS);
   }
 
   public static StateSpec unsigned(String name) {
-    return new StateSpec(name, false, Storage.COMPACT, 0, false, true);
+    return new StateSpec(name, false, Storage.COMPACT, 0, false, true, Extent.ELEMENTS);
   }
 
   /** Returns a state that is kept in {@code storage} whenever the parameter's is smaller. */
   public StateSpec atLeast(Storage storage) {
-    return new StateSpec(name, isSigned, storage, initial, optional, used);
+    return new StateSpec(name, isSigned, storage, initial, optional, used, extent);
   }
 
   public StateSpec onlyIf(boolean used) {
-    return new StateSpec(name, isSigned, narrowest, initial, true, used);
+    return new StateSpec(name, isSigned, narrowest, initial, true, used, extent);
   }
 
   public StateSpec startingAt(double initial) {
-    return new StateSpec(name, isSigned, narrowest, initial, optional, used);
+    return new StateSpec(name, isSigned, narrowest, initial, optional, used, extent);
+  }
+
+  /**
+   * Returns an fp32 state whose size follows the tensor's shape, and which the rule updates itself.
+   * It must come after the rule's states for each element.
+   */
+  public StateSpec oneFor(Extent extent) {
+    return new StateSpec(name, isSigned, Storage.FULL, initial, optional, used, extent);
+  }
+
+  public boolean isPerElement() {
+    return extent == Extent.ELEMENTS;
+  }
+
+  /** Returns whether a tensor of a given shape has this state. */
+  public boolean isKeptFor(List<Long> shape) {
+    return used && extent.appliesTo(shape);
   }
 
   /** Returns the name of the buffer that holds this state's block scales in compact storage. */

@@ -122,7 +122,7 @@ public final class Rules {
   public static RuleDescriptor descriptor(Rule rule) {
     RuleSpec spec = spec(rule);
     List<RuleDescriptor.State> states =
-        spec.states().stream()
+        spec.elementStates().stream()
             .filter(StateSpec::used)
             .map(state -> new RuleDescriptor.State(state.name(), state.initial()))
             .toList();

@@ -62,7 +62,7 @@ final class Frame implements Element {
     guard.require(raw);
     intake = new GradientIntake(trace, stages).apply(raw);
     gradient = prepareGradient();
-    List<StateSpec> specs = layout.rule().states();
+    List<StateSpec> specs = layout.rule().elementStates();
     for (int i = 0; i < specs.size(); i++) {
       if (specs.get(i).used()) {
         states.put(specs.get(i).name(), loadState(i, specs.get(i), staged));

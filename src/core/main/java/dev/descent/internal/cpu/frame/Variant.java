@@ -30,7 +30,7 @@ public record Variant(
             && gradientType == DType.BF16
             && layout.storage() != Storage.FULL
             && !layout.averaged()
-            && layout.rule().states().stream()
+            && layout.rule().elementStates().stream()
                 .noneMatch(state -> state.used() && layout.storageOf(state) == Storage.FULL);
     int vectors = Layout.BLOCK / Species.LANES;
     return narrow && !sparse

@@ -13,7 +13,7 @@ import java.util.List;
 record KernelChoice(String family, int states, WeightFormat weights, Storage storage) {
   static KernelChoice of(Layout layout) {
     RuleSpec rule = layout.rule();
-    List<StateSpec> states = rule.states();
+    List<StateSpec> states = rule.elementStates();
     boolean optionsAddState = states.stream().anyMatch(state -> state.optional() && state.used());
     long count = states.stream().filter(state -> optionsAddState || state.used()).count();
     return new KernelChoice(rule.family(), (int) count, layout.weightFormat(), layout.storage());
