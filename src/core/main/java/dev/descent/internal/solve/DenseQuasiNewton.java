@@ -57,7 +57,7 @@ final class DenseQuasiNewton<V> implements HessianModel<V> {
   /** The nearer the searches are to exact, the more DFP behaves like BFGS (Dixon, 1972). */
   @Override
   public double curvatureConstant() {
-    return dfp ? 0.1 : 0.9;
+    return dfp ? 0.2 : 0.9;
   }
 
   private void learn(Step<V> step) {
