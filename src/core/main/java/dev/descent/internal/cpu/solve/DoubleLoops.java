@@ -13,7 +13,7 @@ final class DoubleLoops extends SpanLoops {
   private static final long STRIDE = DOUBLES.vectorByteSize();
 
   DoubleLoops(Allocator<Span> allocator) {
-    super(allocator, DOUBLES.length());
+    super(allocator, DOUBLES.length(), STRIDE);
   }
 
   @Override
@@ -74,7 +74,7 @@ final class DoubleLoops extends SpanLoops {
   @Override
   void dotsLanes(long p, long q, long a, long b, double[] sums, int at, long from, long to) {
     DoubleVector pa = DoubleVector.zero(DOUBLES), pb = pa, qa = pa, qb = pa;
-    for (long i = from; i < to; i += STRIDE) {
+    for (long i = from; i < to; i += dotsStride) {
       DoubleVector pi = fromMemorySegment(DOUBLES, ALL, p + i, ORDER);
       DoubleVector qi = fromMemorySegment(DOUBLES, ALL, q + i, ORDER);
       DoubleVector ai = fromMemorySegment(DOUBLES, ALL, a + i, ORDER);

@@ -24,7 +24,7 @@ final class FloatLoops extends SpanLoops {
   private static final long HALF_STRIDE = HALF.vectorByteSize();
 
   FloatLoops(Allocator<Span> allocator) {
-    super(allocator, FLOATS.length());
+    super(allocator, FLOATS.length(), HALF_STRIDE);
   }
 
   @Override
@@ -96,7 +96,7 @@ final class FloatLoops extends SpanLoops {
   @Override
   void dotsLanes(long p, long q, long a, long b, double[] sums, int at, long from, long to) {
     DoubleVector pa = DoubleVector.zero(DOUBLES), pb = pa, qa = pa, qb = pa;
-    for (long i = from; i < to; i += HALF_STRIDE) {
+    for (long i = from; i < to; i += dotsStride) {
       DoubleVector pi =
           (DoubleVector) fromMemorySegment(HALF, ALL, p + i, ORDER).convertShape(F2D, DOUBLES, 0);
       DoubleVector qi =

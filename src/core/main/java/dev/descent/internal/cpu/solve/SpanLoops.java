@@ -38,12 +38,19 @@ abstract sealed class SpanLoops implements Loops<Span> permits DoubleLoops, Floa
   private final Allocator<Span> allocator;
   private final long lanes;
 
+  /**
+   * The bytes that {@link #dotsLanes} reads of each vector at a time. It is no constant, so that
+   * the JIT does not unroll that loop, which makes it up to three times slower.
+   */
+  final long dotsStride;
+
   /** One segment of each arena that holds our vectors. */
   private MemorySegment[] arenas = {};
 
-  SpanLoops(Allocator<Span> allocator, int lanes) {
+  SpanLoops(Allocator<Span> allocator, int lanes, long dotsStride) {
     this.allocator = allocator;
     this.lanes = lanes;
+    this.dotsStride = dotsStride;
   }
 
   static Loops<Span> of(DType type, Allocator<Span> allocator) {
