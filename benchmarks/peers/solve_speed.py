@@ -110,7 +110,7 @@ def scipy_newton(n: int, c: float) -> float:
         clock.excluded += time.perf_counter() - start
         return np.asarray(result)
 
-    runs = 11 if n <= 1000 else 3
+    runs = 21 if n <= 1000 else 5
     clock.mark()
     for _ in range(runs):
         timed = clock.exclude(objective)

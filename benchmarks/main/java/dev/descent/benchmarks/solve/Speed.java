@@ -98,6 +98,9 @@ public final class Speed implements Callable<Integer> {
   }
 
   private void newton() throws IOException, InterruptedException {
+    for (int i = 0; i < 5; i++) {
+      double _ = Workloads.newton(300, 1); // For the JIT.
+    }
     for (int n : newtonSizes) {
       for (boolean quartic : new boolean[] {false, true}) {
         Map<String, double[]> peers = peers("newton", Integer.toString(n), quartic ? "1" : "0");

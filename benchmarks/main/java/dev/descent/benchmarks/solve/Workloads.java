@@ -82,7 +82,7 @@ final class Workloads {
           }
           return sum;
         };
-    double[] times = new double[n <= 1_000 ? 21 : 3];
+    double[] times = new double[n <= 1_000 ? 21 : 5];
     for (int run = 0; run < times.length; run++) {
       Stopwatch stopwatch = new Stopwatch();
       Hessian hessian =

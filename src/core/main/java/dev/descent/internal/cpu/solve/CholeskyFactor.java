@@ -53,14 +53,18 @@ final class CholeskyFactor {
       if (!factorPanel(first, end)) {
         return false;
       }
-      Workers.Job job = (task, _) -> update(first - task * BAND, first);
-      if (workers == null) {
-        Workers.runAlone(Math.ceilDiv(first, BAND), job);
-      } else {
-        workers.run(Math.ceilDiv(first, BAND), job);
-      }
+      share(Math.ceilDiv(first, BAND), (task, _) -> update(first - task * BAND, first));
     }
     return true;
+  }
+
+  /** Runs tasks on the factor's threads. */
+  void share(int tasks, Workers.Job job) {
+    if (workers == null) {
+      Workers.runAlone(tasks, job);
+    } else {
+      workers.run(tasks, job);
+    }
   }
 
   /** Replaces b with A⁻¹b. */

@@ -29,7 +29,7 @@ final class CpuCholesky<V> implements Cholesky<V> {
 
   @Override
   public void clear() {
-    loops.clear(elements, 0, (long) size * size);
+    factor.share(size, (i, _) -> loops.clear(elements, (long) i * size, (i + 1L) * size));
   }
 
   @Override
@@ -48,10 +48,12 @@ final class CpuCholesky<V> implements Cholesky<V> {
 
   @Override
   public boolean factor(double shift, V weights) {
-    for (int i = 0; i < size; i++) {
-      loops.read(elements, (long) i * size, triangle[i]);
-      triangle[i][i] += shift == 0 ? 0 : shift * loops.get(weights, i);
-    }
+    factor.share(
+        size,
+        (i, _) -> {
+          loops.read(elements, (long) i * size, triangle[i]);
+          triangle[i][i] += shift == 0 ? 0 : shift * loops.get(weights, i);
+        });
     return factor.factor();
   }
 
