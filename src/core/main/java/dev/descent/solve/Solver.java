@@ -97,7 +97,10 @@ public final class Solver {
     return of(Method.LBFGS, new Curvature.Unknown());
   }
 
-  /** Returns L-BFGS with the given number of pairs, from 1 to 1,000. Each takes two vectors. */
+  /**
+   * Returns L-BFGS with the given number of pairs, from 1 to 1,000. Each takes two vectors. If they
+   * prove too few to reach or verify a minimum, the history grows, to at most 64 MiB.
+   */
   public static Solver lbfgs(int history) {
     require(history >= 1 && history <= MAX_HISTORY, "history", history, "from 1 to 1,000");
     return new Solver(

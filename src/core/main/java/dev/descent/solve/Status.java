@@ -14,7 +14,7 @@ public enum Status {
   EVALUATION_LIMIT(false, "the limit on evaluations was reached"),
   /** The callback returned false. */
   STOPPED(false, "the callback ended the run"),
-  /** The value does not fall where the gradient says that it should. */
+  /** No step lowers the value, although the gradient does not show a minimum. */
   LINE_SEARCH_FAILED(
       false, "the line search found no lower point; the gradient may be wrong or the value noisy"),
   /** The value or the gradient is NaN or infinite at the start, or after a fixed step. */

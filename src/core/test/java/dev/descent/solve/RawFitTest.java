@@ -3,8 +3,10 @@ package dev.descent.solve;
 import static java.lang.Double.NEGATIVE_INFINITY;
 import static java.lang.Double.POSITIVE_INFINITY;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
 
 import java.util.Arrays;
+import java.util.List;
 import java.util.SplittableRandom;
 import java.util.function.IntPredicate;
 import java.util.stream.IntStream;
@@ -33,6 +35,44 @@ class RawFitTest {
   @ValueSource(ints = {20, 21, 32, 33, 101})
   void manyColumnsAreSolved(int size) {
     assertSolves(size < 100 ? 6 : 2, seed -> solves(Solver.lbfgs(), new RawFit(seed, size, false)));
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aShortHistoryDoesNotWeakenTheVerification(boolean fp32) {
+    assertSolves(18, seed -> solves(Solver.lbfgs(3), new RawFit(seed, 12, fp32)));
+  }
+
+  @Test
+  void theRoundingOfAValueFromLargeTermsIsNotTakenForANoisyGradient() {
+    assertThat(solves(Solver.lbfgs(), new RawFit(100_155, 10, false))).isTrue();
+  }
+
+  /** The start stops giving units after n = 100, and the history is shorter after 1,000. */
+  @ParameterizedTest
+  @ValueSource(ints = {100, 101, 1_000, 1_001, 20_000})
+  void aFewOffsetsAmongManyScalesAreSolved(int n) {
+    SplittableRandom random = new SplittableRandom(n);
+    double[] scale = Mgh.series(n, j -> j == 0 ? 0 : Math.pow(10, random.nextDouble(-6, 9)));
+    double[] mean =
+        Mgh.series(n, j -> j == 0 ? 1 : j > 5 ? 0 : scale[j] * Math.pow(10, random.nextDouble(6)));
+    // The sum of squares of a linear fit whose centred columns are orthogonal. Its minimum is n.
+    Objective squares =
+        (x, gradient) -> {
+          double level = IntStream.range(0, 6).mapToDouble(j -> mean[j] * x[j]).sum() - 1;
+          double sum = n + level * level;
+          for (int j = 0; j < n; j++) {
+            double error = j == 0 ? 0 : scale[j] * x[j] - 1;
+            sum += error * error;
+            gradient[j] = 2 * (level * mean[j] + error * scale[j]);
+          }
+          return sum;
+        };
+    for (double[] start : List.of(new double[n], Mgh.series(n, j -> j == 0 ? 1 : 3 / scale[j]))) {
+      Result result = Solver.lbfgs().minimize(squares, start);
+      assertThat(result.converged()).as("%s", result).isTrue();
+      assertThat(result.value()).isCloseTo(n, within(1e-7 * n));
+    }
   }
 
   @Test

@@ -32,6 +32,9 @@ public final class Driver<V> {
   /** They are also tested after a step that is this many times longer or shorter than proposed. */
   private static final double MISJUDGED = 1e4;
 
+  /** A run that is this long, although it has found units, has nearly collinear variables. */
+  private static final int SLOW_RUN = 2_000;
+
   /** Lengths of a step, relative to x, at which a gradient of zero is looked for again. */
   private static final double[] ZERO_GRADIENT_STEPS = {1e-3, 1e-9, 1e-15, 1e3};
 
@@ -191,6 +194,9 @@ public final class Driver<V> {
     if (current.gradientNorm == 0) {
       return box == null ? verify(test) : Termination.STATIONARY;
     }
+    if (iterations == SLOW_RUN && !scaling.isIdentity()) {
+      model.lengthenHistory();
+    }
     direction.compute(current, last, lastFall);
     last = null;
     learns = true;
@@ -243,6 +249,7 @@ public final class Driver<V> {
     if (box != null && box.holdBlocked(current, direction.vector())) {
       fall = decrement.measure(current, scale, equilibration, direction.vector());
     }
+    double mostFall = decrement.isComplete() ? fall : Double.POSITIVE_INFINITY;
     double noise = test.noise(current, scale);
     double gained = valueAtVerification - current.value;
     boolean idle =
@@ -256,14 +263,14 @@ public final class Driver<V> {
     boolean whole = direction.adopt(current);
     boolean contradicted = test.contradictsGradient(current, equilibration.mismatch(), scale);
     boolean runOff = test.hasRunOff(current, scale);
-    if (test.accepts(fall, scale) && !runOff) {
+    if (test.accepts(mostFall, scale) && !runOff) {
       if (contradicted) {
         return Termination.LINE_SEARCH_FAILED;
       }
       boolean done = idleVerifications > 1 || (box == null && test.isNegligible(fall, scale));
       return done ? Termination.STATIONARY : finish(fall, scale);
     }
-    if (idleVerifications < (fall <= noise ? 1 : IDLE_VERIFICATIONS)) {
+    if (idleVerifications < (mostFall <= noise ? 1 : IDLE_VERIFICATIONS)) {
       if (!whole) {
         direction.compute(current, null, lastFall);
       }
@@ -281,7 +288,7 @@ public final class Driver<V> {
     }
     return runOff
         ? Termination.UNBOUNDED
-        : contradicted ? Termination.LINE_SEARCH_FAILED : test.atStall(current, fall, scale);
+        : contradicted ? Termination.LINE_SEARCH_FAILED : test.atStall(current, mostFall, scale);
   }
 
   /**

@@ -37,6 +37,11 @@ interface HessianModel<V> {
    */
   void restart(@Nullable V units);
 
+  /** Makes room for as many steps as is reasonable. If that is more than before, it drops them. */
+  default boolean lengthenHistory() {
+    return false;
+  }
+
   /** Returns whether {@link #propose} takes the gradient and the step, and gives out, in units. */
   default boolean worksInUnits() {
     return true;

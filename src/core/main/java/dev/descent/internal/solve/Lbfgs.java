@@ -24,8 +24,11 @@ final class Lbfgs<V> implements HessianModel<V> {
    */
   private static final int LONGEST_HISTORY = 1_000;
 
+  /** The elements that a lengthened history may hold: 64 MiB in float64. */
+  private static final long MAX_ELEMENTS = 1 << 23;
+
   private final Space<V> space;
-  private final int rescaledCapacity;
+  private final boolean lengthensWithUnits;
 
   /** The first {@link #count} are in use, oldest first. */
   private final List<Point<V>> pairs = new ArrayList<>();
@@ -47,8 +50,7 @@ final class Lbfgs<V> implements HessianModel<V> {
     long n = space.size();
     this.space = space;
     reserve(history.orElse(n <= SMALL ? Math.clamp(2 * n, HISTORY, SMALL_HISTORY) : HISTORY));
-    boolean grows = history.isEmpty() && n <= SMALL;
-    rescaledCapacity = grows ? Math.clamp(3 * n / 2, capacity, LONGEST_HISTORY) : capacity;
+    lengthensWithUnits = history.isEmpty() && n <= SMALL;
   }
 
   @Override
@@ -72,9 +74,21 @@ final class Lbfgs<V> implements HessianModel<V> {
   @Override
   public void restart(@Nullable V units) {
     count = 0;
-    if (units != null && capacity < rescaledCapacity) {
-      reserve(rescaledCapacity);
+    if (units != null && lengthensWithUnits) {
+      lengthenHistory();
     }
+  }
+
+  @Override
+  public boolean lengthenHistory() {
+    long n = space.size();
+    int longest = (int) Math.min(Math.min(3 * n / 2, LONGEST_HISTORY), MAX_ELEMENTS / (2 * n));
+    if (longest <= capacity) {
+      return false;
+    }
+    count = 0;
+    reserve(longest);
+    return true;
   }
 
   private void reserve(int history) {

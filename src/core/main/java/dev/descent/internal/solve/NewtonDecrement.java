@@ -45,6 +45,7 @@ final class NewtonDecrement<V> {
   private final V residual;
 
   private long totalSteps;
+  private boolean complete;
 
   NewtonDecrement(
       Space<V> space,
@@ -70,6 +71,11 @@ final class NewtonDecrement<V> {
     return totalSteps;
   }
 
+  /** Returns false if the last measurement ran out of steps, and so is only a lower bound. */
+  boolean isComplete() {
+    return complete;
+  }
+
   /** Drops the model, after the units have changed. */
   void restart() {
     scaling.restart(model);
@@ -88,10 +94,12 @@ final class NewtonDecrement<V> {
     double floor =
         Math.max(THOROUGH, noise * noise) * scale.value() / units.spread() / units.spread();
     boolean quick = space.size() > SMALL && scaling.isIdentity();
-    long limit = Math.min(10 * space.size() + 10, Math.max(LEAST_LIMIT, evaluator.count()));
+    long plenty = 10 * space.size() + 10;
+    long limit = Math.min(plenty, Math.max(LEAST_LIMIT, evaluator.count()));
     double leastCurvature = curvature;
     double fall = 0;
     Step<V> last = null;
+    complete = true;
     for (int steps = 0; fall <= FAR * scale.probe(); steps++) {
       double norm = scaling.gradientNorm(residual);
       double remaining = norm / curvature * norm;
@@ -100,7 +108,12 @@ final class NewtonDecrement<V> {
       if (remaining <= floor || (quick && steps > 1 && norm / leastCurvature * norm <= enough)) {
         break;
       }
-      if (steps == limit) {
+      if (steps == limit && model.lengthenHistory()) {
+        steps = 0;
+        last = null;
+      } else if (steps == limit) {
+        // With a history of n pairs, only noise outlasts that many steps.
+        complete = limit == plenty && space.size() <= Lbfgs.SMALL;
         fall += remaining / 2;
         break;
       }
@@ -120,7 +133,7 @@ final class NewtonDecrement<V> {
       Point<V> change = probe.change();
       double slope = space.dot(residual, change.x);
       double sy = probe.curvature();
-      if (slope == 0 || isNoise(at, remaining / scale.value(), slope, sy)) {
+      if (slope == 0 || isNoise(at, scale, remaining, slope, sy)) {
         fall += remaining / 2;
         break;
       }
@@ -154,9 +167,12 @@ final class NewtonDecrement<V> {
    * Returns whether the slope is only the gradient's rounding, along a direction that f does not
    * depend on. Collinear columns give such a direction.
    */
-  private boolean isNoise(Point<V> at, double remaining, double slope, double sy) {
-    return remaining < NOISE
-        && Math.abs(slope) > 100 * evaluator.precision() * Math.abs(at.value)
+  private boolean isNoise(Point<V> at, Scale scale, double remaining, double slope, double sy) {
+    // Where large terms cancel, the rounding of f is far above its last bit.
+    double value = Math.abs(at.value);
+    double rounded = Math.max(value, Math.sqrt(value * scale.sensitivity()));
+    return remaining < NOISE * scale.value()
+        && Math.abs(slope) > 100 * evaluator.precision() * rounded
         && Math.abs(slope) > 2 * Math.abs(sy)
         && probe.mismatch() > Math.abs(slope) / 2;
   }
