@@ -28,7 +28,9 @@ import picocli.CommandLine.Option;
 @Command(
     name = "checkpoint",
     mixinStandardHelpOptions = true,
-    description = "Times save against a copy with fsync, and load against two reads.")
+    description =
+        "Times save against a copy with fsync, and load against two reads and"
+            + " safetensors.torch.load_file, which runs in $PYTHON.")
 public final class CheckpointBenchmark implements Callable<Integer> {
   /** AdamW on {@code tensors} weights, whose sizes go up by one from {@code size} and repeat. */
   enum Case {
@@ -55,6 +57,13 @@ public final class CheckpointBenchmark implements Callable<Integer> {
     void run() throws IOException;
   }
 
+  private interface Timer {
+    double millis() throws IOException;
+  }
+
+  @Option(names = "--peer-script", hidden = true)
+  private Path peerScript = Path.of("benchmarks/peers/checkpoint_load.py");
+
   @Option(names = "--folder", description = "Where to write; by default the temporary folder.")
   private Path folder = Path.of(System.getProperty("java.io.tmpdir"));
 
@@ -76,14 +85,14 @@ public final class CheckpointBenchmark implements Callable<Integer> {
   public Integer call() throws IOException {
     System.out.println(
         "| Case | MB | Save, ms | Copy with fsync, ms | Speed | Load, ms | Two reads, ms | Speed"
-            + " | Load into bf16 state, ms |");
-    System.out.println("| --- ".repeat(9) + "|");
+            + " | load_file, ms | Load into bf16 state, ms |");
+    System.out.println("| --- ".repeat(10) + "|");
     Path scratch = Files.createTempDirectory(folder, "descent-benchmark");
     Path file = scratch.resolve("checkpoint");
     Path copy = scratch.resolve("copy");
-    try {
+    try (Safetensors peer = new Safetensors(peerScript)) {
       for (Case workload : cases) {
-        measure(workload, file, copy);
+        measure(workload, file, copy, peer);
       }
     } finally {
       Files.deleteIfExists(file);
@@ -93,17 +102,22 @@ public final class CheckpointBenchmark implements Callable<Integer> {
     return 0;
   }
 
-  private void measure(Case workload, Path file, Path copy) throws IOException {
+  private void measure(Case workload, Path file, Path copy, Safetensors peer) throws IOException {
     try (Device device = Device.cpu()) {
       List<Parameter> parameters = parameters(device, workload);
       Optimizer optimizer = adamW(device, parameters, workload.storage);
       Optimizer converted = adamW(device, parameters, Storage.BF16);
       optimizer.step();
-      double[] saving = medians(() -> optimizer.save(file), () -> copyWithFsync(file, copy));
+      double[] saving =
+          medians(timed(() -> optimizer.save(file)), timed(() -> copyWithFsync(file, copy)));
       double[] loading =
-          medians(() -> optimizer.load(file), () -> readTwice(file), () -> converted.load(file));
+          medians(
+              timed(() -> optimizer.load(file)),
+              timed(() -> readTwice(file)),
+              () -> peer.load(file),
+              timed(() -> converted.load(file)));
       System.out.printf(
-          "| %s | %.0f | %.1f | %.1f | %.0f%% | %.1f | %.1f | %.0f%% | %.1f |%n",
+          "| %s | %.0f | %.1f | %.1f | %.0f%% | %.1f | %.1f | %.0f%% | %.1f | %.1f |%n",
           workload,
           Files.size(file) / 1e6,
           saving[0],
@@ -112,7 +126,8 @@ public final class CheckpointBenchmark implements Callable<Integer> {
           loading[0],
           loading[1],
           100 * loading[1] / loading[0],
-          loading[2]);
+          loading[2],
+          loading[3]);
     }
   }
 
@@ -137,13 +152,19 @@ public final class CheckpointBenchmark implements Callable<Integer> {
     return parameters;
   }
 
-  private double[] medians(Job... jobs) throws IOException {
+  private static Timer timed(Job job) {
+    return () -> {
+      long start = System.nanoTime();
+      job.run();
+      return (System.nanoTime() - start) / 1e6;
+    };
+  }
+
+  private double[] medians(Timer... jobs) throws IOException {
     double[][] millis = new double[jobs.length][rounds];
     for (int round = 0; round < rounds; round++) {
       for (int job = 0; job < jobs.length; job++) {
-        long start = System.nanoTime();
-        jobs[job].run();
-        millis[job][round] = (System.nanoTime() - start) / 1e6;
+        millis[job][round] = jobs[job].millis();
       }
     }
     return Arrays.stream(millis)
