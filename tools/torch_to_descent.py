@@ -5,12 +5,17 @@ Copy this file next to the training script. It needs torch and safetensors. See 
 
 import json
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
 
 import torch
 from safetensors.torch import save_file
-from torch import Tensor, optim
+from torch import Tensor, nn, optim
+from torch.nn.parallel import DataParallel, DistributedDataParallel
+from torch.optim.swa_utils import AveragedModel
+
+# A module, or its parameters by name.
+Weights: TypeAlias = nn.Module | Mapping[str, Tensor]
 
 DTYPES = {torch.float32: "F32", torch.bfloat16: "BF16", torch.float16: "F16"}
 MOMENTS = {"firstMoment": "exp_avg", "secondMoment": "exp_avg_sq"}
@@ -19,47 +24,90 @@ VELOCITY = {"velocity": "momentum_buffer"}
 
 def export(
     path: str | os.PathLike[str],
-    model: torch.nn.Module,
+    model: nn.Module,
     *optimizers: optim.Optimizer,
     steps: int,
     loss_scale: float | None = None,
     metadata: Mapping[str, str] | None = None,
+    average: Weights | None = None,
+    masters: Weights | None = None,
 ) -> None:
-    """Writes each parameter that an optimizer trains, under its name in the model.
+    """Writes each parameter that an optimizer trains, under its name in the unwrapped model.
 
     steps: the steps taken so far, which becomes the position in Descent's schedule
     loss_scale: GradScaler.get_scale(), if the run has one
     metadata: text for Optimizer.load to return
+    average: the averaged weights, such as an AveragedModel
+    masters: the fp32 copies of a 16-bit model's weights, which the optimizers train
     """
-    names = {weight: name for name, weight in model.named_parameters()}
+    weights, precise = by_name(model), by_name(masters)
+    has_started = not isinstance(average, AveragedModel) or average.n_averaged > 0
+    averages = by_name(average) if has_started else {}
     tensors: dict[str, Tensor] = {}
     parameters: dict[str, Any] = {}
-    for optimizer in optimizers:
-        for group in optimizer.param_groups:
-            rule, keys = _rule(optimizer, group)
-            for weight in group["params"]:
-                name = _checked_name(weight, names)
-                state = optimizer.state.get(weight, {})
-                tensors[f"weight/{name}"] = _copy(weight, weight.dtype)
-                for buffer, values in _buffers(weight, state, keys).items():
-                    tensors[f"{buffer}/{name}"] = values
-                parameters[name] = {
-                    "rule": rule,
-                    "dtype": DTYPES[weight.dtype],
-                    "shape": list(weight.shape),
-                    "steps": _count(state, keys, steps),
-                }
+    for name, trained, optimizer, group in trained_parameters(optimizers, weights, precise):
+        weight = weights[name]
+        if weight.dtype not in DTYPES:
+            raise ValueError(f"Parameter '{name}' is {weight.dtype}; use one of {[*DTYPES]}")
+        rule, keys = rule_of(optimizer, group)
+        state = optimizer.state.get(trained, {})
+        buffers = _weight_buffers(precise.get(name, weight), weight.dtype)
+        buffers |= _state_buffers(optimizer, trained, keys)
+        if name in averages:
+            buffers["average"] = _copy(averages[name], torch.float32)
+        tensors |= {f"{buffer}/{name}": values for buffer, values in buffers.items()}
+        parameters[name] = {
+            "rule": rule,
+            "dtype": DTYPES[weight.dtype],
+            "shape": list(weight.shape),
+            "steps": _count(state, keys, steps),
+        }
     progress = {"steps": steps} | ({} if loss_scale is None else {"lossScale": loss_scale})
+    frozen = [name for name, weight in weights.items() if not weight.requires_grad]
     fields = {
         "descent.version": "1",
         "descent.checksums": "none",
         "descent.progress": json.dumps(progress),
         "descent.parameters": json.dumps(parameters),
+        "descent.frozen": json.dumps(frozen),
     }
     save_file(tensors, path, fields | {f"user.{k}": v for k, v in (metadata or {}).items()})
 
 
-def _rule(optimizer: optim.Optimizer, group: dict[str, Any]) -> tuple[str, dict[str, str]]:
+def by_name(weights: Weights | None) -> dict[str, Tensor]:
+    """Names parameters as the bare model does. A tied one appears under each of its names."""
+    if not isinstance(weights, nn.Module):
+        return dict(weights or {})
+    wraps = isinstance(weights, DistributedDataParallel | DataParallel | AveragedModel)
+    wrapped = {"module"} if wraps else {"_orig_mod", "_checkpoint_wrapped_module"}
+    named: dict[str, Tensor] = dict(weights.named_parameters(recurse=False, remove_duplicate=False))
+    for key, child in weights._modules.items():  # named_children omits a module's second name.
+        prefix = "" if key in wrapped else f"{key}."
+        named |= {prefix + name: weight for name, weight in by_name(child).items()}
+    return named
+
+
+def trained_parameters(
+    optimizers: tuple[optim.Optimizer, ...],
+    weights: Mapping[str, Tensor],
+    masters: Mapping[str, Tensor],
+) -> Iterator[tuple[str, Tensor, optim.Optimizer, dict[str, Any]]]:
+    """Yields each tensor that an optimizer trains, with its first name, optimizer and group."""
+    for name in masters.keys() - weights.keys():
+        raise ValueError(f"The model has no parameter '{name}', for which masters has a copy")
+    names = {tensor: name for name, tensor in reversed([*weights.items(), *masters.items()])}
+    for optimizer in optimizers:
+        for group in optimizer.param_groups:
+            for tensor in group["params"]:
+                if tensor not in names:
+                    raise ValueError(
+                        f"A parameter of shape {list(tensor.shape)} is not part of the model. "
+                        "If the optimizer trains fp32 copies, pass those as masters"
+                    )
+                yield names[tensor], tensor, optimizer, group
+
+
+def rule_of(optimizer: optim.Optimizer, group: dict[str, Any]) -> tuple[str, dict[str, str]]:
     """Returns Descent's name for the rule, and PyTorch's name for each of Descent's states."""
     match optimizer:
         case optim.SGD() if not group["momentum"]:
@@ -77,6 +125,8 @@ def _rule(optimizer: optim.Optimizer, group: dict[str, Any]) -> tuple[str, dict[
         case optim.Adam() | optim.AdamW():
             largest = {"maxSecondMoment": "max_exp_avg_sq"}
             return "adam", MOMENTS | (largest if group["amsgrad"] else {})
+        case optim.SparseAdam():
+            return "adam", MOMENTS
         case optim.Adamax():
             return "adamax", {"firstMoment": "exp_avg", "infinityNorm": "exp_inf"}
         case optim.NAdam():
@@ -88,18 +138,26 @@ def _rule(optimizer: optim.Optimizer, group: dict[str, Any]) -> tuple[str, dict[
     raise ValueError(f"Descent has no rule for {type(optimizer).__name__}")
 
 
-def _checked_name(weight: Tensor, names: Mapping[Any, str]) -> str:
-    if weight not in names:
-        raise ValueError(f"A parameter of shape {list(weight.shape)} is not part of the model")
-    if weight.dtype not in DTYPES:
-        raise ValueError(f"Parameter '{names[weight]}' is {weight.dtype}; use one of {[*DTYPES]}")
-    return names[weight]
+def _weight_buffers(source: Tensor, dtype: torch.dtype) -> dict[str, Tensor]:
+    """Returns a weight of the given type, and what Descent needs to restore an fp32 source."""
+    if source.dtype == dtype:
+        return {"weight": _copy(source, dtype)}
+    master = _copy(source, torch.float32)
+    if dtype != torch.bfloat16:
+        return {"weight": master.to(dtype)} | ({"master": master} if dtype == torch.half else {})
+    bits = master.view(torch.int32)
+    high = ((bits + 0x8000) >> 16).to(torch.int16)  # Rounds half away from zero.
+    return {"weight": high.view(torch.bfloat16), "residual": bits.to(torch.int16)}
 
 
-def _buffers(weight: Tensor, state: dict[str, Any], keys: dict[str, str]) -> dict[str, Tensor]:
-    """PyTorch keeps no state for a parameter until its first gradient."""
+def _state_buffers(
+    optimizer: optim.Optimizer, trained: Tensor, keys: dict[str, str]
+) -> dict[str, Tensor]:
+    """PyTorch may keep no state for a parameter until its first gradient."""
+    state = optimizer.state.get(trained, {})
+    initial = optimizer.defaults.get("initial_accumulator_value", 0)
     buffers = {
-        ours: torch.zeros(weight.shape, dtype=torch.float32, device="cpu")
+        ours: torch.full(trained.shape, initial, dtype=torch.float32, device="cpu")
         if state.get(theirs) is None
         else _copy(state[theirs], torch.float32)
         for ours, theirs in keys.items()
@@ -110,9 +168,11 @@ def _buffers(weight: Tensor, state: dict[str, Any], keys: dict[str, str]) -> dic
 
 
 def _count(state: dict[str, Any], keys: dict[str, str], steps: int) -> int:
-    """SGD and Muon keep no count, and it matters to them only whether there has been a step."""
+    """SGD and Muon keep no count, so a parameter that has trained is given the run's."""
     if "step" in state:
         return int(state["step"])
+    if not keys:
+        return steps
     return max(steps, 1) if any(state.get(key) is not None for key in keys.values()) else 0
 
 

@@ -1,4 +1,4 @@
-"""Records the checkpoints that PythonFilesTest loads. From the repository's root:
+"""Records the checkpoints that RecordedFilesTest loads. From the repository's root:
 
 PYTHONPATH=tools python3 src/core/test/python/record_checkpoints.py
 """
@@ -12,6 +12,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import optim
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch_to_descent import export
 
 FOLDER = Path(__file__).parent.parent / "resources" / "checkpoints"
@@ -36,8 +37,12 @@ OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
 
 
 def pattern(step: int) -> torch.Tensor:
-    """PythonFilesTest has the same formula."""
+    """RecordedFilesTest has the same formula."""
     return (((torch.arange(12) * 7 + step * 13) % 17 - 8) / 8).reshape(3, 4)
+
+
+def text(values: torch.Tensor) -> str:
+    return " ".join(f"{x:.9g}" for x in values.flatten().tolist())
 
 
 def train(model: torch.nn.ParameterDict, optimizer: optim.Optimizer, steps: range) -> None:
@@ -58,9 +63,58 @@ def record(name: str) -> None:
     train(model, optimizer, range(STEPS_BEFORE))
     later, continued = deepcopy((model, optimizer))
     train(later, continued, range(STEPS_BEFORE, STEPS_BEFORE + STEPS_AFTER))
-    reached = {k: " ".join(f"{x:.9g}" for x in w.flatten().tolist()) for k, w in later.items()}
+    reached = {name: text(weight) for name, weight in later.items()}
     path = FOLDER / "torch" / f"{name}.safetensors"
     export(path, model, optimizer, steps=STEPS_BEFORE, loss_scale=512.0, metadata=reached)
+
+
+def record_adagrad_without_state() -> None:
+    """A group that is added later gets its state at its first step."""
+    model = torch.nn.ParameterDict({"first": torch.ones(1), "added": torch.ones(1)})
+    optimizer = optim.Adagrad([model["first"]], lr=0.1, initial_accumulator_value=0.1)
+    optimizer.add_param_group({"params": [model["added"]]})
+    export(FOLDER / "torch" / "adagrad-no-state.safetensors", model, optimizer, steps=0)
+
+
+def record_sparse_adam() -> None:
+    model = torch.nn.ParameterDict({"table": pattern(100)})
+    optimizer = optim.SparseAdam(model.parameters(), lr=0.1)
+    for step in range(STEPS_BEFORE + STEPS_AFTER):
+        if step == STEPS_BEFORE:
+            saved = deepcopy((model, optimizer))
+        rows = [[step % 3, 0, 0]]
+        gradient = torch.sparse_coo_tensor(rows, pattern(step), (3, 4), check_invariants=True)
+        model["table"].grad = gradient
+        optimizer.step()
+    path = FOLDER / "torch" / "sparse-adam.safetensors"
+    export(path, *saved, steps=STEPS_BEFORE, metadata={"table": text(model["table"])})
+
+
+def record_mixed_precision() -> None:
+    """A wrapped 16-bit model with fp32 masters, an average, and two frozen parameters."""
+    names = ("bf16", "f16", "frozenInOptimizer", "frozenOutside")
+    masters = torch.nn.ParameterDict({name: pattern(100) / 3 for name in names})
+    model = torch.nn.ParameterDict(
+        {k: w.to(torch.half if k == "f16" else torch.bfloat16) for k, w in masters.items()}
+    )
+    model["frozenInOptimizer"].requires_grad = model["frozenOutside"].requires_grad = False
+    optimizer = optim.AdamW([masters[name] for name in names[:3]], lr=0.1)
+    average = AveragedModel(masters, multi_avg_fn=get_ema_multi_avg_fn(0.75))
+    for step in range(STEPS_BEFORE + STEPS_AFTER):
+        if step == STEPS_BEFORE:
+            saved = deepcopy((optimizer, masters, average))
+        masters["bf16"].grad = masters["f16"].grad = pattern(step)
+        optimizer.step()
+        average.update_parameters(masters)
+    export(
+        FOLDER / "torch" / "mixed-precision.safetensors",
+        torch.compile(torch.nn.DataParallel(model)),
+        saved[0],
+        masters=saved[1],
+        average=saved[2],
+        steps=STEPS_BEFORE,
+        metadata={"master": text(masters["f16"]), "average": text(average.module["f16"])},
+    )
 
 
 def rewrite() -> None:
@@ -76,4 +130,7 @@ def rewrite() -> None:
 if __name__ == "__main__":
     for case in OPTIMIZERS:
         record(case)
+    record_adagrad_without_state()
+    record_sparse_adam()
+    record_mixed_precision()
     rewrite()

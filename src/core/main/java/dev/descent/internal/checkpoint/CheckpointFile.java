@@ -15,6 +15,7 @@ import java.nio.file.attribute.BasicFileAttributes;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 
 /** An open checkpoint whose header has been verified. Any thread may read its data. */
 final class CheckpointFile implements AutoCloseable {
@@ -29,6 +30,7 @@ final class CheckpointFile implements AutoCloseable {
   private final MemorySegment checksums;
 
   private final Manifest manifest;
+  private final Set<String> frozen;
 
   /** By parameter, and then by buffer. */
   private final Map<String, Map<String, Entry>> tensors = new HashMap<>();
@@ -53,6 +55,7 @@ final class CheckpointFile implements AutoCloseable {
       throw new Refusal("it is corrupted: its header does not match its checksum");
     }
     manifest = Manifest.decode(header.metadata());
+    frozen = Manifest.frozen(header.metadata());
     manifest.pieces().forEach(piece -> tensors.put(piece.name(), new HashMap<>()));
     entries.subList(0, entries.size() - (checksummed ? 1 : 0)).forEach(this::index);
   }
@@ -88,6 +91,11 @@ final class CheckpointFile implements AutoCloseable {
 
   Manifest manifest() {
     return manifest;
+  }
+
+  /** Returns whether a parameter was frozen, so that either side of a load may lack it. */
+  boolean wasFrozen(String name) {
+    return frozen.contains(name);
   }
 
   /** Returns a piece's tensors by the names of their buffers. */
@@ -151,7 +159,8 @@ final class CheckpointFile implements AutoCloseable {
     Entry last = entries.isEmpty() ? null : entries.getLast();
     if (last == null || !last.equals(Blocks.table(last.start()))) {
       throw new Refusal(
-          "it is corrupted, or another program has rewritten it: it does not end with its checksums");
+          "it is corrupted, or another program has rewritten it: it does not end with its"
+              + " checksums");
     }
     return last;
   }

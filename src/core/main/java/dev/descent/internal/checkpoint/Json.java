@@ -3,7 +3,9 @@ package dev.descent.internal.checkpoint;
 import java.io.ByteArrayOutputStream;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
@@ -140,6 +142,15 @@ final class Json {
       counts.add(count());
     }
     return counts;
+  }
+
+  Set<String> texts() {
+    expect(JsonToken.START_ARRAY, "an array");
+    Set<String> texts = new HashSet<>();
+    while (parser.nextToken() != JsonToken.END_ARRAY) {
+      texts.add(text());
+    }
+    return texts;
   }
 
   float real() {

@@ -94,6 +94,13 @@ public final class Loader implements AutoCloseable {
           "{0} holds averaged weights, which an optimizer without averageWeights leaves behind",
           files.getFirst().path());
     }
+    if (!matching && !missing.isEmpty()) {
+      LOG.log(
+          System.Logger.Level.WARNING,
+          "{0} does not hold the frozen parameters {1}, which keep their weights",
+          files.getFirst().path(),
+          missing);
+    }
     return new Counts(progress(), steps);
   }
 
@@ -129,7 +136,7 @@ public final class Loader implements AutoCloseable {
             .ofLoading(path);
       }
       for (Piece piece : file.manifest().pieces()) {
-        if (!matching && !names.contains(piece.name())) {
+        if (!matching && !names.contains(piece.name()) && !file.wasFrozen(piece.name())) {
           throw new Refusal(
                   "the optimizer has no parameter " + Refusal.quote(piece.name()) + ADVICE)
               .ofLoading(path);
@@ -145,9 +152,11 @@ public final class Loader implements AutoCloseable {
       for (int index = 0; index < steps.size(); index++) {
         Slot slot = model.slots().get(index);
         List<Saved> pieces = saved.get(slot.name());
-        if (matching
-            && (pieces == null
-                || !pieces.getFirst().piece().shape().equals(model.wholeShape(slot)))) {
+        boolean isPassedOver =
+            pieces == null
+                ? matching || files.getFirst().wasFrozen(slot.name())
+                : matching && !pieces.getFirst().piece().shape().equals(model.wholeShape(slot));
+        if (isPassedOver) {
           missing.add(slot.name());
           continue;
         }

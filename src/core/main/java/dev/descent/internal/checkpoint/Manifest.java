@@ -10,6 +10,7 @@ import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeMap;
 import tools.jackson.core.JsonGenerator;
 
@@ -35,6 +36,7 @@ record Manifest(
   private static final String PROGRESS_KEY = "descent.progress";
   private static final String PARAMETERS_KEY = "descent.parameters";
   private static final String SETTINGS_KEY = "descent.settings";
+  private static final String FROZEN_KEY = "descent.frozen";
   private static final String USER_PREFIX = "user.";
 
   /** Comes before all else, since another version may differ in all else. */
@@ -57,6 +59,13 @@ record Manifest(
   /** Only a file that says so, as one from another program may, goes without checksums. */
   static boolean hasChecksums(Map<String, String> fields) {
     return !"none".equals(fields.get(CHECKSUMS_KEY));
+  }
+
+  /** Returns the parameters that were frozen in the PyTorch run that a file was exported from. */
+  static Set<String> frozen(Map<String, String> fields) {
+    return fields.containsKey(FROZEN_KEY)
+        ? Json.read(utf8(fields, FROZEN_KEY), Json::texts)
+        : Set.of();
   }
 
   static Manifest decode(Map<String, String> fields) {

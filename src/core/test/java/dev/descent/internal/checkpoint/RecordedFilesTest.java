@@ -13,6 +13,7 @@ import dev.descent.Schedule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.contract.Fixtures;
+import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -20,6 +21,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -104,22 +106,83 @@ class RecordedFilesTest extends OnCpu {
     Map<String, String> reached =
         optimizer.load(RECORDED.resolve("torch/" + name + ".safetensors"));
     for (int step = 7; step < 12; step++) {
-      early.gradient().copyFrom(scaledPattern(step));
-      late.gradient().copyFrom(scaledPattern(step + 1));
+      early.gradient().copyFrom(pattern(step, 512));
+      late.gradient().copyFrom(pattern(step + 1, 512));
       optimizer.step();
     }
     double error = name.equals("muon") ? 1e-2 : 2e-6; // Muon's products are in bf16.
     for (Parameter parameter : List.of(early, late)) {
-      String[] numbers = reached.get(parameter.name()).split(" ", -1);
-      double[] expected = Arrays.stream(numbers).mapToDouble(Double::parseDouble).toArray();
-      assertThat(parameter.weight().toDoubleArray()).containsExactly(expected, within(error));
+      assertReached(parameter.weight(), reached.get(parameter.name()), error);
     }
   }
 
+  @Test
+  void anAdagradWeightWithoutStateStartsAtTheInitialAccumulator() {
+    Parameter added = parameter(device, "added", DType.F32, 1);
+    Optimizer optimizer =
+        Optimizer.builder(device)
+            .add(Rule.adagrad(0.1), List.of(parameter(device, "first", DType.F32, 1), added))
+            .build();
+    optimizer.load(RECORDED.resolve("torch/adagrad-no-state.safetensors"));
+    added.gradient().copyFrom(new float[] {0.01f});
+    optimizer.step();
+    assertReached(added.weight(), "0.996839", 1e-6);
+  }
+
+  @Test
+  void aSparseAdamRunCarriesOn() {
+    Tensor rows = device.allocate(DType.I32, 3);
+    Parameter table =
+        Parameter.sparse(
+            "table", device.allocate(DType.F32, 3, 4), rows, device.allocate(DType.F32, 3, 4));
+    Optimizer optimizer = Optimizer.builder(device).add(Rule.adam(0.1), List.of(table)).build();
+    Map<String, String> reached = optimizer.load(RECORDED.resolve("torch/sparse-adam.safetensors"));
+    for (int step = 7; step < 12; step++) {
+      rows.copyFrom(0, MemorySegment.ofArray(new int[] {step % 3, 0, 0}));
+      table.gradient().copyFrom(pattern(step, 1));
+      optimizer.step();
+    }
+    assertReached(table.weight(), reached.get("table"), 2e-6);
+  }
+
+  /** The export holds the first frozen parameter, and only names the second. */
+  @ParameterizedTest
+  @ValueSource(strings = {"frozenInOptimizer", "frozenOutside"})
+  void aWrappedMixedPrecisionRunCarriesOnWithEitherFrozenParameter(String frozen) {
+    List<Parameter> trained =
+        List.of(
+            parameter(device, "bf16", DType.BF16, 3, 4), parameter(device, "f16", DType.F16, 3, 4));
+    Optimizer optimizer =
+        Optimizer.builder(device)
+            .add(Rule.adamW(0.1), trained)
+            .add(Rule.adamW(0.1), List.of(parameter(device, frozen, DType.BF16, 3, 4)))
+            .averageWeights(0.75)
+            .build();
+    optimizer.setGradient(frozen, null);
+    Map<String, String> reached =
+        optimizer.load(RECORDED.resolve("torch/mixed-precision.safetensors"));
+    for (int step = 7; step < 12; step++) {
+      for (Parameter parameter : trained) {
+        parameter.gradient().copyFrom(pattern(step, 1));
+      }
+      optimizer.step();
+    }
+    assertReached(optimizer.state("f16").get("master"), reached.get("master"), 2e-6);
+    for (Parameter parameter : trained) { // An average follows the master, and so checks it too.
+      assertReached(optimizer.state(parameter.name()).get("average"), reached.get("average"), 2e-6);
+    }
+  }
+
+  private static void assertReached(Tensor actual, String numbers, double error) {
+    double[] expected =
+        Arrays.stream(numbers.split(" ", -1)).mapToDouble(Double::parseDouble).toArray();
+    assertThat(actual.toDoubleArray()).containsExactly(expected, within(error));
+  }
+
   /** The recorder's gradients, times the loss scale that it exported. */
-  private static double[] scaledPattern(int step) {
+  private static double[] pattern(int step, int scale) {
     return IntStream.range(0, 12)
-        .mapToDouble(i -> 512 * ((i * 7 + step * 13) % 17 - 8) / 8.0)
+        .mapToDouble(i -> scale * ((i * 7 + step * 13) % 17 - 8) / 8.0)
         .toArray();
   }
 

@@ -1,0 +1,54 @@
+import dev.descent.DType;
+import dev.descent.Device;
+import dev.descent.Optimizer;
+import dev.descent.Parameter;
+import dev.descent.Rule;
+import dev.descent.Storage;
+import dev.descent.Tensor;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+
+/** Saves AdamW runs in every type and storage, for test_tools.py to load. */
+public class SaveRuns {
+  public static void main(String[] args) {
+    Path folder = Path.of(args[0]);
+    try (Device device = Device.cpu(1)) {
+      for (DType type : List.of(DType.F32, DType.BF16, DType.F16)) {
+        for (Storage storage : Storage.values()) {
+          String name = type + "-" + storage;
+          Optimizer optimizer = build(device, type, storage);
+          for (int step = 0; step < 3; step++) {
+            fill(optimizer.parameters().getFirst().gradient(), step);
+            optimizer.step();
+          }
+          optimizer.save(folder.resolve(name), Map.of("epoch", "3"));
+          optimizer.saveState(folder.resolve(name + "-state"));
+          // Descent's own decoding of the state and the master, which Python's must equal.
+          Optimizer widened = build(device, type, Storage.FULL);
+          widened.load(folder.resolve(name));
+          widened.save(folder.resolve(name + "-widened"));
+        }
+      }
+      Optimizer lowered = build(device, DType.F32, Storage.FULL);
+      lowered.setLearningRate(0, 0.001);
+      lowered.save(folder.resolve("lowered"));
+    }
+  }
+
+  /** The weight is large enough for reduced storage, and its last block is not full. */
+  static Optimizer build(Device device, DType type, Storage storage) {
+    Tensor weight = device.allocate(type, 67, 63);
+    fill(weight, -1);
+    Parameter parameter = new Parameter("w", weight, device.allocate(type, 67, 63));
+    return Optimizer.builder(device)
+        .add(Rule.adamW(0.01), List.of(parameter), storage)
+        .averageWeights(0.5)
+        .build();
+  }
+
+  static void fill(Tensor tensor, int seed) {
+    tensor.copyFrom(new Random(seed).doubles(tensor.size(), -1, 1).toArray());
+  }
+}

@@ -1,0 +1,237 @@
+"""Both directions of the Python tools, against files that Descent writes. Run tools/test/run."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import unittest
+import warnings
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import record_losses as gpt
+import torch
+from descent_to_torch import load
+from record_checkpoints import OPTIMIZERS, pattern, train
+from safetensors.torch import load_file
+from torch import Tensor, distributed, nn, optim
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import AveragedModel
+from torch.testing import assert_close
+from torch_to_descent import export
+
+ROOT = Path(__file__).parents[2]
+RECORDED = ROOT / "src/core/test/resources/checkpoints"
+SHARDED = ROOT / "src/distributed/test/resources/version1"
+TYPES = {"F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16}
+folder: Path
+
+
+def setUpModule() -> None:
+    global folder
+    folder = Path(unittest.enterModuleContext(tempfile.TemporaryDirectory()))
+    java = Path(os.environ["JAVA_HOME"], "bin/java")
+    flags = ["--add-modules=jdk.incubator.vector", "--enable-native-access=ALL-UNNAMED"]
+    jar = ROOT / "examples/gpt/target/gpt.jar"
+    subprocess.run(
+        [java, *flags, "-cp", jar, ROOT / "tools/test/java/SaveRuns.java", folder], check=True
+    )
+
+
+def assert_equal(actual: Any, expected: Any) -> None:
+    assert_close(actual, expected, rtol=0, atol=0)
+
+
+def zeros(dtype: torch.dtype = torch.float32, **shapes: tuple[int, ...]) -> nn.ParameterDict:
+    shapes = shapes or {"w": (67, 63)}
+    return nn.ParameterDict({name: torch.zeros(s, dtype=dtype) for name, s in shapes.items()})
+
+
+class DescentFiles(unittest.TestCase):
+    def test_every_type_and_storage_gives_the_bits_that_descent_decodes(self) -> None:
+        for name in (f"{t}-{s}" for t in TYPES for s in ("FULL", "BF16", "COMPACT")):
+            with self.subTest(name):
+                model, masters = zeros(TYPES[name.split("-")[0]]), zeros()
+                optimizer, average = optim.AdamW(masters.parameters()), AveragedModel(masters)
+                extras = {"masters": masters, "average": average}
+                progress = load(folder / name, model, optimizer, **extras)
+                self.assertEqual((progress.steps, progress.metadata), (3, {"epoch": "3"}))
+                self.assertEqual(optimizer.state[masters["w"]]["step"], 3)
+                export(folder / "again", model, optimizer, steps=3, **extras)
+                again, expected = load_file(folder / "again"), load_file(folder / f"{name}-widened")
+                del expected["checksums"]
+                assert_equal(again, expected)
+                assert_equal(model["w"].detach(), expected["weight/w"])
+
+    def test_a_model_alone_takes_the_masters_or_the_average(self) -> None:
+        stored, model = load_file(folder / "F16-FULL"), zeros()
+        load(folder / "F16-FULL", model)
+        assert_equal(model["w"].detach(), stored["master/w"])
+        load(folder / "F16-FULL", model, average=model)
+        assert_equal(model["w"].detach(), stored["average/w"])
+
+    def test_state_alone_needs_the_weights_that_it_was_saved_with(self) -> None:
+        model, masters, expected = zeros(torch.bfloat16), zeros(), zeros()
+        with self.assertRaisesRegex(ValueError, "holds state alone.*'w'"):
+            load(folder / "BF16-COMPACT-state", model)
+        load(folder / "BF16-COMPACT", model, masters=expected)
+        load(folder / "BF16-COMPACT-state", model, masters=masters)
+        assert_equal(masters["w"], expected["w"])
+
+    def test_the_compact_state_of_format_1_is_near_that_of_an_fp32_run(self) -> None:
+        model = zeros(large=(4133,), small=(3, 5))
+        optimizer = optim.AdamW(model.parameters())
+        progress = load(RECORDED / "version1/compact.safetensors", model, optimizer, strict=False)
+        self.assertCountEqual(progress.unused, ["adadelta", "rmsprop", "adamax"])
+        exact = load_file(RECORDED / "version1/full.safetensors")
+        for ours, theirs in (("firstMoment", "exp_avg"), ("secondMoment", "exp_avg_sq")):
+            expected = exact[f"{ours}/large"]
+            error = optimizer.state[model["large"]][theirs] - expected
+            self.assertLess(error.abs().max(), 0.04 * expected.abs().max())
+
+    def test_a_sharded_folder_is_joined_in_order(self) -> None:
+        model = zeros(torch.bfloat16, p2=(67, 63), p3=(5, 7))
+        masters = deepcopy(model).float()
+        optimizer = optim.AdamW(masters.parameters())
+        self.assertEqual(load(SHARDED, model, optimizer, masters=masters).steps, 5)
+        shards = [load_file(file) for file in sorted(SHARDED.glob("shard-*"))]
+        joined = {key: torch.cat([shard[key] for shard in shards]) for key in shards[0]}
+        for name, weight in model.items():
+            assert_equal(weight.detach().flatten(), joined[f"weight/{name}"])
+        assert_equal(optimizer.state[masters["p3"]]["exp_avg"].flatten(), joined["firstMoment/p3"])
+        scales = joined["secondMomentScale/p2"].repeat_interleave(32)[: 67 * 63]
+        expected = scales * (joined["secondMoment/p2"] / 255) ** 2
+        assert_close(optimizer.state[masters["p2"]]["exp_avg_sq"].flatten(), expected)
+
+    def test_what_is_left_behind_is_named(self) -> None:
+        model = zeros(torch.bfloat16)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            load(folder / "BF16-FULL", model, optim.AdamW(model.parameters()))
+            load(folder / "lowered", model, optim.AdamW(model.parameters()), average=zeros())
+        notes = " ".join(str(warning.message) for warning in caught)
+        self.assertRegex(notes, "averaged weights.*fp32 masters.*0.learningRate': '0.001")
+        self.assertEqual({warning.filename for warning in caught}, {__file__})
+
+    def test_a_refusal_names_its_cause_and_changes_nothing(self) -> None:
+        good = folder / "F32-FULL"
+        data = bytearray(good.read_bytes())
+        (folder / "truncated").write_bytes(data[:-100])
+        data[-100] ^= 1
+        (folder / "flipped").write_bytes(data)
+        unfinished = shutil.copytree(SHARDED, folder / "unfinished")
+        (unfinished / "manifest.txt").unlink()
+        cases = [
+            (folder / "flipped", zeros(), optim.AdamW, "do not match their checksum"),
+            (folder / "truncated", zeros(), optim.AdamW, "truncated"),
+            (unfinished, zeros(), optim.AdamW, "no manifest.txt"),
+            (good, zeros(), optim.RAdam, "'adam'.*'radam'"),
+            (good, zeros(), OPTIMIZERS["adam-amsgrad"], "maxSecondMoment"),
+            (good, zeros(w=(63, 67)), optim.AdamW, "shape"),
+            (good, zeros(other=(1,)), optim.AdamW, "the model has no parameter 'w'"),
+            (good, zeros(w=(67, 63), more=(1,)), optim.AdamW, "it has no parameter 'more'"),
+        ]
+        for path, model, kind, cause in cases:
+            optimizer = kind(model.parameters())
+            with self.subTest(cause), self.assertRaisesRegex(ValueError, cause):
+                load(path, model, optimizer)
+            self.assertFalse(optimizer.state or any(w.any() for w in model.parameters()))
+
+
+class RoundTrips(unittest.TestCase):
+    def test_every_optimizer_continues_as_if_it_had_never_stopped(self) -> None:
+        for name, kind in OPTIMIZERS.items():
+            with self.subTest(name):
+                model = nn.ParameterDict({"early": pattern(100), "late": pattern(101)})
+                optimizer = kind(model.parameters())
+                train(model, optimizer, range(7))
+                export(folder / name, model, optimizer, steps=7)
+                resumed = zeros(early=(3, 4), late=(3, 4))
+                continued = kind(resumed.parameters())
+                load(folder / name, resumed, continued)
+                train(model, optimizer, range(7, 12))
+                train(resumed, continued, range(7, 12))
+                assert_close(dict(resumed), dict(model), rtol=0, atol=1e-6)
+
+    def test_sparse_adam_and_a_tied_weight_under_its_second_name(self) -> None:
+        model = nn.ParameterDict({"head": torch.zeros(3, 4)})
+        model["table"] = model["head"]
+        optimizer = optim.SparseAdam(model.parameters(), lr=0.1)
+        progress = load(RECORDED / "torch/sparse-adam.safetensors", model, optimizer)
+        for step in range(7, 12):
+            rows = [[step % 3, 0, 0]]
+            gradient = torch.sparse_coo_tensor(rows, pattern(step), (3, 4), check_invariants=True)
+            model["head"].grad = gradient
+            optimizer.step()
+        expected = torch.tensor([float(word) for word in progress.metadata["table"].split()])
+        assert_equal(model["head"].detach().flatten(), expected)
+
+    def test_the_gpt_goes_to_descent_and_back_compiled_and_under_ddp(self) -> None:
+        """PyTorch takes 10 steps, examples/gpt the next 10, and PyTorch 10 more."""
+        distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+        self.addCleanup(distributed.destroy_process_group)
+        unbroken = GptRun()
+        unbroken.train(range(30))
+
+        descent_alone = GptRun()
+        settings = load(GptRun.finish_in_descent("alone"), descent_alone.model).metadata
+        first = GptRun()
+        first.train(range(10))
+        export(folder / "gpt", first.model, first.optimizer, steps=10, metadata=settings)
+        last = GptRun()
+        progress = load(GptRun.finish_in_descent("gpt"), last.model, last.optimizer)
+        self.assertEqual(progress.attempted_steps, 20)
+        last.train(range(20, 30))
+        # The key's bias has no gradient but rounding noise, so compare outputs and not weights.
+        batch = GptRun.batch(99)[:, :-1]
+        with torch.compiler.set_stance("force_eager"):
+            assert_close(last.model(batch), unbroken.model(batch), rtol=0, atol=1e-4)
+
+
+class GptRun:
+    """The run of examples/gpt in PyTorch."""
+
+    STEPS, WARMUP, BATCH = 20, 2, 4
+    # Its training part has 512 places for a row to start.
+    TEXT = (gpt.RESOURCES / "text.txt").read_bytes()[:586]
+
+    def __init__(self) -> None:
+        model = gpt.Gpt()
+        self.optimizer = gpt.adamw(model)
+        self.model = torch.compile(DistributedDataParallel(model), backend="eager")
+
+    def train(self, steps: range) -> None:
+        for step in steps:
+            for group in self.optimizer.param_groups:
+                group["lr"] = gpt.RATE * gpt.schedule(step, self.WARMUP, self.STEPS)
+            with torch.compiler.set_stance("force_eager"):
+                gpt.backward(self.model, self.batch(step))
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+
+    @classmethod
+    def batch(cls, step: int) -> Tensor:
+        """Corpus.java's rows, which it draws with java.util.SplittableRandom."""
+        rows = []
+        for draw in range(1, cls.BATCH + 1):
+            z = ((gpt.SEED << 32) + step + draw * 0x9E3779B97F4A7C15) % 2**64
+            z = (z ^ z >> 33) * 0x62A9D9ED799705F5 % 2**64
+            start = ((z ^ z >> 28) * 0xCB24D0A5C88C35B3 >> 32) % 512
+            rows.append(list(cls.TEXT[start : start + gpt.CONTEXT + 1]))
+        return torch.tensor(rows)
+
+    @classmethod
+    def finish_in_descent(cls, name: str) -> Path:
+        (folder / "text").write_bytes(cls.TEXT)
+        options = (
+            f"--context={gpt.CONTEXT} --width={gpt.WIDTH} --seed={gpt.SEED} "
+            f"--steps={cls.STEPS} --batch={cls.BATCH} --threads=1"
+        )
+        command = [ROOT / "examples/gpt/run", folder / "text", "--checkpoint", folder / name]
+        subprocess.run([*command, *options.split()], check=True)
+        return folder / name
+
+
+if __name__ == "__main__":
+    unittest.main()
