@@ -44,7 +44,7 @@ import org.nd4j.linalg.schedule.ScheduleType;
 /** Both routes, step for step beside DL4J's own updaters. */
 class StockUpdatersTest {
   /** DL4J places ε differently in some rules, so it is made too small to matter. */
-  private static final double TINY = 1e-20;
+  private static final double TINY = 1e-15;
 
   static Stream<Arguments> twins() {
     ISchedule fading = new ExponentialSchedule(ScheduleType.ITERATION, 0.1, 0.8);
