@@ -7,12 +7,10 @@ constexpr int kPatches = 255;
 // Written by Patches.java.
 struct PatchArgs {
   int64_t count;
-  struct {
-    uint64_t* address;
-    uint64_t word;
-  } patches[kPatches];
+  uint64_t* addresses[kPatches];
+  uint64_t words[kPatches];
 };
 
 DESCENT_KERNEL(patch, kPatches, PatchArgs) {
-  if (threadIdx.x < args.count) *args.patches[threadIdx.x].address = args.patches[threadIdx.x].word;
+  if (threadIdx.x < args.count) *args.addresses[threadIdx.x] = args.words[threadIdx.x];
 }

@@ -55,7 +55,7 @@ $(OUT)/objects/%.cu.o: %.cu $(wildcard ../kernels/*.cuh) $(HEADERS)
 # It includes every rule.
 $(OUT)/objects/prepare.cu.o: $(wildcard ../kernels/*.cu) rules.inc
 
-# One library for each file, so that two files may use the same names, as on the card.
+# One library for each file, so that two files may use the same names, as on the GPU.
 $(MODULE_FOLDER)/%.so: $(OUT)/objects/%.cu.o | $(OUT)/libcuda.so.1
 	mkdir -p $(@D)
 	$(CXX) -shared -Wl,--no-undefined -o $@ $< $(OUT)/libcuda.so.1

@@ -9,7 +9,7 @@
 namespace emulator {
 namespace {
 
-constexpr size_t kGuardBytes = 256;  // Also the alignment, as on a card.
+constexpr size_t kGuardBytes = 256;  // Also the alignment, as on a GPU.
 constexpr int kHost = -1;
 
 struct Allocation {

@@ -11,7 +11,7 @@
 namespace emulator {
 namespace {
 
-// A card's queue is finite too, and far shorter.
+// A GPU's queue is finite too, and far shorter.
 constexpr size_t kMaxQueued = 1 << 16;
 
 using Graph = std::vector<Work>;
@@ -62,7 +62,7 @@ Handles<Stream> streams{{{nullptr, std::make_shared<Stream>()}}};
 Handles<Event> events;
 Handles<Graph> graphs;
 
-// On a card a fault ruins the context. Here the next wait reports it, so later tests can run.
+// On a GPU a fault ruins the context. Here the next wait reports it, so later tests can run.
 std::optional<Error> fault;
 bool launchHasRun;
 
@@ -181,7 +181,7 @@ API cuEventSynchronize(void* handle) {
   });
 }
 
-// Always zero: the emulator's speed says nothing about a card's.
+// Always zero: the emulator's speed says nothing about a GPU's.
 API cuEventElapsedTime(float* milliseconds, void* start, void* end) {
   return callInContext([&] {
     for (const Event& event : {*events[start], *events[end]}) {

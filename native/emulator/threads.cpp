@@ -103,7 +103,7 @@ inline void releaseLanes(unsigned warpIndex, unsigned mask) {
   for (unsigned rest = group; rest; rest &= rest - 1) {
     const int lane = __builtin_ctz(rest);
     const int source = lanes[lane].source;
-    // The value of a lane that takes no part is undefined on a card, and NaN here.
+    // The value of a lane that takes no part is undefined on a GPU, and NaN here.
     wake(warpIndex * kLanes + lane, source == kBallot     ? ballot
                                     : group >> source & 1 ? lanes[source].sent
                                                           : ~uint64_t{0});

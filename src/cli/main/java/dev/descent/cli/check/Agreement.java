@@ -9,24 +9,24 @@ import java.io.PrintWriter;
 import java.util.ArrayList;
 import java.util.List;
 
-/** The table of differences between one card and the CPU, printed as it is measured. */
+/** The table of differences between one GPU and the CPU, printed as it is measured. */
 final class Agreement {
   private final Device cpu;
-  private final Device card;
+  private final Device gpu;
   private final PrintWriter out;
   private final List<String> failures = new ArrayList<>();
   private double largest;
   private String largestAt = "every bit is the same";
 
-  Agreement(Device cpu, Device card, PrintWriter out) {
+  Agreement(Device cpu, Device gpu, PrintWriter out) {
     this.cpu = cpu;
-    this.card = card;
+    this.gpu = gpu;
     this.out = out;
   }
 
   /** Returns whether every rule is within its tolerance in every variant. */
   boolean check(List<RuleName> rules) {
-    out.printf("%n%s against the CPU, as a share of the largest move:%n%-10s", card, "rule");
+    out.printf("%n%s against the CPU, as a share of the largest move:%n%-10s", gpu, "rule");
     for (Variant variant : Variant.values()) {
       out.printf("%10s", spell(variant));
     }
@@ -35,8 +35,8 @@ final class Agreement {
     out.printf("largest difference %s (%s)%n", format(largest), largestAt);
     out.println(
         failures.isEmpty()
-            ? card + " agrees with the CPU"
-            : card + " DISAGREES with the CPU: " + String.join(", ", failures));
+            ? gpu + " agrees with the CPU"
+            : gpu + " DISAGREES with the CPU: " + String.join(", ", failures));
     return failures.isEmpty();
   }
 
@@ -62,8 +62,8 @@ final class Agreement {
   private double measure(Trial trial) {
     List<float[]> expected = trial.run(cpu);
     try {
-      return Trial.difference(expected, trial.run(card));
-    } catch (NonFiniteException onlyOnTheCard) {
+      return Trial.difference(expected, trial.run(gpu));
+    } catch (NonFiniteException onlyOnTheGpu) {
       return Double.NaN;
     }
   }

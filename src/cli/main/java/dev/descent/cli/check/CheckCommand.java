@@ -42,19 +42,19 @@ public final class CheckCommand implements Callable<Integer> {
     }
     try (Device cpu = Device.cpu()) {
       out.println("found " + cpu);
-      List<DeviceName> cards = deviceName.name().equals("auto") ? cards(out) : List.of(deviceName);
+      List<DeviceName> gpus = deviceName.name().equals("auto") ? gpus(out) : List.of(deviceName);
       boolean agree = true;
-      for (DeviceName name : cards) {
-        try (Device card = name.open()) {
-          out.println("found " + card);
-          agree &= new Agreement(cpu, card, out).check(rules.isEmpty() ? RuleName.all() : rules);
+      for (DeviceName name : gpus) {
+        try (Device gpu = name.open()) {
+          out.println("found " + gpu);
+          agree &= new Agreement(cpu, gpu, out).check(rules.isEmpty() ? RuleName.all() : rules);
         }
       }
       return agree ? ExitCode.OK : ExitCode.SOFTWARE;
     }
   }
 
-  private static List<DeviceName> cards(PrintWriter out) {
+  private static List<DeviceName> gpus(PrintWriter out) {
     String reason = "The CUDA driver sees no device";
     int count = 0;
     try {

@@ -1,16 +1,26 @@
 package dev.descent.cli.model;
 
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
-
 import dev.descent.DType;
 import dev.descent.Tensor;
 import dev.descent.internal.cuda.Cublas;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
+import dev.descent.internal.cuda.StructType;
 
-/** cuBLAS and {@code classifier.cu}, where each field of an argument takes 8 bytes. */
+/** cuBLAS and {@code classifier.cu}. */
 final class CudaOperations implements Operations {
   private static final int THREADS = 256;
+  private static final String FILE = "classifier.cu";
+  private static final StructType GATHER_ARGS =
+      StructType.in(FILE, "GatherArgs").pointer("images", "pixels", "order").int64("size", "width");
+  private static final StructType BIAS_ARGS =
+      StructType.in(FILE, "BiasArgs").pointer("x", "bias").int64("size", "width").float64("floor");
+  private static final StructType GATE_ARGS =
+      StructType.in(FILE, "GateArgs").pointer("gradient", "output").int64("size");
+  private static final StructType LOSS_ARGS =
+      StructType.in(FILE, "LossArgs")
+          .pointer("logits", "labels", "order", "loss_scale", "losses", "hits")
+          .int64("rows", "classes");
 
   private final Cublas cublas;
   private final Launch gather;
@@ -20,17 +30,22 @@ final class CudaOperations implements Operations {
 
   CudaOperations(CudaBackend cuda) {
     cublas = cuda.cublas();
-    gather = launch(cuda, "gather", 5);
-    addBias = launch(cuda, "add_bias", 5);
-    gate = launch(cuda, "gate", 3);
-    crossEntropy = launch(cuda, "cross_entropy", 8);
+    gather = launch(cuda, "gather", GATHER_ARGS);
+    addBias = launch(cuda, "add_bias", BIAS_ARGS);
+    gate = launch(cuda, "gate", GATE_ARGS);
+    crossEntropy = launch(cuda, "cross_entropy", LOSS_ARGS);
   }
 
   @Override
   public void gather(Feed feed, int first, Matrix images) {
-    long order = at(feed.order, first);
-    int size = images.size();
-    run(gather, size, address(images), feed.pixels.address(), order, size, images.columns());
+    gather
+        .arguments()
+        .set("images", address(images))
+        .set("pixels", feed.pixels.address())
+        .set("order", at(feed.order, first))
+        .set("size", images.size())
+        .set("width", images.columns());
+    run(gather, images.size());
   }
 
   /** cuBLAS reads each row-major matrix as its transpose, so it forms rightᵀ × leftᵀ. */
@@ -56,38 +71,45 @@ final class CudaOperations implements Operations {
 
   @Override
   public void addBias(Matrix x, Matrix bias, float floor) {
-    long floorBits = Double.doubleToLongBits(floor);
-    run(addBias, x.size(), address(x), address(bias), x.size(), x.columns(), floorBits);
+    addBias
+        .arguments()
+        .set("x", address(x))
+        .set("bias", address(bias))
+        .set("size", x.size())
+        .set("width", x.columns())
+        .set("floor", floor);
+    run(addBias, x.size());
   }
 
   @Override
   public void gate(Matrix gradient, Matrix output) {
-    run(gate, gradient.size(), address(gradient), address(output), gradient.size());
+    gate.arguments()
+        .set("gradient", address(gradient))
+        .set("output", address(output))
+        .set("size", gradient.size());
+    run(gate, gradient.size());
   }
 
   @Override
   public void crossEntropy(Matrix logits, Feed feed, int first, Tensor lossScale) {
-    run(
-        crossEntropy,
-        logits.rows(),
-        address(logits),
-        feed.labels.address(),
-        at(feed.order, first),
-        lossScale.address(),
-        at(feed.losses, first),
-        at(feed.hits, first),
-        logits.rows(),
-        logits.columns());
+    crossEntropy
+        .arguments()
+        .set("logits", address(logits))
+        .set("labels", feed.labels.address())
+        .set("order", at(feed.order, first))
+        .set("loss_scale", lossScale.address())
+        .set("losses", at(feed.losses, first))
+        .set("hits", at(feed.hits, first))
+        .set("rows", logits.rows())
+        .set("classes", logits.columns());
+    run(crossEntropy, logits.rows());
   }
 
-  private static Launch launch(CudaBackend cuda, String function, long fields) {
-    return cuda.kernel(CudaOperations.class, "classifier", function).newLaunch(fields * Long.BYTES);
+  private static Launch launch(CudaBackend cuda, String function, StructType arguments) {
+    return cuda.kernel(CudaOperations.class, "classifier", function).newLaunch(arguments);
   }
 
-  private static void run(Launch launch, int threads, long... fields) {
-    for (int i = 0; i < fields.length; i++) {
-      launch.arguments().setAtIndex(JAVA_LONG, i, fields[i]);
-    }
+  private static void run(Launch launch, int threads) {
     launch.run(Math.ceilDiv(threads, THREADS), THREADS, 0);
   }
 

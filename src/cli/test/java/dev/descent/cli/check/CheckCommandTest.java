@@ -17,7 +17,7 @@ import org.junit.jupiter.api.io.TempDir;
 class CheckCommandTest {
   @Test
   @NeedsCuda
-  void theCardAgreesWithTheCpu() {
+  void theGpuAgreesWithTheCpu() {
     List<String> lines = Run.of("check --device cuda --rule radam,lamb,muon").lines();
     assertThat(lines.get(0)).startsWith("found cpu");
     assertThat(lines.get(1)).startsWith("found cuda:0");
@@ -43,7 +43,8 @@ class CheckCommandTest {
     assertThat(run.out())
         .as(run.err())
         .endsWith(
-            "DISAGREES with the CPU: nesterov fp32, nesterov clipped, nesterov bf16, nesterov compact\n");
+            "DISAGREES with the CPU: nesterov fp32, nesterov clipped, nesterov bf16, nesterov"
+                + " compact\n");
     assertThat(run.status()).isEqualTo(1);
   }
 

@@ -1,7 +1,5 @@
 package dev.descent.internal.cuda;
 
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
-
 import dev.descent.DType;
 import dev.descent.internal.memory.Span;
 import java.util.HashMap;
@@ -30,7 +28,7 @@ final class Copies {
         if (from != to) {
           Kernel kernel =
               modules.kernel(Copies.class, "copy", "convert_" + from.name() + "_" + to.name());
-          conversions.put(new Conversion(from, to), kernel.newLaunch(3 * Long.BYTES));
+          conversions.put(new Conversion(from, to), kernel.newLaunch(Structs.COPY_ARGS));
         }
       }
     }
@@ -64,9 +62,7 @@ final class Copies {
       throw new IllegalArgumentException(
           "The device cannot convert " + source.type() + " to " + target.type());
     }
-    launch.arguments().setAtIndex(JAVA_LONG, 0, source.address());
-    launch.arguments().setAtIndex(JAVA_LONG, 1, target.address());
-    launch.arguments().setAtIndex(JAVA_LONG, 2, source.size());
+    launch.arguments().set("source", source).set("target", target).set("size", source.size());
     long blocks = Math.ceilDiv(source.size(), ELEMENTS_PER_BLOCK);
     launch.run((int) Math.min(blocks, maxBlocks), THREADS, stream);
   }

@@ -15,12 +15,12 @@ import org.jspecify.annotations.Nullable;
  * legacy default stream. Every call leaves the calling thread's current context as it was.
  */
 public abstract class CudaBackend implements Backend {
-  private final Card card;
+  private final Gpu gpu;
   private @Nullable Cublas cublas;
   private boolean closed;
 
   protected CudaBackend(int ordinal) {
-    card = Card.open(ordinal);
+    gpu = Gpu.open(ordinal);
   }
 
   /**
@@ -34,7 +34,7 @@ public abstract class CudaBackend implements Backend {
 
   @Override
   public String description() {
-    return card.description();
+    return gpu.description();
   }
 
   @Override
@@ -44,27 +44,27 @@ public abstract class CudaBackend implements Backend {
 
   @Override
   public MemorySegment allocate(long bytes, Arena arena) {
-    return card.memory().allocate(bytes, arena);
+    return gpu.memory().allocate(bytes, arena);
   }
 
   @Override
   public MemorySegment adopt(MemorySegment memory, long bytes) {
-    return new ForeignMemory(card.context(), card.memory().ordinal()).adopt(memory, bytes);
+    return new ForeignMemory(gpu.context(), gpu.memory().ordinal()).adopt(memory, bytes);
   }
 
   @Override
   public void upload(MemorySegment host, MemorySegment device) {
-    card.transfers().upload(host, device);
+    gpu.transfers().upload(host, device);
   }
 
   @Override
   public void download(MemorySegment device, MemorySegment host) {
-    card.transfers().download(device, host);
+    gpu.transfers().download(device, host);
   }
 
   @Override
   public void copy(Span source, Span target, long stream) {
-    card.copies().copy(source, target, stream);
+    gpu.copies().copy(source, target, stream);
   }
 
   @Override
@@ -74,12 +74,12 @@ public abstract class CudaBackend implements Backend {
 
   @Override
   public void synchronize() {
-    card.context().synchronize();
+    gpu.context().synchronize();
   }
 
   /** Waits for one stream's work alone. */
   public void synchronize(long stream) {
-    card.context()
+    gpu.context()
         .call(
             "Waiting for a stream", () -> JCudaDriver.cuStreamSynchronize(Handles.stream(stream)));
   }
@@ -91,17 +91,17 @@ public abstract class CudaBackend implements Backend {
 
   /** Returns a function of another jar, which has {@code native/MODULE.fatbin} beside a class. */
   public Kernel kernel(Class<?> owner, String module, String function) {
-    return card.modules().kernel(owner, module, function);
+    return gpu.modules().kernel(owner, module, function);
   }
 
   /** Returns a zero-filled mailbox, which is freed when {@code arena} closes. */
   public Mailbox mailbox(long bytes, Arena arena) {
-    return card.memory().mailbox(bytes, arena);
+    return gpu.memory().mailbox(bytes, arena);
   }
 
   /** Sets bytes of device memory, in stream order and without waiting. */
   public void fill(long address, byte value, long bytes, long stream) {
-    card.memory().fill(address, value, bytes, stream);
+    gpu.memory().fill(address, value, bytes, stream);
   }
 
   /** Returns whether work queued on a stream now goes into a graph instead of running. */
@@ -110,7 +110,7 @@ public abstract class CudaBackend implements Backend {
       return false; // It cannot be captured, and asking is an error while a blocking stream is.
     }
     int[] status = {0};
-    card.context()
+    gpu.context()
         .call(
             "cuStreamIsCapturing",
             () -> JCudaDriver.cuStreamIsCapturing(Handles.stream(stream), status));
@@ -119,25 +119,25 @@ public abstract class CudaBackend implements Backend {
 
   /** Calls another CUDA library with this device's context current, and returns the call's code. */
   public int callInContext(IntSupplier call) {
-    return card.context().result(call);
+    return gpu.context().result(call);
   }
 
   public int multiprocessors() {
-    return card.multiprocessors();
+    return gpu.multiprocessors();
   }
 
   public MemoryInfo memoryInfo() {
-    return card.memory().info();
+    return gpu.memory().info();
   }
 
   /** Creates a stream, which the caller closes. */
   public CudaStream newStream() {
-    return new CudaStream(card.context());
+    return new CudaStream(gpu.context());
   }
 
   /** Creates an event, which the caller closes. */
   public CudaEvent newEvent() {
-    return new CudaEvent(card.context());
+    return new CudaEvent(gpu.context());
   }
 
   /** Returns this device's cuBLAS. The first call loads it, and must not be part of a capture. */
@@ -147,7 +147,7 @@ public abstract class CudaBackend implements Backend {
     }
     if (cublas == null) {
       CublasLibrary.load();
-      cublas = new Cublas(new CublasSession(card.context()));
+      cublas = new Cublas(new CublasSession(gpu.context()));
     }
     return cublas;
   }
@@ -156,7 +156,7 @@ public abstract class CudaBackend implements Backend {
   public synchronized void close() {
     closed = true;
     try {
-      card.memory().freeDue();
+      gpu.memory().freeDue();
     } finally {
       if (cublas != null) {
         cublas.close();

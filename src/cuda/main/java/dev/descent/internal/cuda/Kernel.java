@@ -14,12 +14,15 @@ public final class Kernel {
     this.name = name;
   }
 
-  /**
-   * Returns a reusable launch.
-   *
-   * @param argumentBytes the {@code sizeof} of the kernel's struct, padding included
-   */
-  public Launch newLaunch(long argumentBytes) {
-    return new Launch(context, function, name, argumentBytes);
+  /** Returns a reusable launch, whose arguments start as zeros. */
+  public Launch newLaunch(StructType arguments) {
+    return new Launch(context, function, name, arguments);
+  }
+
+  /** Returns a reusable launch, with a copy of some arguments. */
+  public Launch newLaunch(Struct arguments) {
+    Launch launch = newLaunch(arguments.type());
+    launch.arguments().bytes().copyFrom(arguments.bytes());
+    return launch;
   }
 }

@@ -12,8 +12,8 @@ import jcuda.driver.CUstream;
 import jcuda.driver.JCudaDriver;
 
 /**
- * A kernel and the bytes of its one argument. Running it allocates nothing. It serves one thread at
- * a time, and needs no closing.
+ * A kernel and its one argument. Running it allocates nothing. It serves one thread at a time, and
+ * needs no closing.
  */
 public final class Launch {
   /** The most that every driver accepts. */
@@ -26,14 +26,15 @@ public final class Launch {
 
   private final Context context;
   private final String what;
-  private final MemorySegment arguments;
+  private final Struct arguments;
   private final CUstream stream = new CUstream();
   private final IntSupplier call;
   private int blocksX;
   private int blocksY;
   private int threads;
 
-  Launch(Context context, CUfunction function, String name, long argumentBytes) {
+  Launch(Context context, CUfunction function, String name, StructType type) {
+    long argumentBytes = type.byteSize();
     if (argumentBytes < 1 || argumentBytes > MAX_ARGUMENT_BYTES) {
       throw new IllegalArgumentException(
           "%s cannot take %d bytes of arguments; the limits are 1 and %d"
@@ -42,11 +43,12 @@ public final class Launch {
     this.context = context;
     this.what = "Launching " + name;
     Arena arena = Arena.ofAuto();
-    this.arguments = arena.allocate(argumentBytes, 16);
+    this.arguments = new Struct(type, arena.allocate(argumentBytes, 16));
     long size = arena.allocateFrom(JAVA_LONG, argumentBytes).address();
     // Laid out once in native memory, so JCuda has nothing to convert at each launch.
     MemorySegment options =
-        arena.allocateFrom(JAVA_LONG, BUFFER_POINTER, arguments.address(), BUFFER_SIZE, size, END);
+        arena.allocateFrom(
+            JAVA_LONG, BUFFER_POINTER, arguments.bytes().address(), BUFFER_SIZE, size, END);
     Pointer extra = Handles.pointer(options.address());
     this.call =
         () ->
@@ -54,8 +56,8 @@ public final class Launch {
                 function, blocksX, blocksY, 1, threads, 1, 1, 0, stream, null, extra);
   }
 
-  /** Returns the struct, at first zero. Each run copies it, so it may change straight after. */
-  public MemorySegment arguments() {
+  /** Returns the struct. Each run copies it, so it may change straight after. */
+  public Struct arguments() {
     return arguments;
   }
 

@@ -89,7 +89,7 @@ public final class Emulator {
     return since(before);
   }
 
-  /** Runs all queued work, as a card would in time, without counting a wait. */
+  /** Runs all queued work, as a GPU would in time, without counting a wait. */
   public static void catchUp() {
     invoke("descent_emulator_run", JAVA_INT);
   }

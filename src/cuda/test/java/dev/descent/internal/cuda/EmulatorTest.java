@@ -27,7 +27,7 @@ class EmulatorTest extends OnCuda {
 
   @Test
   void freshMemoryHoldsNan() {
-    Context context = Card.open(0).context();
+    Context context = Gpu.open(0).context();
     CUdeviceptr raw = new CUdeviceptr();
     context.call("cuMemAlloc", () -> JCudaDriver.cuMemAlloc(raw, 16));
     for (DType type : List.of(DType.F32, DType.F64, DType.BF16, DType.F16)) {
@@ -67,8 +67,9 @@ class EmulatorTest extends OnCuda {
 
   @Test
   void argumentsOfTheWrongSizeFail() {
-    assertThatThrownBy(() -> cuda.kernel("probe", "add").newLaunch(20).run(1, 1, 0))
-        .hasMessageContaining("add takes 24 bytes, not 20");
+    assertThatThrownBy(
+            () -> cuda.kernel("probe", "add").newLaunch(PROBE_ARGS.int64("more")).run(1, 1, 0))
+        .hasMessageContaining("add takes 24 bytes, not 32");
   }
 
   @Test

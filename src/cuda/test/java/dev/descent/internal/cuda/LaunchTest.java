@@ -2,7 +2,6 @@ package dev.descent.internal.cuda;
 
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -29,9 +28,9 @@ class LaunchTest extends OnCuda {
     Tensor x = floats(0, 10, 20);
     Launch add = probe("add", x.address(), 3, 1);
     add.run(1, 32, 0);
-    add.arguments().set(JAVA_FLOAT, 16, 100);
+    add.arguments().set("value", 100f);
     add.run(1, 3, 1, 0);
-    add.arguments().fill((byte) 0);
+    add.arguments().bytes().fill((byte) 0);
     assertThat(x.toFloatArray()).containsExactly(101, 111, 121);
   }
 
@@ -39,14 +38,16 @@ class LaunchTest extends OnCuda {
   void argumentsMayFillFourKilobytes() {
     Tensor sum = device.allocate(DType.I32);
     Kernel kernel = cuda.kernel("probe", "sum_table");
-    Launch launch = kernel.newLaunch(4096);
-    launch.arguments().set(JAVA_LONG, 0, sum.address());
+    StructType table =
+        StructType.in("probe.cu", "Table").pointer("sum").array("entries", JAVA_INT, 1022);
+    Launch launch = kernel.newLaunch(table);
+    launch.arguments().set("sum", sum.address());
     for (int i = 0; i < 1022; i++) {
-      launch.arguments().setAtIndex(JAVA_INT, 2 + i, i + 1);
+      launch.arguments().set("entries", i, i + 1);
     }
     launch.run(2, 1024, 0);
     assertThat(sum.toFloatArray()).containsExactly(1022 * 1023);
-    assertThatThrownBy(() -> kernel.newLaunch(4097)).hasMessageContaining("4096");
+    assertThatThrownBy(() -> kernel.newLaunch(table.int32("oneMore"))).hasMessageContaining("4096");
   }
 
   @ParameterizedTest
@@ -158,7 +159,7 @@ class LaunchTest extends OnCuda {
                 })) {
       assertThat(cuda.isCapturing(stream.handle())).isFalse();
       assertThat(x.toFloatArray()).containsExactly(5, 5);
-      add.arguments().set(JAVA_FLOAT, 16, 100);
+      add.arguments().set("value", 100f);
       graph.replay(stream.handle());
       graph.replay(stream.handle());
       assertThat(x.toFloatArray()).containsExactly(1, 7);

@@ -17,16 +17,15 @@ import org.junit.jupiter.api.extension.ExtensionContext;
 import org.junit.platform.commons.support.AnnotationSupport;
 
 /**
- * Marks tests that open {@code Device.cuda(0)}, be it a card or the emulator. They are skipped
- * where it cannot be opened, as in a build without nvcc. With {@code CI=true} they fail there
- * instead.
+ * Marks tests that open {@code Device.cuda(0)}, be it a GPU or the emulator. They are skipped where
+ * it cannot be opened, as in a build without nvcc. With {@code CI=true} they fail there instead.
  */
 @Inherited
 @Target({ElementType.TYPE, ElementType.METHOD})
 @Retention(RetentionPolicy.RUNTIME)
 @ExtendWith(NeedsCuda.Condition.class)
 public @interface NeedsCuda {
-  /** Whether the test needs {@link Emulator}, or does what would ruin a card's context. */
+  /** Whether the test needs {@link Emulator}, or does what would ruin a GPU's context. */
   boolean emulator() default false;
 
   /** Decides whether a marked test runs. */

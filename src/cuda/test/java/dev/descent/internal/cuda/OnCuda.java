@@ -1,8 +1,5 @@
 package dev.descent.internal.cuda;
 
-import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
-
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Tensor;
@@ -13,6 +10,9 @@ import org.junit.jupiter.api.BeforeEach;
 /** Gives each test an open CUDA device, and the kernels of {@code probe.cu}. */
 @NeedsCuda
 abstract class OnCuda {
+  static final StructType PROBE_ARGS =
+      StructType.in("probe.cu", "Args").pointer("data").int64("index").float32("value");
+
   Device device;
   CudaBackend cuda;
 
@@ -34,10 +34,8 @@ abstract class OnCuda {
   }
 
   Launch probe(String function, long address, long index, float value) {
-    Launch launch = cuda.kernel("probe", function).newLaunch(24);
-    launch.arguments().set(JAVA_LONG, 0, address);
-    launch.arguments().set(JAVA_LONG, 8, index);
-    launch.arguments().set(JAVA_FLOAT, 16, value);
+    Launch launch = cuda.kernel("probe", function).newLaunch(PROBE_ARGS);
+    launch.arguments().set("data", address).set("index", index).set("value", value);
     return launch;
   }
 

@@ -58,7 +58,7 @@ class OpeningTest {
 
   @Test
   @NeedsCuda(emulator = true)
-  void autoFallsBackWithoutACard() {
+  void autoFallsBackWithoutAGpu() {
     try (var _ = Emulator.set(Value.DEVICES, 0);
         Device device = Device.auto()) {
       assertThat(device.isCuda()).isFalse();

@@ -9,12 +9,12 @@ import dev.descent.internal.cuda.Cublas;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
 import dev.descent.internal.cuda.Mailbox;
+import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Cholesky;
 import dev.descent.internal.solve.Operation;
 import java.lang.foreign.Arena;
-import java.lang.foreign.MemorySegment;
 
 /**
  * A blocked Cholesky factorization. A kernel factors each diagonal tile, and cuBLAS does the rest,
@@ -22,7 +22,6 @@ import java.lang.foreign.MemorySegment;
  */
 final class CudaCholesky implements Cholesky<Span> {
   private static final int TILE = 32;
-  private static final long ARGUMENT_BYTES = 5L * Long.BYTES;
 
   private final CudaSpace space;
   private final CudaBackend cuda;
@@ -51,8 +50,8 @@ final class CudaCholesky implements Cholesky<Span> {
     n = (int) space.size();
     cublas = cuda.cublas();
     failed = cuda.mailbox(Double.BYTES, arena);
-    copyLower = cuda.kernel("solve_dense", "lower_" + type).newLaunch(ARGUMENT_BYTES);
-    factorTile = cuda.kernel("solve_dense", "factor_" + type).newLaunch(ARGUMENT_BYTES);
+    copyLower = cuda.kernel("solve_dense", "lower_" + type).newLaunch(Structs.SQUARE_ARGS);
+    factorTile = cuda.kernel("solve_dense", "factor_" + type).newLaunch(Structs.SQUARE_ARGS);
   }
 
   @Override
@@ -106,8 +105,13 @@ final class CudaCholesky implements Cholesky<Span> {
   }
 
   private void run(Launch launch, long corner, int size, int blocks) {
-    long[] words = {corner, n, size, address(matrix), failed.deviceAddress()};
-    launch.arguments().copyFrom(MemorySegment.ofArray(words));
+    launch
+        .arguments()
+        .set("matrix", corner)
+        .set("leading", n)
+        .set("size", size)
+        .set("rowMajor", address(matrix))
+        .set("failed", failed.deviceAddress());
     launch.run(blocks, TILE, STREAM);
   }
 }

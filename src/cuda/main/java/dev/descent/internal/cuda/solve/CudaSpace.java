@@ -12,7 +12,7 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 
-/** Vectors in a card's memory. Only the calls that return a number wait for the device. */
+/** Vectors in a GPU's memory. Only the calls that return a number wait for the device. */
 public final class CudaSpace implements Space<Span> {
   static final long STREAM = 0;
 

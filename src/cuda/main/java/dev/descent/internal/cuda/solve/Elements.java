@@ -6,9 +6,9 @@ import static dev.descent.internal.cuda.solve.CudaSpace.address;
 import dev.descent.DType;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
+import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Operation;
-import java.lang.foreign.MemorySegment;
 
 /** Launches the element-wise kernel of {@code kernels/solve_dense.cu}. */
 final class Elements {
@@ -18,7 +18,7 @@ final class Elements {
   private final Launch launch;
 
   Elements(CudaBackend cuda, DType type) {
-    launch = cuda.kernel("solve_dense", "map_" + type).newLaunch(10L * Long.BYTES);
+    launch = cuda.kernel("solve_dense", "map_" + type).newLaunch(Structs.MAP_ARGS);
   }
 
   /**
@@ -32,19 +32,18 @@ final class Elements {
   @SuppressWarnings("EnumOrdinal") // The order mirrors a C enum.
   void map(Operation operation, Span out, double value, Span u, Span v, Span w, Span z) {
     long size = v.size();
-    long[] words = {
-      operation.ordinal(),
-      size,
-      address(out),
-      out.size() == size ? 1 : size + 1,
-      address(u),
-      u.size() == size ? 1 : size + 1,
-      address(v),
-      address(w),
-      address(z),
-      Double.doubleToRawLongBits(value)
-    };
-    launch.arguments().copyFrom(MemorySegment.ofArray(words));
+    launch
+        .arguments()
+        .set("operation", operation.ordinal())
+        .set("size", size)
+        .set("out", address(out))
+        .set("outStride", out.size() == size ? 1 : size + 1)
+        .set("u", address(u))
+        .set("uStride", u.size() == size ? 1 : size + 1)
+        .set("v", address(v))
+        .set("w", address(w))
+        .set("z", address(z))
+        .set("a", value);
     int blocks = (int) Math.min(Math.ceilDiv(size, THREADS), MAX_BLOCKS);
     launch.run(blocks, (int) Math.min(size, THREADS), STREAM);
   }

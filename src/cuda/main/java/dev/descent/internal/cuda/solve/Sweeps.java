@@ -3,12 +3,13 @@ package dev.descent.internal.cuda.solve;
 import static dev.descent.internal.cuda.solve.CudaSpace.STREAM;
 import static dev.descent.internal.cuda.solve.CudaSpace.address;
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import dev.descent.DType;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
 import dev.descent.internal.cuda.Mailbox;
+import dev.descent.internal.cuda.Struct;
+import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -16,17 +17,14 @@ import java.util.List;
 
 /** Launches {@code kernels/solve.cu}. A reduction takes two launches and one wait. */
 final class Sweeps {
-  // The constants of the kernels, and the words of their SweepArgs.
+  // The constants of the kernels.
   private static final int THREADS = 128;
-  private static final int MAX_VECTORS = 32;
+  private static final int MAX_VECTORS = Structs.SWEEP_ARGS.lengthOf("vectors");
   private static final int GROUP = 4;
-  private static final int VECTORS_AT = 5;
-  private static final int WEIGHTS_AT = VECTORS_AT + MAX_VECTORS;
-  private static final long ARGUMENT_BYTES = 8L * (WEIGHTS_AT + MAX_VECTORS);
 
   private static final int WARP = 32;
 
-  /** Enough to fill the largest cards. It is fixed, so that every card adds in the same order. */
+  /** Enough to fill the largest GPUs. It is fixed, so that every GPU adds in the same order. */
   private static final int MAX_BLOCKS = 2_048;
 
   private final CudaBackend cuda;
@@ -55,7 +53,7 @@ final class Sweeps {
 
   /** out = Σ weights[k] vectors[k], of any length. Past the first 32, no vector may be out. */
   void combine(Span out, double[] weights, List<Span> vectors) {
-    MemorySegment arguments = combine.arguments();
+    Struct arguments = combine.arguments();
     for (int k = 0; k < vectors.size(); ) {
       int slot = 0;
       if (k > 0) {
@@ -104,15 +102,20 @@ final class Sweeps {
   }
 
   private Launch launch(String function) {
-    return cuda.kernel("solve", function).newLaunch(ARGUMENT_BYTES);
+    return cuda.kernel("solve", function).newLaunch(Structs.SWEEP_ARGS);
   }
 
   private static void setHead(Launch launch, long size, long count, long out, long a, long b) {
-    launch.arguments().copyFrom(MemorySegment.ofArray(new long[] {size, count, out, a, b}));
+    launch
+        .arguments()
+        .set("size", size)
+        .set("count", count)
+        .set("out", out)
+        .set("a", a)
+        .set("b", b);
   }
 
-  private static void setTerm(MemorySegment arguments, int slot, double weight, Span vector) {
-    arguments.setAtIndex(JAVA_LONG, (long) VECTORS_AT + slot, address(vector));
-    arguments.setAtIndex(JAVA_DOUBLE, (long) WEIGHTS_AT + slot, weight);
+  private static void setTerm(Struct arguments, int slot, double weight, Span vector) {
+    arguments.set("vectors", slot, address(vector)).set("weights", slot, weight);
   }
 }

@@ -1,22 +1,25 @@
 package dev.descent.internal.cuda.step;
 
 import dev.descent.internal.cuda.Build;
+import dev.descent.internal.cuda.Struct;
+import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.plan.Slot;
 import java.util.List;
 
 /** A list of chunks in device memory: all those of some slots, in order, one for each block. */
 record Chunks(long address, int count) {
   private static final int ELEMENTS = Build.tuning("kChunk");
-  private static final int BYTES = 8;
 
   static Chunks upload(Tables tables, List<Integer> slots) {
-    Words words = new Words();
+    int total = slots.stream().map(tables.plan.slots()::get).mapToInt(Chunks::countOf).sum();
+    Struct chunks = Struct.array(Structs.CHUNK, total);
+    int next = 0;
     for (int slot : slots) {
-      for (long chunk = 0, count = countOf(tables.plan.slots().get(slot)); chunk < count; chunk++) {
-        words.add(chunk << 32 | slot);
+      for (int index = 0, count = countOf(tables.plan.slots().get(slot)); index < count; index++) {
+        chunks.element(next++).set("slot", slot).set("index", index);
       }
     }
-    return new Chunks(tables.upload(words), words.size());
+    return new Chunks(tables.upload(chunks), total);
   }
 
   static int countOf(Slot slot) {
@@ -26,11 +29,14 @@ record Chunks(long address, int count) {
   }
 
   Chunks range(int first, int count) {
-    return new Chunks(address + (long) first * BYTES, count);
+    return new Chunks(address + first * Structs.CHUNK.byteSize(), count);
   }
 
-  /** Returns {@code ChunkArgs}. */
-  Words arguments(Tables tables, long sums) {
-    return tables.arguments().add(address).add(count).add(sums);
+  Struct arguments(Tables tables, long sums) {
+    return tables
+        .arguments(Structs.CHUNK_ARGS)
+        .set("chunks", address)
+        .set("chunkCount", count)
+        .set("sums", sums);
   }
 }

@@ -1,8 +1,12 @@
 package dev.descent.internal.cuda.step;
 
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
 import dev.descent.DType;
 import dev.descent.Stages;
 import dev.descent.internal.cuda.CudaBackend;
+import dev.descent.internal.cuda.Struct;
+import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Faults;
 import dev.descent.internal.plan.Gradient;
@@ -88,14 +92,17 @@ public final class CudaEngine implements Engine {
 
   @Override
   public void setLearningRate(int group, double rate) {
-    groups.set(group * Tables.GROUP_WORDS, Double.doubleToRawLongBits(rate));
+    groups.set(Tables.rateWord(group), Double.doubleToRawLongBits(rate));
   }
 
   @Override
   public void setRule(int group, RuleSpec rule) {
-    long[] words = Tables.describe(List.of(rule)).toArray();
-    for (int i = 1; i < words.length; i++) {
-      groups.set(group * Tables.GROUP_WORDS + i, words[i]);
+    long[] words = Tables.describe(List.of(rule)).bytes().toArray(JAVA_LONG);
+    for (int i = 0; i < words.length; i++) {
+      int word = group * words.length + i;
+      if (word != Tables.rateWord(group)) {
+        groups.set(word, words[i]);
+      }
     }
   }
 
@@ -171,13 +178,13 @@ public final class CudaEngine implements Engine {
     if (plan.stages().measuresNorm()) {
       list.addAll(dense.norm(sums));
     }
-    Words preparation = preparation(plan, sums, sumCount);
+    Struct preparation = preparation(plan, sums, sumCount);
     LongConsumer reduceNorm = plan.reduceNorm();
     if (reduceNorm != null) {
-      list.add(Task.of(preparation.launchOf(cuda.kernel("prepare", "total_norm")), 1));
+      list.add(Task.of(cuda.kernel("prepare", "total_norm"), preparation, 1));
       list.add(reduceNorm::accept);
     }
-    list.add(Task.of(preparation.launchOf(cuda.kernel("prepare", "prepare")), 1));
+    list.add(Task.of(cuda.kernel("prepare", "prepare"), preparation, 1));
     list.addAll(dense.previews());
     list.addAll(newtonSchulz.tasks());
     list.addAll(dense.updates());
@@ -185,15 +192,24 @@ public final class CudaEngine implements Engine {
     return list;
   }
 
-  /** Returns {@code PrepareArgs}. */
-  private Words preparation(Plan plan, long sums, long sumCount) {
+  private Struct preparation(Plan plan, long sums, long sumCount) {
     Stages stages = plan.stages();
-    Words words =
-        tables.arguments().add(plan.slots().size()).add(plan.stepCounts()).add(plan.skipCauses());
-    words.add(plan.schedule()).add(plan.schedule().size() - 1).add(sums).add(sumCount);
-    words.add(stages.measuresNorm()).add(plan.reduceNorm() != null);
-    words.add(stages.clipNorm()).add(stages.averageDecay());
-    words.add(stages.lossScaling().growth()).add(stages.lossScaling().backoff());
-    return words.add(stages.lossScaling().interval()).add(stages.debiasesAverage());
+    return tables
+        .arguments(Structs.PREPARE_ARGS)
+        .set("slotCount", plan.slots().size())
+        .set("stepCounts", plan.stepCounts())
+        .set("skipCauses", plan.skipCauses())
+        .set("schedule", plan.schedule())
+        .set("lastScheduleStep", plan.schedule().size() - 1)
+        .set("sums", sums)
+        .set("sumCount", sumCount)
+        .set("measuresNorm", stages.measuresNorm())
+        .set("normIsReduced", plan.reduceNorm() != null)
+        .set("clipNorm", stages.clipNorm())
+        .set("averageDecay", stages.averageDecay())
+        .set("growth", stages.lossScaling().growth())
+        .set("backoff", stages.lossScaling().backoff())
+        .set("growthInterval", stages.lossScaling().interval())
+        .set("debiasesAverage", stages.debiasesAverage());
   }
 }

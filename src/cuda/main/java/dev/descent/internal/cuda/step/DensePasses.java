@@ -1,6 +1,8 @@
 package dev.descent.internal.cuda.step;
 
 import dev.descent.Muon;
+import dev.descent.internal.cuda.Struct;
+import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.plan.Slot;
 import dev.descent.internal.plan.Squares;
 import java.util.ArrayList;
@@ -10,7 +12,7 @@ import java.util.Map;
 
 /** The launches over the dense tensors: one for each kernel, however many tensors share it. */
 final class DensePasses {
-  /** Several waves of blocks on any card, and few enough sums for one block to add up. */
+  /** Several waves of blocks on any GPU, and few enough sums for one block to add up. */
   private static final int MOST_NORM_BLOCKS = 4096;
 
   private static final long CHUNK_SQUARES_BYTES = Squares.SUMS * Double.BYTES;
@@ -21,10 +23,7 @@ final class DensePasses {
   private final List<Task> normalizations = new ArrayList<>();
   private final List<Task> updates = new ArrayList<>();
 
-  /** The {@code WholeTensor} structs of whole.cu. */
-  private final Words wholeTensors = new Words();
-
-  private int wholeCount;
+  private final List<Struct> wholeTensors = new ArrayList<>();
 
   DensePasses(Tables tables) {
     this.tables = tables;
@@ -61,18 +60,18 @@ final class DensePasses {
     if (all.count() == 0) {
       return List.of();
     }
-    Words arguments = all.arguments(tables, sums);
-    return List.of(
-        Task.of(arguments.launchOf(tables.cuda.kernel("norm", "sum_squares")), normBlocks()));
+    Struct arguments = all.arguments(tables, sums);
+    return List.of(Task.of(tables.cuda.kernel("norm", "sum_squares"), arguments, normBlocks()));
   }
 
   /** Returns the launches after which LAMB's ratios are known and Muon's directions normalized. */
   List<Task> previews() {
     List<Task> tasks = new ArrayList<>(previews);
-    if (wholeCount > 0) {
-      Words arguments = tables.arguments().add(tables.upload(wholeTensors));
+    if (!wholeTensors.isEmpty()) {
+      Struct arguments =
+          tables.arguments(Structs.WHOLE_ARGS).set("tensors", tables.upload(wholeTensors));
       tasks.add(
-          Task.of(arguments.launchOf(tables.cuda.kernel("whole", "finish_norms")), wholeCount));
+          Task.of(tables.cuda.kernel("whole", "finish_norms"), arguments, wholeTensors.size()));
     }
     tasks.addAll(normalizations);
     return tasks;
@@ -90,31 +89,34 @@ final class DensePasses {
       starts[index] = squares;
       squares += CHUNK_SQUARES_BYTES * Chunks.countOf(slots.get(index));
     }
-    Words tensors = new Words();
+    Struct tensors = Struct.array(Structs.MEASURED_TENSOR, slots.size());
     for (int i = 0; i < slots.size(); i++) {
-      tensors.add(starts[i]).add(starts[i] == 0 ? 0 : Chunks.countOf(slots.get(i)));
+      int count = starts[i] == 0 ? 0 : Chunks.countOf(slots.get(i));
+      tensors.element(i).set("ofChunks", starts[i]).set("chunkCount", count);
     }
-    Words arguments = tables.arguments().add(tables.upload(tensors)).add(tables.plan.squares());
-    return Task.of(arguments.launchOf(tables.cuda.kernel("measure", "sum_chunks")), slots.size());
+    Struct arguments =
+        tables
+            .arguments(Structs.MEASURE_ARGS)
+            .set("tensors", tables.upload(tensors))
+            .set("squares", tables.plan.squares());
+    return Task.of(tables.cuda.kernel("measure", "sum_chunks"), arguments, slots.size());
   }
 
   private void addBatch(KernelChoice choice, List<Integer> members, Chunks chunks, long squares) {
-    Words plain = chunks.arguments(tables, squares);
-    updates.add(Task.of(plain.launchOf(choice.kernel(tables.cuda, "update")), chunks.count()));
+    Struct plain = chunks.arguments(tables, squares);
+    updates.add(Task.of(choice.kernel(tables.cuda, "update"), plain, chunks.count()));
     Slot first = tables.plan.slots().get(members.getFirst());
     if (!first.layout().rule().needsWholeTensor()) {
       return;
     }
     long sums = tables.allocate(2L * Double.BYTES * chunks.count());
-    Words measuring = chunks.arguments(tables, sums);
-    previews.add(
-        Task.of(measuring.launchOf(choice.kernel(tables.cuda, "preview")), chunks.count()));
+    Struct measuring = chunks.arguments(tables, sums);
+    previews.add(Task.of(choice.kernel(tables.cuda, "preview"), measuring, chunks.count()));
     for (int index : members) {
       sums = addWholeTensor(index, sums);
     }
     if (first.layout().rule().rule() instanceof Muon) {
-      normalizations.add(
-          Task.of(plain.launchOf(tables.cuda.kernel("whole", "normalize")), chunks.count()));
+      normalizations.add(Task.of(tables.cuda.kernel("whole", "normalize"), plain, chunks.count()));
     }
   }
 
@@ -122,14 +124,17 @@ final class DensePasses {
   private long addWholeTensor(int index, long sums) {
     Slot slot = tables.plan.slots().get(index);
     int chunks = Chunks.countOf(slot);
-    wholeTensors.add(index).add(sums).add(chunks);
+    Struct tensor =
+        Struct.of(Structs.WHOLE_TENSOR)
+            .set("slot", index)
+            .set("sums", sums)
+            .set("chunkCount", chunks);
     if (slot.layout().rule().rule() instanceof Muon muon) {
-      wholeTensors.add(muon.rateAdjustment().factor(slot.shape().get(0), slot.shape().get(1)));
-      wholeTensors.add(muon.epsilon());
-    } else {
-      wholeTensors.zeros(2);
+      tensor.set(
+          "adjustment", muon.rateAdjustment().factor(slot.shape().get(0), slot.shape().get(1)));
+      tensor.set("epsilon", muon.epsilon());
     }
-    wholeCount++;
+    wholeTensors.add(tensor);
     return sums + 2L * Double.BYTES * chunks;
   }
 }

@@ -1,25 +1,24 @@
 package dev.descent.internal.cuda.step;
 
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
-
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
+import dev.descent.internal.cuda.Structs;
 import java.util.BitSet;
 
 /** Sends words that the host has changed to the device's tables, in stream order. See patch.cu. */
 final class Patches {
-  private static final int PER_LAUNCH = 255;
+  private static final int PER_LAUNCH = Structs.PATCH_ARGS.lengthOf("words");
 
   /** One word in each row of a table, with the values that the device should have. */
   static final class Column {
     private final long address;
-    private final int rowWords;
+    private final long rowBytes;
     private final long[] words;
     private final BitSet changed = new BitSet();
 
-    Column(long address, int rowWords, long[] words) {
+    Column(long address, long rowBytes, long[] words) {
       this.address = address;
-      this.rowWords = rowWords;
+      this.rowBytes = rowBytes;
       this.words = words;
     }
 
@@ -43,7 +42,7 @@ final class Patches {
   private int count;
 
   Patches(CudaBackend cuda) {
-    launch = cuda.kernel("patch", "patch").newLaunch(Long.BYTES * (1 + 2L * PER_LAUNCH));
+    launch = cuda.kernel("patch", "patch").newLaunch(Structs.PATCH_ARGS);
   }
 
   /** Sends the changes of some columns. If a launch fails, they are all still due. */
@@ -52,7 +51,7 @@ final class Patches {
     for (Column column : columns) {
       BitSet changed = column.changed;
       for (int row = changed.nextSetBit(0); row >= 0; row = changed.nextSetBit(row + 1)) {
-        add(column.address + (long) row * column.rowWords * Long.BYTES, column.words[row], stream);
+        add(column.address + row * column.rowBytes, column.words[row], stream);
       }
     }
     flush(stream);
@@ -62,8 +61,7 @@ final class Patches {
   }
 
   private void add(long address, long word, long stream) {
-    launch.arguments().setAtIndex(JAVA_LONG, 1 + 2L * count, address);
-    launch.arguments().setAtIndex(JAVA_LONG, 2 + 2L * count, word);
+    launch.arguments().set("addresses", count, address).set("words", count, word);
     if (++count == PER_LAUNCH) {
       flush(stream);
     }
@@ -71,7 +69,7 @@ final class Patches {
 
   private void flush(long stream) {
     if (count > 0) {
-      launch.arguments().set(JAVA_LONG, 0, count);
+      launch.arguments().set("count", count);
       launch.run(1, PER_LAUNCH, stream);
       count = 0;
     }

@@ -1,10 +1,11 @@
 package dev.descent.internal.cuda.step;
 
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.DType;
 import dev.descent.internal.cuda.Launch;
+import dev.descent.internal.cuda.Struct;
+import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Gradient;
 import dev.descent.internal.plan.Slot;
@@ -22,14 +23,10 @@ final class SparseTable implements AutoCloseable {
   private static final int FIRST_WAYS = 64;
   private static final int LATER_WAYS = 16;
 
-  /** The words of {@code RowArgs} that follow {@code Tables}. */
-  private static final int OWN_WORDS = 13;
-
   private final Tables tables;
-  private final int index;
-  private final Slot slot;
+
   private final long width;
-  private final long sums;
+
   private final Launch sort;
   private final Launch merge;
   private final Launch update;
@@ -47,15 +44,19 @@ final class SparseTable implements AutoCloseable {
 
   SparseTable(Tables tables, int index, long sums) {
     this.tables = tables;
-    this.index = index;
-    this.sums = sums;
-    slot = tables.plan.slots().get(index);
+    Slot slot = tables.plan.slots().get(index);
     width = slot.shape().get(1);
-    Words arguments = tables.arguments().zeros(OWN_WORDS);
-    sort = arguments.launchOf(tables.cuda.kernel("rows", "sort_rows"));
-    merge = arguments.launchOf(tables.cuda.kernel("rows", "merge_rows"));
-    zero = arguments.launchOf(tables.cuda.kernel("rows", "zero_rows"));
-    update = arguments.launchOf(KernelChoice.of(slot.layout()).kernel(tables.cuda, "update_rows"));
+    Struct arguments =
+        tables
+            .arguments(Structs.ROW_ARGS)
+            .set("slot", index)
+            .set("height", slot.shape().getFirst())
+            .set("width", width)
+            .set("sums", sums);
+    sort = tables.cuda.kernel("rows", "sort_rows").newLaunch(arguments);
+    merge = tables.cuda.kernel("rows", "merge_rows").newLaunch(arguments);
+    zero = tables.cuda.kernel("rows", "zero_rows").newLaunch(arguments);
+    update = KernelChoice.of(slot.layout()).kernel(tables.cuda, "update_rows").newLaunch(arguments);
   }
 
   /** Returns the address of the fp32 rows that the update takes as its gradient, or 0. */
@@ -130,23 +131,20 @@ final class SparseTable implements AutoCloseable {
   }
 
   private void queue(Launch launch, long threads, long run, long ways, long stream) {
-    MemorySegment words = launch.arguments();
-    long at = words.byteSize() / Long.BYTES - OWN_WORDS;
+
     Span rows = gradient == null ? null : gradient.rows();
     Span values = gradient == null ? null : gradient.values();
-    words.setAtIndex(JAVA_LONG, at++, index);
-    words.setAtIndex(JAVA_LONG, at++, slot.shape().getFirst());
-    words.setAtIndex(JAVA_LONG, at++, width);
-    words.setAtIndex(JAVA_LONG, at++, countOf(gradient));
-    words.setAtIndex(JAVA_LONG, at++, rows == null ? 0 : rows.address());
-    words.setAtIndex(JAVA_LONG, at++, rows != null && rows.type() == DType.I64 ? 1 : 0);
-    words.setAtIndex(JAVA_LONG, at++, values == null ? 0 : values.address());
-    words.setAtIndex(JAVA_LONG, at++, values != null && values.type() == DType.F32 ? 1 : 0);
-    words.setAtIndex(JAVA_LONG, at++, sums);
-    words.setAtIndex(JAVA_LONG, at++, keys);
-    words.setAtIndex(JAVA_LONG, at++, spareKeys);
-    words.setAtIndex(JAVA_LONG, at++, run);
-    words.setAtIndex(JAVA_LONG, at, ways);
+    launch
+        .arguments()
+        .set("count", countOf(gradient))
+        .set("indices", rows)
+        .set("indicesAreWide", rows != null && rows.type() == DType.I64)
+        .set("values", values)
+        .set("valuesAreWide", values != null && values.type() == DType.F32)
+        .set("keys", keys)
+        .set("sortedKeys", spareKeys)
+        .set("run", run)
+        .set("ways", ways);
     launch.run(Math.toIntExact(Math.ceilDiv(threads, Tables.THREADS)), Tables.THREADS, stream);
   }
 

@@ -1,8 +1,13 @@
 package dev.descent.internal.cuda.step;
 
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
 import dev.descent.DType;
 import dev.descent.internal.cuda.Build;
 import dev.descent.internal.cuda.CudaBackend;
+import dev.descent.internal.cuda.Struct;
+import dev.descent.internal.cuda.StructType;
+import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.Plan;
@@ -13,16 +18,11 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Map;
-import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /** The plan in device memory, as plan.cuh lays it out. */
 final class Tables {
   static final int THREADS = Build.tuning("kThreads");
-
-  private static final int SLOT_WORDS = 29;
-  private static final int STEP_WORDS = 11;
-  static final int GROUP_WORDS = 13;
 
   final CudaBackend cuda;
   final Plan plan;
@@ -50,52 +50,77 @@ final class Tables {
     int count = plan.slots().size();
     faults = new FaultBox(cuda.mailbox(FaultBox.bytes(count), arena), count);
     flags = allocate(Integer.BYTES * (1 + 2L * count));
-    Words words = new Words();
+    Struct slotTable = Struct.array(Structs.SLOT, count);
     for (int i = 0; i < count; i++) {
-      describe(plan.slots().get(i), directions.get(i), words);
+      describe(plan.slots().get(i), directions.get(i), slotTable.element(i));
     }
-    slots = upload(words);
+    slots = upload(slotTable);
     groups = upload(describe(plan.groups()));
-    gradientScale = upload(new Words().add(plan.stages().gradientScale()));
+    gradientScale = upload(MemorySegment.ofArray(new double[] {plan.stages().gradientScale()}));
   }
 
-  /** Starts a kernel's arguments with {@code Tables}. */
-  Words arguments() {
-    return new Words()
-        .add(slots)
-        .add(groups)
-        .add(plan.control())
-        .add(faults.deviceAddress())
-        .add(flags + Integer.BYTES)
-        .add(flags + Integer.BYTES * (1L + plan.slots().size()))
-        .add(flags)
-        .add(gradientScale)
-        .add(plan.stages().clipValue())
-        .add(plan.stages().zeroesGradients());
+  /** Returns a kernel's arguments, with their field {@code tables} set. */
+  Struct arguments(StructType type) {
+    Struct tables =
+        Struct.of(Structs.TABLES)
+            .set("slots", slots)
+            .set("groups", groups)
+            .set("control", plan.control())
+            .set("mailbox", faults.deviceAddress())
+            .set("refused", flags)
+            .set("reported", flags + Integer.BYTES)
+            .set("nonFinite", flags + Integer.BYTES * (1L + plan.slots().size()))
+            .set("gradientScale", gradientScale)
+            .set("clipValue", plan.stages().clipValue())
+            .set("zeroesGradients", plan.stages().zeroesGradients());
+    return Struct.of(type).set("tables", tables);
   }
 
   /** Returns the addresses of the words that hold the slots' gradients. */
   Patches.Column gradientWords() {
-    return new Patches.Column(slots, SLOT_WORDS, new long[plan.slots().size()]);
+    return new Patches.Column(
+        slots + Structs.SLOT.offsetOf("gradientWord"),
+        Structs.SLOT.byteSize(),
+        new long[plan.slots().size()]);
   }
 
-  /** Returns all words of the groups' table. Each group starts with its rate. */
+  /** Returns all words of the groups' table. */
   Patches.Column groupWords() {
-    return new Patches.Column(groups, 1, describe(plan.groups()).toArray());
+    return new Patches.Column(
+        groups, Long.BYTES, describe(plan.groups()).bytes().toArray(JAVA_LONG));
+  }
+
+  /** Returns which of the {@link #groupWords} holds a group's learning rate. */
+  static int rateWord(int group) {
+    return (int) ((group * Structs.GROUP.byteSize() + Structs.GROUP.offsetOf("rate")) / Long.BYTES);
   }
 
   Patches.Column gradientScaleWord() {
     long[] scale = {Double.doubleToRawLongBits(plan.stages().gradientScale())};
-    return new Patches.Column(gradientScale, 1, scale);
+    return new Patches.Column(gradientScale, Long.BYTES, scale);
   }
 
   long allocate(long bytes) {
     return cuda.allocate(bytes, arena).address();
   }
 
-  long upload(Words words) {
-    MemorySegment memory = cuda.allocate(words.bytes().byteSize(), arena);
-    cuda.upload(words.bytes(), memory);
+  /** Copies a struct or an array of them to the device, and returns the address. */
+  long upload(Struct structs) {
+    return upload(structs.bytes());
+  }
+
+  /** Uploads an array of at least one struct. */
+  long upload(List<Struct> structs) {
+    Struct array = Struct.array(structs.getFirst().type(), structs.size());
+    for (int i = 0; i < structs.size(); i++) {
+      array.element(i).bytes().copyFrom(structs.get(i).bytes());
+    }
+    return upload(array);
+  }
+
+  private long upload(MemorySegment bytes) {
+    MemorySegment memory = cuda.allocate(bytes.byteSize(), arena);
+    cuda.upload(bytes, memory);
     return memory.address();
   }
 
@@ -103,31 +128,42 @@ final class Tables {
     return Slot.lead(slot.weight(), slot.layout().storage(), slot.sparse());
   }
 
-  private static void describe(Slot slot, @Nullable Span direction, Words words) {
-    words.add(0L).add(slot.weight()).add(slot.extra());
-    words.add(slot.buffers().get(Layout.AVERAGE)).add(direction);
-    describeStates(slot, StateSpec::name, words);
-    describeStates(slot, StateSpec::scaleName, words);
-    words.add(slot.size()).add(leadOf(slot)).add(slot.firstElement()).add(slot.group());
-    words.add(slot.weight().type() == DType.F16).add(slot.sparse()).add(slot.noiseStream());
-    words.zeros(STEP_WORDS);
-  }
-
-  private static void describeStates(Slot slot, Function<StateSpec, String> name, Words words) {
+  private static void describe(Slot slot, @Nullable Span direction, Struct struct) {
+    struct
+        .set("weight", slot.weight())
+        .set("extra", slot.extra())
+        .set("average", slot.buffers().get(Layout.AVERAGE))
+        .set("direction", direction)
+        .set("size", slot.size())
+        .set("lead", leadOf(slot))
+        .set("firstElement", slot.firstElement())
+        .set("group", slot.group())
+        .set("isF16", slot.weight().type() == DType.F16)
+        .set("isSparse", slot.sparse())
+        .set("noiseStream", slot.noiseStream());
     List<StateSpec> states = slot.layout().rule().states();
-    states.forEach(state -> words.add(slot.buffers().get(name.apply(state))));
-    words.zeros(RuleSpec.MAX_STATES - states.size());
+    for (int i = 0; i < states.size(); i++) {
+      struct.set("states", i, slot.buffers().get(states.get(i).name()));
+      struct.set("scales", i, slot.buffers().get(states.get(i).scaleName()));
+    }
   }
 
-  static Words describe(List<RuleSpec> groups) {
-    Words words = new Words();
-    for (RuleSpec spec : groups) {
-      int end = words.size() + GROUP_WORDS;
-      words.add(spec.rule().learningRate()).add(spec.family().hashCode());
-      words.add(spec.rule().maximize()).add(spec.coupledDecay()).add(spec.decoupledDecay());
-      spec.settings().forEach(words::add);
-      words.zeros(end - words.size());
+  static Struct describe(List<RuleSpec> groups) {
+    Struct table = Struct.array(Structs.GROUP, groups.size());
+    for (int group = 0; group < groups.size(); group++) {
+      RuleSpec spec = groups.get(group);
+      Struct struct =
+          table
+              .element(group)
+              .set("rate", spec.rule().learningRate())
+              .set("family", spec.family().hashCode())
+              .set("maximize", spec.rule().maximize())
+              .set("coupledDecay", spec.coupledDecay())
+              .set("decoupledDecay", spec.decoupledDecay());
+      for (int i = 0; i < spec.settings().size(); i++) {
+        struct.set("settings", i, spec.settings().get(i));
+      }
     }
-    return words;
+    return table;
   }
 }

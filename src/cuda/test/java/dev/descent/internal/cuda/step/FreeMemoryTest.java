@@ -23,7 +23,7 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
-/** The driver's own count of free memory, which holds only while nothing else uses the card. */
+/** The driver's own count of free memory, which holds only while nothing else uses the GPU. */
 @NeedsCuda
 @Tag("alone")
 class FreeMemoryTest {

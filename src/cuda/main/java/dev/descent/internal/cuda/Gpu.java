@@ -13,7 +13,7 @@ import jcuda.driver.JCudaDriver;
  * What all users of one CUDA device share. It stays until the process ends, as in the CUDA runtime:
  * opening a device again is then cheap, and no launch or captured graph can outlive its code.
  */
-record Card(
+record Gpu(
     String description,
     int multiprocessors,
     Context context,
@@ -21,19 +21,19 @@ record Card(
     DeviceMemory memory,
     Transfers transfers,
     Copies copies) {
-  private static final Map<Integer, Card> OPENED = new HashMap<>();
+  private static final Map<Integer, Gpu> OPENED = new HashMap<>();
 
-  static synchronized Card open(int ordinal) {
+  static synchronized Gpu open(int ordinal) {
     int count = Driver.start();
     if (ordinal >= count) {
       throw new DeviceException(
           "There is no CUDA device %d: the driver sees %d (CUDA_VISIBLE_DEVICES can hide some)"
               .formatted(ordinal, count));
     }
-    return OPENED.computeIfAbsent(ordinal, Card::create);
+    return OPENED.computeIfAbsent(ordinal, Gpu::create);
   }
 
-  private static Card create(int ordinal) {
+  private static Gpu create(int ordinal) {
     CUdevice device = new CUdevice();
     Driver.call("cuDeviceGet", () -> JCudaDriver.cuDeviceGet(device, ordinal));
     byte[] name = new byte[256];
@@ -48,10 +48,10 @@ record Card(
                 multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device));
     Context context = new Context(device);
     Modules modules = new Modules(context, description);
-    // This loads a module, so a card that cannot run the kernels is refused now and not in a step.
+    // This loads a module, so a GPU that cannot run the kernels is refused now and not in a step.
     Copies copies = new Copies(context, modules, multiprocessors[0]);
     DeviceMemory memory = new DeviceMemory(context, ordinal);
     Transfers transfers = new Transfers(context, memory);
-    return new Card(description, multiprocessors[0], context, modules, memory, transfers, copies);
+    return new Gpu(description, multiprocessors[0], context, modules, memory, transfers, copies);
   }
 }

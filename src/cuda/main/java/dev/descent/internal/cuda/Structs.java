@@ -1,0 +1,127 @@
+package dev.descent.internal.cuda;
+
+import static dev.descent.internal.plan.RuleSpec.MAX_STATES;
+import static java.lang.foreign.ValueLayout.ADDRESS;
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+/**
+ * The structs that Java writes for the kernels. Their files in {@code kernels/} describe the
+ * fields, and {@code StructTest} has the C++ compiler confirm each name, type and offset.
+ */
+public final class Structs {
+  public static final StructType GROUP =
+      StructType.in("plan.cuh", "Group")
+          .float64("rate")
+          .int64("family", "maximize")
+          .float64("coupledDecay", "decoupledDecay")
+          .array("settings", JAVA_DOUBLE, 8);
+
+  /** Only kernels write it. */
+  public static final StructType STEP =
+      StructType.in("plan.cuh", "Step")
+          .array("rule", JAVA_FLOAT, 10)
+          .float32("unscale", "limit", "rescale", "coupledDecay", "decoupledDecay")
+          .float32("averageWeight", "factor", "inverseNorm")
+          .int32("noise", "isFirst", "verdict", "padding");
+
+  public static final StructType SLOT =
+      StructType.in("plan.cuh", "Slot")
+          .int64("gradientWord")
+          .pointer("weight", "extra", "average", "direction")
+          .array("states", ADDRESS, MAX_STATES)
+          .array("scales", ADDRESS, MAX_STATES)
+          .int64("size", "lead", "firstElement", "group", "isF16", "isSparse", "noiseStream")
+          .struct("step", STEP);
+
+  public static final StructType CHUNK = StructType.in("plan.cuh", "Chunk").int32("slot", "index");
+
+  public static final StructType TABLES =
+      StructType.in("plan.cuh", "Tables")
+          .pointer("slots", "groups", "control", "mailbox")
+          .pointer("reported", "nonFinite", "refused", "gradientScale")
+          .float64("clipValue")
+          .int64("zeroesGradients");
+
+  public static final StructType CHUNK_ARGS =
+      StructType.in("plan.cuh", "ChunkArgs")
+          .struct("tables", TABLES)
+          .pointer("chunks")
+          .int64("chunkCount")
+          .pointer("sums");
+
+  public static final StructType ROW_ARGS =
+      StructType.in("plan.cuh", "RowArgs")
+          .struct("tables", TABLES)
+          .int64("slot", "height", "width", "count")
+          .pointer("indices")
+          .int64("indicesAreWide")
+          .pointer("values")
+          .int64("valuesAreWide")
+          .pointer("sums", "keys", "sortedKeys")
+          .int64("run", "ways");
+
+  public static final StructType PREPARE_ARGS =
+      StructType.in("prepare.cu", "PrepareArgs")
+          .struct("tables", TABLES)
+          .int64("slotCount")
+          .pointer("stepCounts", "skipCauses", "schedule")
+          .int64("lastScheduleStep")
+          .pointer("sums")
+          .int64("sumCount", "measuresNorm", "normIsReduced")
+          .float64("clipNorm", "averageDecay", "growth", "backoff")
+          .int64("growthInterval", "debiasesAverage");
+
+  public static final StructType WHOLE_TENSOR =
+      StructType.in("whole.cu", "WholeTensor")
+          .int64("slot")
+          .pointer("sums")
+          .int64("chunkCount")
+          .float64("adjustment", "epsilon");
+
+  public static final StructType WHOLE_ARGS =
+      StructType.in("whole.cu", "WholeArgs").struct("tables", TABLES).pointer("tensors");
+
+  public static final StructType MEASURED_TENSOR =
+      StructType.in("measure.cu", "MeasuredTensor").pointer("ofChunks").int64("chunkCount");
+
+  public static final StructType MEASURE_ARGS =
+      StructType.in("measure.cu", "MeasureArgs")
+          .struct("tables", TABLES)
+          .pointer("tensors", "squares");
+
+  public static final StructType PATCH_ARGS =
+      StructType.in("patch.cu", "PatchArgs")
+          .int64("count")
+          .array("addresses", ADDRESS, 255)
+          .array("words", JAVA_LONG, 255);
+
+  public static final StructType COPY_ARGS =
+      StructType.in("copy.cu", "CopyArgs").pointer("source", "target").int64("size");
+
+  public static final StructType SWEEP_ARGS =
+      StructType.in("solve.cu", "SweepArgs")
+          .int64("size", "count")
+          .pointer("out", "a", "b")
+          .array("vectors", ADDRESS, 32)
+          .array("weights", JAVA_DOUBLE, 32);
+
+  public static final StructType MAP_ARGS =
+      StructType.in("solve_dense.cu", "MapArgs")
+          .int64("operation", "size")
+          .pointer("out")
+          .int64("outStride")
+          .pointer("u")
+          .int64("uStride")
+          .pointer("v", "w", "z")
+          .float64("a");
+
+  public static final StructType SQUARE_ARGS =
+      StructType.in("solve_dense.cu", "SquareArgs")
+          .pointer("matrix")
+          .int64("leading", "size")
+          .pointer("rowMajor", "failed");
+
+  private Structs() {}
+}
