@@ -19,6 +19,7 @@ record Case(Workload workload, Method method, Variant variant) {
       case PLAIN, ARRAY -> elements * method.floorBytes();
       case CLIP -> elements * (method.floorBytes() + 4);
       case BF16 -> elements * (method.floorBytes() + 2);
+      case BF16_STATE -> elements * 14;
       case COMPACT -> elements * 12;
       case SPARSE -> Variant.ROWS * workload.shapes().getFirst().getLast() * method.floorBytes();
     };

@@ -20,6 +20,7 @@ final class Catalog {
     for (Workload untuned : List.of(Workload.ODD, Workload.UNALIGNED, Workload.SKEWED)) {
       cases.add(new Case(untuned, ADAMW, Variant.PLAIN));
       cases.add(new Case(untuned, ADAMW, Variant.BF16));
+      cases.add(new Case(untuned, ADAMW, Variant.COMPACT));
     }
     cases.add(new Case(Workload.MANY, ADAMW, Variant.PLAIN));
     cases.add(new Case(Workload.WIDE, ADAMW, Variant.PLAIN));
@@ -47,7 +48,8 @@ final class Catalog {
       cases.add(new Case(model, ADAMW, Variant.ARRAY));
     }
     cases.add(new Case(model, ADAMW, Variant.BF16));
-    if (model.equals(Workload.GPT2) || model.equals(Workload.LARGE)) {
+    if (!model.equals(Workload.TINY)) { // Its tensors are too small for a reduced storage.
+      cases.add(new Case(model, ADAMW, Variant.BF16_STATE));
       cases.add(new Case(model, ADAMW, Variant.COMPACT));
     }
     return cases;

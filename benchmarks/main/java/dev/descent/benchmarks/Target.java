@@ -26,8 +26,8 @@ record Target(double ratio, double share) {
     }
     return switch (subject.variant()) {
       case CLIP -> times(1.4);
-      case BF16 -> times(2);
-      case COMPACT -> times(cuda ? 2.2 : 0.8);
+      case BF16, BF16_STATE -> times(2);
+      case COMPACT -> times(2.2);
       case SPARSE -> times(cuda ? 3 : 2);
       case PLAIN, ARRAY -> ofLarge(subject.method(), cuda);
     };

@@ -12,6 +12,8 @@ enum Variant {
   CLIP,
   /** The whole step of a bf16 model with an fp32 master: it also clips, and zeroes gradients. */
   BF16,
+  /** A bf16 model with bf16 state and no master. Its peer is the plain fp32 step. */
+  BF16_STATE,
   /** A bf16 model with compact storage. Its peer is the plain fp32 step. */
   COMPACT,
   /** Weights and gradients in {@code float[]}. */
@@ -25,7 +27,7 @@ enum Variant {
   static final int BATCHES = 1024;
 
   DType type() {
-    return this == BF16 || this == COMPACT ? DType.BF16 : DType.F32;
+    return this == BF16 || this == BF16_STATE || this == COMPACT ? DType.BF16 : DType.F32;
   }
 
   Optimizer.Builder configure(Optimizer.Builder builder) {
@@ -33,6 +35,7 @@ enum Variant {
       case PLAIN, ARRAY, SPARSE -> builder;
       case CLIP -> builder.clipNorm(1);
       case BF16 -> builder.clipNorm(1).zeroGradients();
+      case BF16_STATE -> builder.storage(Storage.BF16);
       case COMPACT -> builder.storage(Storage.COMPACT);
     };
   }

@@ -36,7 +36,8 @@ class CatalogTest {
     "gpt2/rmsprop, 2488796160, 4, 2.5",
     "gpt2/clip-adamw, 3982073856, 1.4, 1.4",
     "gpt2/bf16-adamw, 3733194240, 2, 2",
-    "gpt2/compact-adamw, 1493277696, 0.8, 2.2",
+    "gpt2/bf16_state-adamw, 1742157312, 2, 2",
+    "gpt2/compact-adamw, 1493277696, 2.2, 2.2",
     "table/sparse-adam, 7340032, 2, 3"
   })
   void aCaseKnowsItsFloorAndItsTargets(String name, long bytes, double cpu, double cuda) {
