@@ -3,8 +3,7 @@ package dev.descent;
 import static dev.descent.contract.Fixtures.gaussian;
 import static dev.descent.contract.Fixtures.tensor;
 import static dev.descent.contract.Fixtures.weights;
-import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.withinPercentage;
+import static org.assertj.core.api.Assertions.within;
 
 import dev.descent.contract.RuleTable;
 import dev.descent.contract.RuleTable.Row;
@@ -48,6 +47,9 @@ class StorageAccuracyTest {
     STEADY_OUTLIERS_100,
     STEADY_OUTLIERS_10000;
 
+    static final List<Pattern> OF_EACH_KIND =
+        List.of(GAUSSIAN, LOG_NORMAL, PARTLY_ZERO, OUTLIERS_10000, SPIKE, STEADY_OUTLIERS_10000);
+
     boolean isSteady() {
       return this == STEADY || this == STEADY_OUTLIERS_100 || this == STEADY_OUTLIERS_10000;
     }
@@ -58,6 +60,12 @@ class StorageAccuracyTest {
         sizes[i] = (float) (0.01 * size(i));
       }
       return sizes;
+    }
+
+    void addSpike(int step, float[] gradient) {
+      for (int i = 0; this == SPIKE && step == 100 && i < SIZE; i += 32) {
+        gradient[i] = 10_000 * 0.01f;
+      }
     }
 
     private double size(int i) {
@@ -117,14 +125,20 @@ class StorageAccuracyTest {
   @ParameterizedTest
   @MethodSource("chaoticRules")
   void theLossFollowsThatOfFp32(Row row) {
-    for (Pattern pattern : List.of(Pattern.GAUSSIAN, Pattern.LOG_NORMAL, Pattern.OUTLIERS_10000)) {
+    SoftAssertions softly = new SoftAssertions();
+    for (Pattern pattern : Pattern.OF_EACH_KIND) {
       double full = finalLoss(row.rule(), Storage.FULL, pattern);
+      // Without noise the loss falls from 4,096 to about 1e-5, where its value is a matter of
+      // chance.
+      double allowance = Math.max(0.05 * full, 1e-4);
       for (Storage storage : REDUCED) {
-        assertThat(finalLoss(row.rule(), storage, pattern))
+        softly
+            .assertThat(finalLoss(row.rule(), storage, pattern))
             .as("%s in %s", pattern, storage)
-            .isCloseTo(full, withinPercentage(5));
+            .isCloseTo(full, within(allowance));
       }
     }
+    softly.assertAll();
   }
 
   private void assertFollows(Rule rule, DType type, List<Storage> storages) {
@@ -167,9 +181,7 @@ class StorageAccuracyTest {
       for (int i = 0; !pattern.isSteady() && i < SIZE; i++) {
         values[i] = sizes[i] * NOISE[offset + i];
       }
-      for (int i = 0; pattern == Pattern.SPIKE && t == 100 && i < SIZE; i += 32) {
-        values[i] = 10_000 * sizes[i];
-      }
+      pattern.addSpike(t, values);
       gradient.copyFrom(values);
       optimizers.forEach(Optimizer::step);
     }
@@ -185,8 +197,8 @@ class StorageAccuracyTest {
   }
 
   /**
-   * Minimizes Σ aᵢwᵢ² from noisy gradients, with the pattern's sizes as a. Returns Σ wᵢ², in which
-   * the small elements count as much as the large.
+   * Minimizes Σ aᵢwᵢ², with the pattern's sizes as a, and with noise unless it is steady. Returns Σ
+   * wᵢ² over the elements that have a gradient, so the small ones count as much as the large.
    */
   private double finalLoss(Rule rule, Storage storage, Pattern pattern) {
     int steps = 2000;
@@ -204,14 +216,16 @@ class StorageAccuracyTest {
         float[] gradient = weights(parameter);
         int offset = random.nextInt(NOISE.length - SIZE);
         for (int i = 0; i < SIZE; i++) {
-          gradient[i] = sizes[i] * (gradient[i] + NOISE[offset + i]);
+          float noise = pattern.isSteady() ? 0 : NOISE[offset + i];
+          gradient[i] = Math.abs(sizes[i]) * (gradient[i] + noise);
         }
+        pattern.addSpike(t, gradient);
         parameter.gradient().copyFrom(gradient);
         optimizer.step();
       }
     }
     float[] last = weights(parameter);
-    return sum(i -> square(last[i]));
+    return sum(i -> sizes[i] == 0 ? 0 : square(last[i]));
   }
 
   private static double neighboursMove(double[] moves) {
