@@ -88,7 +88,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Compares the storages on a language model.")
     parser.add_argument("--text", type=Path)
     parser.add_argument("--steps", type=int, default=400)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--output", type=Path, default=ROOT / "docs/images/storage-gpt.png")
     options = parser.parse_args()
     LOGS.mkdir(parents=True, exist_ok=True)
