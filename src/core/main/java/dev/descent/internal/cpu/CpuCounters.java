@@ -112,10 +112,10 @@ final class CpuCounters {
     squares.fill((byte) 0);
   }
 
-  void addSquares(int slot, double[] sums) {
+  void addSquares(int slot, double[] sums, int first) {
     for (int i = 0; i < Squares.SUMS; i++) {
       long at = (long) slot * Squares.WORDS + i;
-      squares.setAtIndex(JAVA_DOUBLE, at, squares.getAtIndex(JAVA_DOUBLE, at) + sums[i]);
+      squares.setAtIndex(JAVA_DOUBLE, at, squares.getAtIndex(JAVA_DOUBLE, at) + sums[first + i]);
     }
   }
 

@@ -20,7 +20,12 @@ final class DenseSweep {
 
   private final Team team;
   private final Partition partition;
-  private final boolean measures;
+
+  /**
+   * Each piece's {@link Squares}, in one array since another core reads it. Empty if not measured.
+   */
+  private final double[] measured;
+
   private final Workers.Job norm = (task, worker) -> run(Pass.NORM, task, worker);
   private final Workers.Job preview = (task, worker) -> run(Pass.PREVIEW, task, worker);
   private final Workers.Job update = (task, worker) -> run(Pass.UPDATE, task, worker);
@@ -30,9 +35,9 @@ final class DenseSweep {
 
   /** With {@code measures}, its updates keep their sums for {@link #reportSquares}. */
   DenseSweep(Team team, List<CpuSlot> slots, boolean measures) {
-    this.measures = measures;
     this.team = team;
     this.partition = new Partition(slots);
+    measured = new double[measures ? partition.pieces.length * Squares.SUMS : 0];
   }
 
   /** Also marks each slot whose gradient is not finite. */
@@ -70,9 +75,10 @@ final class DenseSweep {
 
   /** Adds what the update has measured to the counters. */
   void reportSquares(CpuCounters counters) {
-    for (Piece piece : partition.pieces) {
-      if (piece.slot.passes != null) {
-        counters.addSquares(piece.slot.index(), piece.measured);
+    for (int i = 0; i < partition.pieces.length; i++) {
+      CpuSlot slot = partition.pieces[i].slot;
+      if (slot.passes != null) {
+        counters.addSquares(slot.index(), measured, i * Squares.SUMS);
       }
     }
   }
@@ -96,8 +102,9 @@ final class DenseSweep {
       if (passes.update().run(slot.operands, piece.start, piece.start, piece.count, work) > 0) {
         slot.unusable = true;
       }
-      if (measures) {
-        System.arraycopy(work.measured, 0, piece.measured, 0, Squares.SUMS);
+      if (measured.length > 0) {
+        work.measured[Squares.GRADIENT] += piece.squares; // One of the two is 0.
+        System.arraycopy(work.measured, 0, measured, i * Squares.SUMS, Squares.SUMS);
         Arrays.fill(work.measured, 0);
       }
     }

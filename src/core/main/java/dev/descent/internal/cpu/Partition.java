@@ -1,6 +1,5 @@
 package dev.descent.internal.cpu;
 
-import dev.descent.internal.plan.Squares;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -22,9 +21,6 @@ final class Partition {
     final int count;
     double squares;
     double weightSquares;
-
-    /** The {@link Squares} that the update found, if it measures parameters. */
-    final double[] measured = new double[Squares.SUMS];
 
     private Piece(CpuSlot slot, long start, int count) {
       this.slot = slot;

@@ -47,7 +47,7 @@ public final class Coefficients {
     this.rule = rule;
     this.stages = stages;
     Formula formula = Rules.formula(rule.rule());
-    Element collector = new Collector(new Trace(1).constant(0f), sparse, ofFormula);
+    Element collector = new Collector(Trace.placeholder(), sparse, ofFormula);
     formula.update(collector);
     firstOfDirection = size();
     if (formula instanceof Formula.WholeTensor whole) {

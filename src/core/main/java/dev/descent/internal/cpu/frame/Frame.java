@@ -146,7 +146,9 @@ final class Frame implements Element {
   }
 
   private void measure(Floats change) {
-    trace.accumulate(Workspace.measured(Squares.GRADIENT), square(intake));
+    if (!stages.measuresNorm()) { // Otherwise the norm's pass has the sum already.
+      trace.accumulate(Workspace.measured(Squares.GRADIENT), square(intake));
+    }
     trace.accumulate(Workspace.measured(Squares.WEIGHT), square(weight()));
     trace.accumulate(Workspace.measured(Squares.CHANGE), square(change));
   }

@@ -4,6 +4,7 @@ import java.util.List;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.Vector;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Stands for a {@code FloatVector}: each method records the call of that name. There is no fused
@@ -23,32 +24,32 @@ public final class Floats {
   }
 
   public Floats add(Floats other) {
-    return result(call("add", other.argument()), this, other);
+    return arithmetic("add", other, this, other);
   }
 
   public Floats sub(Floats other) {
-    return result(call("sub", other.argument()), this, other);
+    return arithmetic("sub", other, this, other);
   }
 
   public Floats mul(Floats other) {
-    return result(call("mul", other.argument()), this, other);
+    return arithmetic("mul", other, this, other);
   }
 
   public Floats div(Floats other) {
-    return result(call("div", other.argument()), this);
+    return arithmetic("div", other, this);
   }
 
   public Floats sqrt() {
-    return result(call("sqrt"), this);
+    return arithmetic("sqrt", null, this);
   }
 
   public Floats abs() {
-    return result(call("abs"), this);
+    return arithmetic("abs", null, this);
   }
 
   /** Returns the greater of two values that are not both negative, whose bits order as they do. */
   public Floats maxOfPositive(Floats other) {
-    return bits().max(other.bits()).asFloats();
+    return trace.isDryRun ? this : bits().max(other.bits()).asFloats();
   }
 
   /** Returns {@code other} in the lanes of the mask, and this elsewhere. */
@@ -86,7 +87,7 @@ public final class Floats {
 
   /** Returns a constant of the same trace. */
   public Floats constant(float value) {
-    return trace.constant(value);
+    return trace.isDryRun ? this : trace.constant(value);
   }
 
   Code code() {
@@ -95,6 +96,13 @@ public final class Floats {
 
   Floats part(int index) {
     return new Floats(trace, code.part(index));
+  }
+
+  private Floats arithmetic(String method, @Nullable Floats other, Floats... carried) {
+    if (trace.isDryRun) {
+      return this;
+    }
+    return result(other == null ? call(method) : call(method, other.argument()), carried);
   }
 
   private Code argument() {

@@ -22,6 +22,10 @@ public final class Trace {
   final Loop loop = new Loop();
   final int stretches;
   final boolean paired;
+
+  /** Whether nothing will be compiled, so that the common operations need not be recorded. */
+  boolean isDryRun;
+
   private final int stride;
   private final List<Cell> cells = new ArrayList<>();
   private final Map<Float, Floats> floats = new HashMap<>();
@@ -54,6 +58,13 @@ public final class Trace {
    */
   public static Trace paired(int pairs) {
     return new Trace(2 * pairs, 1, true);
+  }
+
+  /** Returns a value on which a formula runs quickly, to no effect. */
+  public static Floats placeholder() {
+    Trace trace = new Trace(1);
+    trace.isDryRun = true;
+    return new Floats(trace, Code.of(0f).as(FloatVector.class));
   }
 
   /** Returns the elements in one value: a vector's lanes, or twice as many if paired. */
