@@ -156,6 +156,8 @@
           <configuration>
             <argLine>${jvm.flags}</argLine>
             <useModulePath>false</useModulePath>
+            <!-- What tests print goes to target/surefire-reports. Their results stay here. -->
+            <redirectTestOutputToFile>true</redirectTestOutputToFile>
           </configuration>
         </plugin>
         <plugin>

@@ -12,8 +12,8 @@
   </parent>
 
   <artifactId>descent-architecture</artifactId>
-  <name>Descent architecture test</name>
-  <description>Checks the classes that all the other modules have compiled, so it comes last</description>
+  <name>Descent architecture and manual tests</name>
+  <description>Checks the other modules' classes and the manual's examples, so it comes last</description>
 
   <properties>
     <module.name>dev.descent.architecture</module.name>
@@ -26,6 +26,55 @@
       <groupId>com.tngtech.archunit</groupId>
       <artifactId>archunit</artifactId>
       <version>1.4.2</version>
+      <scope>test</scope>
+    </dependency>
+    <!-- The manual's examples are compiled against these. No framework is loaded. -->
+    <dependency>
+      <groupId>dev.descent</groupId>
+      <artifactId>descent-djl</artifactId>
+      <version>${project.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>dev.descent</groupId>
+      <artifactId>descent-dl4j</artifactId>
+      <version>${project.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>dev.descent</groupId>
+      <artifactId>descent-pytorch</artifactId>
+      <version>${project.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>dev.descent</groupId>
+      <artifactId>descent-spark</artifactId>
+      <version>${project.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>ai.djl</groupId>
+      <artifactId>api</artifactId>
+      <version>${djl.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.bytedeco</groupId>
+      <artifactId>pytorch</artifactId>
+      <version>2.10.0-${javacpp.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.deeplearning4j</groupId>
+      <artifactId>deeplearning4j-nn</artifactId>
+      <version>${dl4j.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-core_2.13</artifactId>
+      <version>${spark.version}</version>
       <scope>test</scope>
     </dependency>
   </dependencies>
