@@ -1,4 +1,3 @@
-# bridge:   $(OUT)/cublas-bridge.so, which goes into the jar.
 # emulator: the tests' libcuda.so.1, cuBLAS and NCCL in $(OUT), with each kernel file compiled for
 #           the host. IMAGES lists the folders where kernels/Makefile has put the fatbins.
 # modules:  only the kernel files of KERNEL_FOLDERS, into the emulator's folder MODULE_FOLDER.
@@ -18,14 +17,9 @@ vpath %.cu $(KERNEL_FOLDERS)
 vpath %.fatbin $(IMAGES)
 vpath %.inc $(IMAGES)
 
-.PHONY: bridge emulator modules
+.PHONY: emulator modules
 .DELETE_ON_ERROR:
 .SECONDARY:
-
-bridge: $(OUT)/cublas-bridge.so
-
-$(OUT)/cublas-bridge.so: cublas_bridge.c Makefile
-	$(CC) -O2 -fPIC -Wall -nostdlib -s $(call soname,libcublas.so.12) -o $@ $<
 
 emulator: $(OUT)/libcuda.so.1 modules $(OUT)/libcublas.so.12 $(OUT)/cuda13/libcublas.so.13
 

@@ -12,6 +12,7 @@ namespace {
 
 struct Handle {
   void* stream;
+  bool hasWorkspace;
 };
 
 struct Bfloat16 {
@@ -103,7 +104,10 @@ template <class Prepare>
 int submit(Handle* handle, bool supported, Prepare prepare) {
   constexpr int kNotSupported = 15;
   if (!supported) return kNotSupported;
-  return status(callInContext([&] { enqueueLaunch(handle->stream, prepare()); }));
+  return status(callInContext([&] {
+    if (!handle->hasWorkspace) forbidDuringCapture("allocating cuBLAS's workspace");
+    enqueueLaunch(handle->stream, prepare());
+  }));
 }
 
 }  // namespace
@@ -119,7 +123,17 @@ API cublasDestroy_v2(Handle* handle) {
   return status(callInContext([&] { delete handle; }));
 }
 
-API cublasSetStream_v2(Handle* handle, void* stream) { return handle->stream = stream, 0; }
+// As in cuBLAS, this also drops the caller's workspace.
+API cublasSetStream_v2(Handle* handle, void* stream) { return *handle = {stream, false}, 0; }
+
+API cublasSetWorkspace_v2(Handle* handle, void* workspace, size_t bytes) {
+  return status(callInContext([&] {
+    require(uintptr_t(workspace) % 256 == 0, kInvalidValue, "misaligned address");
+    requireDeviceRange(workspace, bytes);
+    handle->hasWorkspace = true;
+  }));
+}
+
 API cublasSetMathMode(Handle*, int) { return 0; }
 
 API cublasGemmStridedBatchedEx(Handle* h, int ta, int tb, int m, int n, int k, float* alpha,

@@ -1,26 +1,10 @@
 package dev.descent.internal.cuda;
 
 import static jcuda.cudaDataType.CUDA_R_16BF;
-import static jcuda.jcublas.JCublas2.cublasDgemm;
-import static jcuda.jcublas.JCublas2.cublasDgemv;
-import static jcuda.jcublas.JCublas2.cublasDger;
-import static jcuda.jcublas.JCublas2.cublasDsymv;
-import static jcuda.jcublas.JCublas2.cublasDsyr2;
-import static jcuda.jcublas.JCublas2.cublasDsyrk;
-import static jcuda.jcublas.JCublas2.cublasDtrsm;
-import static jcuda.jcublas.JCublas2.cublasDtrsv;
-import static jcuda.jcublas.JCublas2.cublasSgemm;
-import static jcuda.jcublas.JCublas2.cublasSgemv;
-import static jcuda.jcublas.JCublas2.cublasSger;
-import static jcuda.jcublas.JCublas2.cublasSsymv;
-import static jcuda.jcublas.JCublas2.cublasSsyr2;
-import static jcuda.jcublas.JCublas2.cublasSsyrk;
-import static jcuda.jcublas.JCublas2.cublasStrsm;
-import static jcuda.jcublas.JCublas2.cublasStrsv;
 
 import dev.descent.DType;
+import java.lang.foreign.MemorySegment;
 import jcuda.Pointer;
-import jcuda.jcublas.JCublas2;
 import jcuda.jcublas.cublasComputeType;
 import jcuda.jcublas.cublasDiagType;
 import jcuda.jcublas.cublasFillMode;
@@ -33,16 +17,39 @@ import jcuda.jcublas.cublasSideMode;
  *
  * <p>As in BLAS, matrices are column-major, so a row-major matrix reads as its transpose. Symmetric
  * and triangular matrices use their lower triangle alone. Vectors are contiguous, and {@code type}
- * is F32 or F64. A new routine also goes into {@code native/cublas_bridge.c} and the emulator.
+ * is F32 or F64. A new routine also goes into the emulator.
  */
 public final class Cublas {
   private static final int LOWER = cublasFillMode.CUBLAS_FILL_MODE_LOWER;
   private static final int NON_UNIT = cublasDiagType.CUBLAS_DIAG_NON_UNIT;
 
-  private final CublasSession session;
+  /** What NVIDIA's manual gives as enough for every routine to run. */
+  private static final long LEAST_WORKSPACE_BYTES = 16 << 10;
 
-  Cublas(CublasSession session) {
+  /** What it recommends from the H100 on. */
+  private static final long MOST_WORKSPACE_BYTES = 32 << 20;
+
+  private final CublasSession session;
+  private final MemorySegment workspace;
+
+  Cublas(CublasSession session, MemorySegment workspace) {
     this.session = session;
+    this.workspace = workspace;
+  }
+
+  /** Returns a workspace's size for bf16 products whose largest result has so many elements. */
+  public static long workspaceBytes(long elements) {
+    // Room to split each sum into 16 parts in fp32.
+    long partialSums = 16 * Float.BYTES * Math.min(elements, MOST_WORKSPACE_BYTES);
+    return elements == 0 ? 0 : Math.clamp(partialSums, LEAST_WORKSPACE_BYTES, MOST_WORKSPACE_BYTES);
+  }
+
+  /**
+   * Returns the same routines with working memory of the caller's, which calls in a graph capture
+   * need: cuBLAS would otherwise allocate its own. Calls that share it must not run at once.
+   */
+  public Cublas withWorkspace(MemorySegment workspace) {
+    return new Cublas(session, workspace);
   }
 
   /** C = α op(A) op(B) + β C, where op(A) is m x k and op(B) is k x n. */
@@ -64,42 +71,22 @@ public final class Cublas {
       long stream) {
     Pointer scale = scalar(type, alpha);
     Pointer keep = scalar(type, beta);
-    session.call(
-        "gemm",
+    call(
+        routine(type, "gemm"),
         stream,
-        isDouble(type)
-            ? h ->
-                cublasDgemm(
-                    h,
-                    op(transposeA),
-                    op(transposeB),
-                    m,
-                    n,
-                    k,
-                    scale,
-                    at(a),
-                    lda,
-                    at(b),
-                    ldb,
-                    keep,
-                    at(c),
-                    ldc)
-            : h ->
-                cublasSgemm(
-                    h,
-                    op(transposeA),
-                    op(transposeB),
-                    m,
-                    n,
-                    k,
-                    scale,
-                    at(a),
-                    lda,
-                    at(b),
-                    ldb,
-                    keep,
-                    at(c),
-                    ldc));
+        op(transposeA),
+        op(transposeB),
+        m,
+        n,
+        k,
+        scale,
+        at(a),
+        lda,
+        at(b),
+        ldb,
+        keep,
+        at(c),
+        ldc);
   }
 
   /**
@@ -127,34 +114,31 @@ public final class Cublas {
       long stream) {
     Pointer scale = scalar(DType.F32, alpha);
     Pointer keep = scalar(DType.F32, beta);
-    session.call(
-        "gemmStridedBatchedEx",
+    call(
+        "cublasGemmStridedBatchedEx_new",
         stream,
-        h ->
-            JCublas2.cublasGemmStridedBatchedEx_new(
-                h,
-                op(transposeA),
-                op(transposeB),
-                m,
-                n,
-                k,
-                scale,
-                at(a),
-                CUDA_R_16BF,
-                lda,
-                strideA,
-                at(b),
-                CUDA_R_16BF,
-                ldb,
-                strideB,
-                keep,
-                at(c),
-                CUDA_R_16BF,
-                ldc,
-                strideC,
-                batch,
-                cublasComputeType.CUBLAS_COMPUTE_32F,
-                cublasGemmAlgo.CUBLAS_GEMM_DEFAULT));
+        op(transposeA),
+        op(transposeB),
+        m,
+        n,
+        k,
+        scale,
+        at(a),
+        CUDA_R_16BF,
+        lda,
+        strideA,
+        at(b),
+        CUDA_R_16BF,
+        ldb,
+        strideB,
+        keep,
+        at(c),
+        CUDA_R_16BF,
+        ldc,
+        strideC,
+        batch,
+        cublasComputeType.CUBLAS_COMPUTE_32F,
+        cublasGemmAlgo.CUBLAS_GEMM_DEFAULT);
   }
 
   /** y = α op(A) x + β y, where A is m x n. */
@@ -172,13 +156,20 @@ public final class Cublas {
       long stream) {
     Pointer scale = scalar(type, alpha);
     Pointer keep = scalar(type, beta);
-    session.call(
-        "gemv",
+    call(
+        routine(type, "gemv"),
         stream,
-        isDouble(type)
-            ? h -> cublasDgemv(h, op(transpose), m, n, scale, at(a), lda, at(x), 1, keep, at(y), 1)
-            : h ->
-                cublasSgemv(h, op(transpose), m, n, scale, at(a), lda, at(x), 1, keep, at(y), 1));
+        op(transpose),
+        m,
+        n,
+        scale,
+        at(a),
+        lda,
+        at(x),
+        1,
+        keep,
+        at(y),
+        1);
   }
 
   /** y = α A x + β y, for symmetric A. */
@@ -186,35 +177,20 @@ public final class Cublas {
       DType type, int n, double alpha, long a, int lda, long x, double beta, long y, long stream) {
     Pointer scale = scalar(type, alpha);
     Pointer keep = scalar(type, beta);
-    session.call(
-        "symv",
-        stream,
-        isDouble(type)
-            ? h -> cublasDsymv(h, LOWER, n, scale, at(a), lda, at(x), 1, keep, at(y), 1)
-            : h -> cublasSsymv(h, LOWER, n, scale, at(a), lda, at(x), 1, keep, at(y), 1));
+    call(routine(type, "symv"), stream, LOWER, n, scale, at(a), lda, at(x), 1, keep, at(y), 1);
   }
 
   /** A += α x yᵀ, where A is m x n. */
   public void ger(
       DType type, int m, int n, double alpha, long x, long y, long a, int lda, long stream) {
     Pointer scale = scalar(type, alpha);
-    session.call(
-        "ger",
-        stream,
-        isDouble(type)
-            ? h -> cublasDger(h, m, n, scale, at(x), 1, at(y), 1, at(a), lda)
-            : h -> cublasSger(h, m, n, scale, at(x), 1, at(y), 1, at(a), lda));
+    call(routine(type, "ger"), stream, m, n, scale, at(x), 1, at(y), 1, at(a), lda);
   }
 
   /** A += α (x yᵀ + y xᵀ), for symmetric A. */
   public void syr2(DType type, int n, double alpha, long x, long y, long a, int lda, long stream) {
     Pointer scale = scalar(type, alpha);
-    session.call(
-        "syr2",
-        stream,
-        isDouble(type)
-            ? h -> cublasDsyr2(h, LOWER, n, scale, at(x), 1, at(y), 1, at(a), lda)
-            : h -> cublasSsyr2(h, LOWER, n, scale, at(x), 1, at(y), 1, at(a), lda));
+    call(routine(type, "syr2"), stream, LOWER, n, scale, at(x), 1, at(y), 1, at(a), lda);
   }
 
   /** C = α op(A) op(A)ᵀ + β C, for symmetric C, where op(A) is n x k. */
@@ -232,22 +208,24 @@ public final class Cublas {
       long stream) {
     Pointer scale = scalar(type, alpha);
     Pointer keep = scalar(type, beta);
-    session.call(
-        "syrk",
+    call(
+        routine(type, "syrk"),
         stream,
-        isDouble(type)
-            ? h -> cublasDsyrk(h, LOWER, op(transpose), n, k, scale, at(a), lda, keep, at(c), ldc)
-            : h -> cublasSsyrk(h, LOWER, op(transpose), n, k, scale, at(a), lda, keep, at(c), ldc));
+        LOWER,
+        op(transpose),
+        n,
+        k,
+        scale,
+        at(a),
+        lda,
+        keep,
+        at(c),
+        ldc);
   }
 
   /** x = op(L)⁻¹ x, for triangular L. */
   public void trsv(DType type, boolean transpose, int n, long l, int ldl, long x, long stream) {
-    session.call(
-        "trsv",
-        stream,
-        isDouble(type)
-            ? h -> cublasDtrsv(h, LOWER, op(transpose), NON_UNIT, n, at(l), ldl, at(x), 1)
-            : h -> cublasStrsv(h, LOWER, op(transpose), NON_UNIT, n, at(l), ldl, at(x), 1));
+    call(routine(type, "trsv"), stream, LOWER, op(transpose), NON_UNIT, n, at(l), ldl, at(x), 1);
   }
 
   /** B = α op(L)⁻¹ B, or on the right α B op(L)⁻¹, for triangular L, where B is m x n. */
@@ -264,42 +242,32 @@ public final class Cublas {
       int ldb,
       long stream) {
     Pointer scale = scalar(type, alpha);
-    session.call(
-        "trsm",
+    call(
+        routine(type, "trsm"),
         stream,
-        isDouble(type)
-            ? h ->
-                cublasDtrsm(
-                    h,
-                    side(right),
-                    LOWER,
-                    op(transpose),
-                    NON_UNIT,
-                    m,
-                    n,
-                    scale,
-                    at(l),
-                    ldl,
-                    at(b),
-                    ldb)
-            : h ->
-                cublasStrsm(
-                    h,
-                    side(right),
-                    LOWER,
-                    op(transpose),
-                    NON_UNIT,
-                    m,
-                    n,
-                    scale,
-                    at(l),
-                    ldl,
-                    at(b),
-                    ldb));
+        side(right),
+        LOWER,
+        op(transpose),
+        NON_UNIT,
+        m,
+        n,
+        scale,
+        at(l),
+        ldl,
+        at(b),
+        ldb);
   }
 
   void close() {
     session.close();
+  }
+
+  private void call(String routine, long stream, Object... arguments) {
+    session.call(routine, stream, workspace, arguments);
+  }
+
+  private static String routine(DType type, String name) {
+    return (isDouble(type) ? "cublasD" : "cublasS") + name;
   }
 
   private static boolean isDouble(DType type) {

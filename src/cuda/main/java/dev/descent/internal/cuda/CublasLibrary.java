@@ -1,63 +1,86 @@
 package dev.descent.internal.cuda;
 
-import static java.lang.foreign.ValueLayout.ADDRESS;
-
 import dev.descent.DeviceException;
 import java.io.File;
 import java.io.IOException;
-import java.lang.foreign.MemorySegment;
-import java.lang.foreign.SymbolLookup;
+import java.lang.reflect.Method;
 import java.nio.file.DirectoryStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
-import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
-/**
- * Finds cuBLAS and loads JCublas. JCublas is linked to {@code libcublas.so.12}, and takes whatever
- * library of that name is already loaded: the real one, or else a bridge to version 13.
- */
+/** Finds cuBLAS, and calls it through Descent's own copy of JCublas. */
 final class CublasLibrary {
-  private static final System.Logger LOG = System.getLogger(CublasLibrary.class.getName());
+  private static final List<String> NAMES =
+      List.of(JCublasLoader.LINKED_LIBRARY, "libcublas.so.13");
 
   /** Where toolkits, conda and NVIDIA's Python packages keep cuBLAS, below their prefix. */
   private static final List<String> FOLDERS =
       List.of("lib64", "lib", "{lib,lib64}/python3*/*-packages/nvidia/{cublas,cu13}/lib");
 
-  private static boolean loaded;
+  private static @Nullable CublasLibrary loaded;
 
-  private CublasLibrary() {}
+  private final Class<?> jcublas;
+  private final Map<String, Method> routines = new ConcurrentHashMap<>();
 
-  static synchronized void load() {
-    if (loaded) {
-      return;
-    }
-    if (find("libcublas.so.12").isEmpty()) {
-      bridgeTo(
-          find("libcublas.so.13")
-              .orElseThrow(
-                  () ->
-                      new DeviceException(
-                          "Matrix products on CUDA need cuBLAS 12 or 13, and neither was found."
-                              + " Put its folder on LD_LIBRARY_PATH, or set CUDA_HOME")));
-    }
-    Natives.initialize("jcuda.jcublas.JCublas2");
-    loaded = true;
+  private CublasLibrary(String name) {
+    jcublas = Natives.initialize(JCublasLoader.CLASS_NAME, new JCublasLoader(name));
   }
 
-  private static Optional<SymbolLookup> find(String name) {
-    return Natives.library(name)
-        .or(
+  static synchronized CublasLibrary load() {
+    if (loaded == null) {
+      loaded = new CublasLibrary(find());
+    }
+    return loaded;
+  }
+
+  /** Calls the method of {@code JCublas2} with a name, and returns its status. */
+  int call(String routine, Object... arguments) {
+    try {
+      return (int) routines.computeIfAbsent(routine, this::method).invoke(null, arguments);
+    } catch (ReflectiveOperationException e) {
+      throw new DeviceException("Cannot call " + routine, e);
+    }
+  }
+
+  private Method method(String routine) {
+    return Arrays.stream(jcublas.getMethods())
+        .filter(m -> m.getName().equals(routine))
+        .findFirst()
+        .orElseThrow();
+  }
+
+  /**
+   * Loads cuBLAS and returns its name. A process has one library of each name, so the search among
+   * folders comes last, after what a framework has loaded and what the loader would give anyone.
+   */
+  private static String find() {
+    Set<String> mapped = Natives.mappedFiles();
+    return NAMES.stream()
+        .sorted(Comparator.comparing(name -> mapped.stream().noneMatch(f -> f.startsWith(name))))
+        .filter(name -> Natives.library(name).isPresent())
+        .findFirst()
+        .or(() -> NAMES.stream().filter(CublasLibrary::loadFromPrefixes).findFirst())
+        .orElseThrow(
             () ->
-                prefixes()
-                    .flatMap(
-                        prefix -> FOLDERS.stream().flatMap(f -> matches(prefix, f + "/" + name)))
-                    .flatMap(file -> Natives.library(file.toString()).stream())
-                    .findFirst());
+                new DeviceException(
+                    "Matrix products on CUDA need cuBLAS 12 or 13, and neither was found."
+                        + " Put its folder on LD_LIBRARY_PATH, or set CUDA_HOME"));
+  }
+
+  private static boolean loadFromPrefixes(String name) {
+    return prefixes()
+        .flatMap(prefix -> FOLDERS.stream().flatMap(f -> matches(prefix, f + "/" + name)))
+        .anyMatch(file -> Natives.library(file.toString()).isPresent());
   }
 
   /** Returns the named environments, then those on the PATH, then the usual places. */
@@ -89,28 +112,5 @@ final class CublasLibrary {
     }
     found.sort(Comparator.reverseOrder());
     return parts.length == 1 ? found.stream() : found.stream().flatMap(f -> matches(f, parts[1]));
-  }
-
-  /** Loads {@code native/cublas_bridge.c}, and points each of its calls at cuBLAS 13. */
-  private static void bridgeTo(SymbolLookup cublas) {
-    SymbolLookup bridge = Natives.inPrivateFolder(CublasLibrary::loadBridge);
-    String calls =
-        bridge.findOrThrow("forwarded_calls").reinterpret(Integer.MAX_VALUE).getString(0);
-    for (String call : calls.strip().split(" ", -1)) {
-      MemorySegment target = bridge.findOrThrow("target_" + call).reinterpret(ADDRESS.byteSize());
-      target.set(ADDRESS, 0, cublas.findOrThrow(call));
-    }
-    LOG.log(System.Logger.Level.DEBUG, "cuBLAS 12 is absent; using cuBLAS 13 through the bridge");
-  }
-
-  private static SymbolLookup loadBridge(Path folder) {
-    String name = "cublas-bridge.so";
-    try {
-      Path file = Files.write(folder.resolve(name), Natives.resource(name).orElseThrow());
-      return Natives.library(file.toString())
-          .orElseThrow(() -> new DeviceException("Cannot load the bridge to cuBLAS 13, " + file));
-    } catch (IOException e) {
-      throw new DeviceException("Cannot unpack the bridge to cuBLAS 13: " + e, e);
-    }
   }
 }

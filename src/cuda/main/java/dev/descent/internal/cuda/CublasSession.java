@@ -6,46 +6,52 @@ import static jcuda.jcublas.cublasStatus.CUBLAS_STATUS_SUCCESS;
 
 import dev.descent.DeviceException;
 import dev.descent.OutOfDeviceMemoryException;
-import java.util.function.ToIntFunction;
-import jcuda.jcublas.JCublas2;
+import java.lang.foreign.MemorySegment;
 import jcuda.jcublas.cublasHandle;
 import jcuda.jcublas.cublasStatus;
 import jcuda.runtime.cudaStream_t;
 
-/** A cuBLAS handle, which threads take turns to use, each on its own stream. */
+/** A cuBLAS handle, which one thread at a time uses, each with its own stream. */
 final class CublasSession {
   private final Context context;
+  private final CublasLibrary library = CublasLibrary.load();
   private final cublasHandle handle = new cublasHandle();
   private final cudaStream_t current = new cudaStream_t();
   private boolean closed;
 
   CublasSession(Context context) {
     this.context = context;
-    invoke("cublasCreate", JCublas2::cublasCreate);
+    invoke("cublasCreate");
     // Otherwise cuBLAS may add the partial sums of a bf16 product in bf16.
-    invoke(
-        "cublasSetMathMode",
-        h -> JCublas2.cublasSetMathMode(h, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
+    invoke("cublasSetMathMode", CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
   }
 
-  synchronized void call(String routine, long stream, ToIntFunction<cublasHandle> call) {
+  synchronized void call(
+      String routine, long stream, MemorySegment workspace, Object... arguments) {
     if (closed) {
       throw new IllegalStateException("The device of this cuBLAS handle is closed");
     }
     Handles.set(current, stream);
-    invoke("cublasSetStream", h -> JCublas2.cublasSetStream(h, current));
-    invoke(routine, call);
+    invoke("cublasSetStream", current);
+    // Setting the stream has put cuBLAS back on its own workspace.
+    if (workspace.byteSize() > 0) {
+      invoke("cublasSetWorkspace", Handles.pointer(workspace.address()), workspace.byteSize());
+    }
+    invoke(routine, arguments);
   }
 
   synchronized void close() {
     if (!closed) {
       closed = true;
-      invoke("cublasDestroy", JCublas2::cublasDestroy);
+      invoke("cublasDestroy");
     }
   }
 
-  private void invoke(String routine, ToIntFunction<cublasHandle> call) {
-    int status = context.result(() -> call.applyAsInt(handle));
+  private void invoke(String routine, Object... arguments) {
+    Object[] all = new Object[1 + arguments.length];
+    all[0] = handle;
+    System.arraycopy(arguments, 0, all, 1, arguments.length);
+    int status = context.result(() -> library.call(routine, all));
     if (status != CUBLAS_STATUS_SUCCESS) {
       String message = routine + " failed in cuBLAS: " + cublasStatus.stringFor(status);
       throw status == CUBLAS_STATUS_ALLOC_FAILED

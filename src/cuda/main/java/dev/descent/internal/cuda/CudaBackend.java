@@ -146,8 +146,8 @@ public abstract class CudaBackend implements Backend {
       throw new IllegalStateException("The device " + description() + " is closed");
     }
     if (cublas == null) {
-      CublasLibrary.load();
-      cublas = new Cublas(new CublasSession(gpu.context()));
+
+      cublas = new Cublas(new CublasSession(gpu.context()), MemorySegment.NULL);
     }
     return cublas;
   }

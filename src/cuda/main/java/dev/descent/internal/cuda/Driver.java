@@ -37,9 +37,9 @@ final class Driver {
 
   static DeviceException tooOld() {
     return new DeviceException(
-        ("CUDA is not available: the NVIDIA driver supports CUDA %1$s, but the kernels were compiled"
-                + " by CUDA %2$s. Update the driver, or build Descent with an nvcc from 12.0 up to"
-                + " the driver's version")
+        ("CUDA is not available: the NVIDIA driver supports CUDA %1$s, but the kernels were"
+             + " compiled by CUDA %2$s. Update the driver, or build Descent with an nvcc from 12.0"
+             + " up to the driver's version")
             .formatted(version(), Version.ofKernels()));
   }
 
@@ -87,7 +87,7 @@ final class Driver {
       throw new DeviceException(
           "CUDA is not available: no NVIDIA driver was found (libcuda.so.1 cannot be loaded)");
     }
-    Natives.initialize("jcuda.driver.JCudaDriver");
+    Natives.initialize("jcuda.driver.JCudaDriver", Driver.class.getClassLoader());
     loaded = true;
   }
 }

@@ -1,5 +1,7 @@
 package dev.descent.internal.cuda;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
 import dev.descent.DeviceException;
 import java.io.File;
 import java.io.IOException;
@@ -9,8 +11,11 @@ import java.lang.foreign.SymbolLookup;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Optional;
+import java.util.Set;
 import java.util.function.Function;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /** Reads the compiled code in the jars, and loads native libraries. */
 final class Natives {
@@ -41,19 +46,30 @@ final class Natives {
     }
   }
 
+  /** Returns the names of the files that this process has mapped, its libraries among them. */
+  static Set<String> mappedFiles() {
+    try (Stream<String> lines = Files.lines(Path.of("/proc/self/maps"), ISO_8859_1)) {
+      return lines
+          .map(line -> line.substring(line.lastIndexOf('/') + 1))
+          .collect(Collectors.toSet());
+    } catch (IOException noProcFolder) {
+      return Set.of();
+    }
+  }
+
   /**
    * Initializes a JCuda class, which unpacks and loads its JNI library. JCuda would load a file of
    * that name that anyone had left in the temporary folder, and a system property is its only
    * setting, so the property names a private folder for the moment.
    */
-  static synchronized void initialize(String className) {
+  static synchronized Class<?> initialize(String className, @Nullable ClassLoader loader) {
     String shared = System.getProperty(TEMPORARY_FOLDER);
     try {
-      inPrivateFolder(
+      return inPrivateFolder(
           folder -> {
             System.setProperty(TEMPORARY_FOLDER, folder.toString());
             try {
-              return Class.forName(className);
+              return Class.forName(className, true, loader);
             } catch (ClassNotFoundException | LinkageError e) {
               throw new DeviceException(
                   ("CUDA is not available: cannot load %s. It needs JCuda's linux-x86_64 natives on"
@@ -67,8 +83,8 @@ final class Natives {
     }
   }
 
-  /** Lends a folder that only this user can write, then deletes the libraries left in it. */
-  static <T> T inPrivateFolder(Function<Path, T> load) {
+  /** Makes a folder that only this user can write, and afterwards deletes the libraries in it. */
+  private static <T> T inPrivateFolder(Function<Path, T> load) {
     try {
       Path folder = Files.createTempDirectory("descent-");
       try {

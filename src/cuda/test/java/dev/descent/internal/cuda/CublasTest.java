@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import dev.descent.DType;
 import dev.descent.DeviceException;
 import dev.descent.Tensor;
+import dev.descent.internal.Internals;
 import java.util.Arrays;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -86,8 +87,9 @@ class CublasTest extends OnCuda {
   }
 
   @Test
-  void callsFollowTheCallersStream() {
-    Cublas cublas = cuda.cublas();
+  void callsWithAWorkspaceCanBeCaptured() {
+    Tensor workspace = device.allocate(DType.U8, Cublas.workspaceBytes(1));
+    Cublas cublas = cuda.cublas().withWorkspace(Internals.span(workspace).memory());
     long x = floats(3).address();
     Tensor a = floats(0);
     try (CudaStream stream = cuda.newStream();
@@ -98,6 +100,25 @@ class CublasTest extends OnCuda {
       graph.replay(0);
       assertThat(a.toFloatArray()).containsExactly(18);
     }
+  }
+
+  @Test
+  @NeedsCuda(emulator = true)
+  void theEmulatorRefusesToCaptureACallWithoutAWorkspace() {
+    Cublas cublas = cuda.cublas();
+    long x = floats(3).address();
+    try (CudaStream stream = cuda.newStream()) {
+      assertThatThrownBy(
+              () ->
+                  stream.capture(() -> cublas.trsv(DType.F32, false, 1, x, 1, x, stream.handle())))
+          .hasMessageContaining("trsv");
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"0, 0", "1, 16384", "257, 16448", "524288, 33554432", "1000000000000, 33554432"})
+  void theWorkspaceGrowsWithTheProductUpToALimit(long elements, long bytes) {
+    assertThat(Cublas.workspaceBytes(elements)).isEqualTo(bytes);
   }
 
   @Test

@@ -19,6 +19,7 @@ import java.net.URLClassLoader;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Map;
+import java.util.Optional;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -98,7 +99,7 @@ class OpeningTest {
 
   @Test
   @NeedsCuda(emulator = true)
-  void cublas13InAPythonEnvironmentServesThroughTheBridge() throws Exception {
+  void cublas13InAPythonEnvironmentServesAndChangesNothingForOthers() throws Exception {
     Path packaged = folder.resolve("venv/lib/python3.13/site-packages/nvidia/cu13/lib");
     link(packaged, "cuda13/libcublas.so.13");
     link(folder, "libcuda.so.1");
@@ -106,7 +107,22 @@ class OpeningTest {
         runUser(Map.of("LD_LIBRARY_PATH", folder.toString(), "PATH", folder + "/venv/bin"));
     assertThat(output).contains("product 9.0");
     assumeFalse(output.contains("/libcublas.so.12"), "This host has a cuBLAS 12 of its own");
-    assertThat(output).contains("cublas-bridge.so", "cuda13/libcublas.so.13");
+    assertThat(output)
+        .contains(
+            "cuda13/libcublas.so.13", "others get cuBLAS 12: false", "others get JCublas: false");
+  }
+
+  @Test
+  @NeedsCuda(emulator = true)
+  void aFrameworksCublasIsPreferredAndTheApplicationsJCublasStillLoads() throws Exception {
+    String emulator = System.getenv("LD_LIBRARY_PATH");
+    link(folder, "cuda13/libcublas.so.13");
+    String output =
+        runUser(
+            Map.of("LD_LIBRARY_PATH", emulator, "FRAMEWORK_CUBLAS", folder + "/libcublas.so.13"));
+    assertThat(output)
+        .contains("product 9.0", "others get JCublas: true")
+        .doesNotContain("/libcublas.so.12");
   }
 
   @Test
@@ -153,11 +169,12 @@ class OpeningTest {
     return output;
   }
 
-  /** Opens the best device twice, multiplies on it, and lists the cuBLAS files that it mapped. */
+  /** Opens the best device twice, multiplies on it, and says what that did to the process. */
   static final class User {
     private User() {}
 
     static void main() throws Exception {
+      Optional.ofNullable(System.getenv("FRAMEWORK_CUBLAS")).ifPresent(Natives::library);
       for (int i = 0; i < 2; i++) {
         try (Device device = Device.auto()) {
           System.out.println("opened " + device);
@@ -176,6 +193,17 @@ class OpeningTest {
       Files.readAllLines(Path.of("/proc/self/maps")).stream()
           .filter(line -> line.contains("cublas"))
           .forEach(System.out::println);
+      System.out.println("others get cuBLAS 12: " + Natives.library("libcublas.so.12").isPresent());
+      System.out.println("others get JCublas: " + applicationCanLoadJCublas());
+    }
+
+    private static boolean applicationCanLoadJCublas() {
+      try {
+        Natives.initialize(JCublasLoader.CLASS_NAME, User.class.getClassLoader());
+        return true;
+      } catch (DeviceException e) {
+        return false;
+      }
     }
   }
 }

@@ -8,6 +8,7 @@ import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.ScratchDemand;
 import dev.descent.internal.plan.Slot;
 import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -36,6 +37,7 @@ final class NewtonSchulz {
   private final Map<Integer, Span> directions = new HashMap<>();
   private final List<Task> tasks = new ArrayList<>();
   private final long bytes;
+  private final MemorySegment workspace;
 
   NewtonSchulz(CudaBackend cuda, List<Slot> slots, Arena arena) {
     this.cuda = cuda;
@@ -44,6 +46,7 @@ final class NewtonSchulz {
     Map<Kind, List<Integer>> batches = batches(demands);
     long largestSquare = largest(batches, Kind::squareSize);
     bytes = scratchBytes(demands);
+    workspace = cuda.allocate(Cublas.workspaceBytes(largest(batches, Kind::size)), arena);
     Span copy = allocate(largest(batches, Kind::size));
     Span gram = allocate(largestSquare);
     Span polynomial = allocate(largestSquare);
@@ -63,13 +66,16 @@ final class NewtonSchulz {
     return bytes;
   }
 
-  /** Counts the directions, a copy of the largest batch, and two of the largest Gram matrices. */
+  /**
+   * Counts the directions, a copy of the largest batch, two Gram matrices and cuBLAS's workspace.
+   */
   static long scratchBytes(List<ScratchDemand> parameters) {
     Map<Kind, List<Integer>> batches = batches(parameters);
     long directions =
         batches.entrySet().stream().mapToLong(b -> b.getKey().size() * b.getValue().size()).sum();
     return DType.BF16.bytes()
-        * (directions + largest(batches, Kind::size) + 2 * largest(batches, Kind::squareSize));
+            * (directions + largest(batches, Kind::size) + 2 * largest(batches, Kind::squareSize))
+        + Cublas.workspaceBytes(largest(batches, Kind::size));
   }
 
   private static Map<Kind, List<Integer>> batches(List<ScratchDemand> parameters) {
@@ -108,7 +114,7 @@ final class NewtonSchulz {
     tasks.add(
         new Batch(
             cuda,
-            cuda.cublas(),
+            cuda.cublas().withWorkspace(workspace),
             kind,
             count,
             x,
