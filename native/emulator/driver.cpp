@@ -22,6 +22,7 @@ thread_local Error lastError;
 
 void restoreSettings() {
   values.memoryLimit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  values.hostMemoryLimit = values.memoryLimit;
   values.driverVersion = 99000;
   values.devices = 1;
   values.mappingBytes = values.moduleError = 0;

@@ -31,8 +31,9 @@ void writeGuards(const Allocation& a) {
 char* allocate(size_t bytes, int device) {
   forbidDuringCapture("an allocation");
   require(bytes > 0, kInvalidValue, "cannot allocate 0 bytes");
-  const int64_t room = std::max<int64_t>(0, values.memoryLimit - values.liveBytes);
-  require(device == kHost || bytes <= size_t(room), kOutOfMemory, "out of memory");
+  const int64_t limit = device == kHost ? values.hostMemoryLimit : values.memoryLimit;
+  require(bytes <= size_t(std::max<int64_t>(0, limit - liveBytes(device))), kOutOfMemory,
+          "out of memory");
   void* block;
   require(posix_memalign(&block, kGuardBytes, bytes + 2 * kGuardBytes) == 0, kOutOfMemory,
           "out of memory");
@@ -70,11 +71,11 @@ const Allocation& containing(const void* address, Code otherwise) {
   return a;
 }
 
-void copyNow(void* target, const void* source, size_t bytes, const void* device) {
-  requireDeviceRange(device, bytes);
-  waitForStream(nullptr);
-  values.copies++;
-  memcpy(target, source, bytes);
+void requireCopyRanges(const char* target, const char* source, size_t bytes) {
+  requireDeviceRange(target, bytes);
+  requireDeviceRange(source, bytes);
+  require(target + bytes <= source || source + bytes <= target, kInvalidValue,
+          "the ranges of a copy overlap");
 }
 
 }  // namespace
@@ -151,20 +152,18 @@ API cuPointerGetAttribute(void* value, int attribute, void* address) {
   });
 }
 
-API cuMemcpyHtoD_v2(void* target, const void* source, size_t bytes) {
-  return callInContext([&] { copyNow(target, source, bytes, target); });
-}
-
-API cuMemcpyDtoH_v2(void* target, const void* source, size_t bytes) {
-  return callInContext([&] { copyNow(target, source, bytes, source); });
-}
-
-API cuMemcpyDtoDAsync_v2(char* target, const char* source, size_t bytes, void* stream) {
+API cuMemcpy(char* target, const char* source, size_t bytes) {
   return callInContext([&] {
-    requireDeviceRange(target, bytes);
-    requireDeviceRange(source, bytes);
-    require(target + bytes <= source || source + bytes <= target, kInvalidValue,
-            "the ranges of a copy overlap");
+    requireCopyRanges(target, source, bytes);
+    waitForStream(nullptr);
+    values.copies++;
+    memcpy(target, source, bytes);
+  });
+}
+
+API cuMemcpyAsync(char* target, const char* source, size_t bytes, void* stream) {
+  return callInContext([&] {
+    requireCopyRanges(target, source, bytes);
     enqueue(stream, [=] { memcpy(target, source, bytes); });
     values.copies++;
   });

@@ -268,6 +268,15 @@ public interface Optimizer extends AutoCloseable {
       return set("storage", storage);
     }
 
+    /**
+     * Keeps at most {@code deviceBytes} of the state on the GPU, and the rest in pinned host
+     * memory, which each step reads and writes in place. No result changes, and on the CPU nothing
+     * does. Working memory, such as Muon's, counts first and always stays on the GPU.
+     */
+    public Builder offload(long deviceBytes) {
+      return set("offloadAbove", deviceBytes);
+    }
+
     /** Sets the seed of stochastic rounding. */
     public Builder seed(long seed) {
       return set("seed", seed);

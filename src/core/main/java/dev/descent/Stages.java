@@ -14,6 +14,8 @@ import org.jspecify.annotations.Nullable;
  * @param measuresNorm whether the global norm is taken first, so that a bad step can be skipped
  * @param averageDecay negative when there is no average
  * @param storage for the groups that name none
+ * @param offloadAbove the {@code deviceBytes} of {@code offload}, or {@link Long#MAX_VALUE} when
+ *     off
  */
 public record Stages(
     double gradientScale,
@@ -28,7 +30,8 @@ public record Stages(
     boolean debiasesAverage,
     boolean measuresParameters,
     Storage storage,
-    long seed) {
+    long seed,
+    long offloadAbove) {
   /** Every stage off, with full storage. */
   public static final Stages NONE =
       new Stages(
@@ -44,7 +47,8 @@ public record Stages(
           false,
           false,
           Storage.FULL,
-          0);
+          0,
+          Long.MAX_VALUE);
 
   /** Checks the settings. */
   public Stages {
@@ -52,6 +56,7 @@ public record Stages(
     Require.that(clipValue > 0, "clipValue", clipValue, "above 0");
     Require.that(clipNorm > 0, "clipNorm", clipNorm, "above 0");
     Require.that(averageDecay < 1, "averageDecay", averageDecay, "below 1");
+    Require.between("deviceBytes", offloadAbove, 0, Long.MAX_VALUE);
     Objects.requireNonNull(lossScaling, "lossScaling");
     Objects.requireNonNull(schedule, "schedule");
     Objects.requireNonNull(storage, "storage");
@@ -89,6 +94,11 @@ public record Stages(
   /** Returns whether the gradients are clipped by their global norm. */
   public boolean clipsNorm() {
     return Double.isFinite(clipNorm);
+  }
+
+  /** Returns whether state beyond some size is kept in host memory. */
+  public boolean offloads() {
+    return offloadAbove < Long.MAX_VALUE;
   }
 
   /** Returns whether an average of the weights is kept. */

@@ -117,6 +117,15 @@ public abstract class FrontEndContract {
   }
 
   @Test
+  void offloadingChangesNoBit() {
+    Pair pair = new Pair(ADAM_W, b -> b.offload(12L * SIZE), "c");
+    pair.train(0);
+    pair.freeze("c", false);
+    pair.train(1);
+    assertThat(pair.controls.stateBytes()).isGreaterThanOrEqualTo(24L * SIZE);
+  }
+
+  @Test
   void aParameterGetsStateWhenItFirstTrains() {
     require(Feature.LATE_STATE);
     Pair pair = new Pair(ADAM_W, _ -> {}, "a");

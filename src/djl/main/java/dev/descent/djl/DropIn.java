@@ -223,11 +223,22 @@ final class DropIn implements AutoCloseable {
     source.setParameters(List.of(new DjlParameter(name, array, () -> true, device)));
     if (member == null) {
       member =
-          new Member(source, new ModelOptimizer(source, List.of(ParameterGroup.of(rule)), stages));
+          new Member(
+              source,
+              new ModelOptimizer(source, List.of(ParameterGroup.of(rule)), stagesOfNewMember()));
       members.put(id, member);
     }
     byIdentity.put(member.parameter().identity(), member);
     return member;
+  }
+
+  /** Each tensor has an optimizer of its own, but the limit of {@code offload} is for them all. */
+  private Stages stagesOfNewMember() {
+    if (!stages.offloads()) {
+      return stages;
+    }
+    long used = members.values().stream().mapToLong(member -> member.optimizer.stateBytes()).sum();
+    return stages.with(builder -> builder.offload(Math.max(0, stages.offloadAbove() - used)));
   }
 
   private void step(Member member, @Nullable Gradient gradient) {

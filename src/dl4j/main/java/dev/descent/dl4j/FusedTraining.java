@@ -476,7 +476,8 @@ public final class FusedTraining extends ModelOptimizer {
               name ->
                   Optional.ofNullable(choiceFor(chosen, name))
                       .map(Choice::storage)
-                      .orElse(fallback));
+                      .orElse(fallback),
+              stages.offloads());
       List<String> names = source.parameters().stream().map(Variable::name).toList();
       for (Choice choice : chosen) {
         if (names.stream().noneMatch(name -> choice.equals(choiceFor(chosen, name)))) {

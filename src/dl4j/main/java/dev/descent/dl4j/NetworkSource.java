@@ -59,7 +59,7 @@ final class NetworkSource implements ParameterSource {
   private boolean running;
   private int version;
 
-  NetworkSource(Network network, Function<String, Storage> storage) {
+  NetworkSource(Network network, Function<String, Storage> storage, boolean offloads) {
     this.network = network;
     this.storage = storage;
     try {
@@ -79,15 +79,15 @@ final class NetworkSource implements ParameterSource {
       if (trained.isEmpty()) {
         throw new IllegalArgumentException("The network has no variable that a rule trains");
       }
-      sharesState = trained.stream().allMatch(this::fitsView);
+      sharesState = !offloads && trained.stream().allMatch(this::fitsView);
       BaseMultiLayerUpdater<?> own = network.updater();
       if (!sharesState
           && own != null
           && own.getStateViewArray() != null
           && network.iteration() > 0) {
         throw new IllegalArgumentException(
-            "The network holds updater state, which a 16-bit network or a reduced storage cannot"
-                + " take over. Call setUpdater(null) to start afresh");
+            "The network holds updater state, which a 16-bit network, a reduced storage or offload"
+                + " cannot take over. Call setUpdater(null) to start afresh");
       }
       stateView = new StateView(network, sharesState ? all : List.of());
     } catch (RuntimeException | Error e) {

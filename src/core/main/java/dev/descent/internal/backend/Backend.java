@@ -26,6 +26,11 @@ public interface Backend extends AutoCloseable {
    */
   MemorySegment allocate(long bytes, Arena arena);
 
+  /** As {@link #allocate}, but in host memory that the device reads and writes in place. */
+  default MemorySegment allocateOnHost(long bytes, Arena arena) {
+    return allocate(bytes, arena);
+  }
+
   /**
    * Checks that foreign memory is this device's and holds {@code bytes}, and returns exactly those
    * bytes with the same scope.

@@ -5,6 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import dev.descent.OutOfDeviceMemoryException;
+import dev.descent.internal.memory.FreeMemory;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -19,16 +20,12 @@ final class HostMemory {
   private static final long CACHE_LINE = 64;
   private static final long HUGE_PAGE = 2 << 20;
 
-  /** From this size on, asking Linux what is free costs nothing beside the allocation. */
-  private static final long WORTH_CHECKING = 64 << 20;
-
   private static final boolean LINUX = Files.isReadable(Path.of("/proc/meminfo"));
 
   private HostMemory() {}
 
   static MemorySegment allocate(long bytes, Arena arena) {
-    // Linux grants more than it has, and then kills the process that touches it.
-    if (LINUX && bytes >= WORTH_CHECKING && bytes > FreeMemory.bytes(Path.of("/"))) {
+    if (FreeMemory.isShortOf(bytes)) {
       throw outOfMemory(bytes);
     }
     try {

@@ -35,7 +35,7 @@ public final class BackendDevice implements Device {
 
   @Override
   public Tensor allocate(DType type, long... shape) {
-    Tensor tensor = allocateUntracked(type, Shape.of(shape));
+    Tensor tensor = allocateUntracked(type, Shape.of(shape), false);
     try {
       own(tensor, tensor::close);
       return tensor;
@@ -99,10 +99,14 @@ public final class BackendDevice implements Device {
   }
 
   /** Allocates a tensor that an optimizer frees, and that must outlast it as the device closes. */
-  DeviceTensor allocateUntracked(DType type, Shape shape) {
+  DeviceTensor allocateUntracked(DType type, Shape shape, boolean onHost) {
     Arena arena = Arena.ofShared();
     try {
-      Span span = new Span(backend().allocate(shape.bytes(type), arena), type);
+      long bytes = shape.bytes(type);
+      Span span =
+          new Span(
+              onHost ? backend().allocateOnHost(bytes, arena) : backend().allocate(bytes, arena),
+              type);
       return DeviceTensor.owning(this, span, shape, arena);
     } catch (RuntimeException e) {
       arena.close();

@@ -22,13 +22,20 @@ final class AverageSwap implements AutoCloseable {
   private final Allocations memory;
   private final List<Saved> saved = new ArrayList<>();
 
-  /** A parameter that has never taken a step has no average yet, and stays as it is. */
+  /**
+   * A parameter that has never taken a step has no average yet, and stays as it is. A copy of more
+   * than {@code deviceRoom} bytes is offloaded.
+   */
   AverageSwap(
-      BackendDevice device, List<Parameter> parameters, List<Slot> slots, long[] stepCounts) {
+      BackendDevice device,
+      List<Parameter> parameters,
+      List<Slot> slots,
+      long[] stepCounts,
+      long deviceRoom) {
     backend = device.backend();
     memory = new Allocations(device);
     long bytes = slots.stream().mapToLong(slot -> padded(slot.weight())).sum();
-    Span room = memory.allocate(DType.U8, bytes).span();
+    Span room = memory.allocate(DType.U8, bytes, bytes > deviceRoom).span();
     long used = 0;
     for (int i = 0; i < slots.size(); i++) {
       Span weight = slots.get(i).weight();

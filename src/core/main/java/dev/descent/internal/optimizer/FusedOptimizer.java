@@ -272,7 +272,12 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     }
     table.bindings().checkWeightsAndState();
     swap =
-        new AverageSwap(device, parameters(), table.slots(), table.counters().read(Column.STEPS));
+        new AverageSwap(
+            device,
+            parameters(),
+            table.slots(),
+            table.counters().read(Column.STEPS),
+            table.deviceRoom());
   }
 
   @Override

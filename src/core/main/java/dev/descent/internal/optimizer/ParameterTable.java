@@ -2,6 +2,7 @@ package dev.descent.internal.optimizer;
 
 import dev.descent.NormReducer;
 import dev.descent.OptimizerSpec;
+import dev.descent.OutOfDeviceMemoryException;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Tensor;
@@ -25,6 +26,7 @@ import java.util.Set;
 import java.util.function.ToIntFunction;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /**
  * An optimizer's parameters with their state and step counts, and the engine that steps them. When
@@ -32,7 +34,12 @@ import java.util.stream.IntStream;
  */
 public final class ParameterTable implements AutoCloseable {
   /** A parameter with its index before a change, or -1 if it is new. */
-  private record Row(Parameter parameter, ParameterState state, int oldIndex) {}
+  private record Row(Parameter parameter, ParameterState state, int oldIndex) {
+    ScratchDemand demand() {
+      Slot slot = state.slot();
+      return new Request(parameter, slot.group(), slot.layout(), slot.firstElement()).demand();
+    }
+  }
 
   /** All that depends on which parameters there are. */
   private record Contents(
@@ -61,9 +68,8 @@ public final class ParameterTable implements AutoCloseable {
   /** Checks a description, and returns the {@link #bytes} of a table made from it. */
   public static long plannedBytes(OptimizerSpec spec, Shards shards) {
     List<Request> requests = requests(spec, shards);
-    List<ScratchDemand> demands = requests.stream().map(Request::demand).toList();
-    return StateAllocator.bytes(requests)
-        + ((BackendDevice) spec.device()).backend().scratchBytes(demands);
+    long scratch = scratchBytes(spec, requests.stream().map(Request::demand));
+    return new StateAllocator(requests, deviceLimit(spec) - scratch).bytes() + scratch;
   }
 
   Bindings bindings() {
@@ -85,6 +91,16 @@ public final class ParameterTable implements AutoCloseable {
   /** Returns the bytes of the state and of the engine's working memory. */
   long bytes() {
     return allocations().stream().mapToLong(Allocations::bytes).sum() + engine().scratchBytes();
+  }
+
+  /** Returns how many of the {@link #bytes} lie in pinned host memory. */
+  long offloadedBytes() {
+    return allocations().stream().mapToLong(Allocations::offloadedBytes).sum();
+  }
+
+  /** Returns how many more bytes {@code offload} allows on the device. */
+  long deviceRoom() {
+    return deviceLimit(spec) - (bytes() - offloadedBytes());
   }
 
   ParameterCounters counters() {
@@ -172,19 +188,50 @@ public final class ParameterTable implements AutoCloseable {
     return rows;
   }
 
+  private static long deviceLimit(OptimizerSpec spec) {
+    return spec.device().isCuda() ? spec.stages().offloadAbove() : Long.MAX_VALUE;
+  }
+
+  private static long scratchBytes(OptimizerSpec spec, Stream<ScratchDemand> demands) {
+    return ((BackendDevice) spec.device()).backend().scratchBytes(demands.toList());
+  }
+
   private Contents extend(List<Row> old, List<Request> requests) {
+    long scratch =
+        scratchBytes(
+            spec,
+            Stream.concat(old.stream().map(Row::demand), requests.stream().map(Request::demand)));
+    long room = old.isEmpty() ? deviceLimit(spec) : deviceRoom() + engine().scratchBytes();
+    StateAllocator allocator = new StateAllocator(requests, room - scratch);
     Allocations memory = new Allocations(device);
     try {
-      List<Row> rows = new ArrayList<>(old);
-      List<ParameterState> states = StateAllocator.allocate(requests, memory, device.backend());
-      for (int i = 0; i < states.size(); i++) {
-        rows.add(new Row(requests.get(i).parameter(), states.get(i), -1));
+      allocator.allocate(memory, true);
+      try {
+        allocator.allocate(memory, false);
+        List<Row> rows = new ArrayList<>(old);
+        List<ParameterState> states = allocator.initialize(memory, device.backend());
+        for (int i = 0; i < states.size(); i++) {
+          rows.add(new Row(requests.get(i).parameter(), states.get(i), -1));
+        }
+        return assemble(rows);
+      } catch (OutOfDeviceMemoryException e) {
+        throw device.isCuda() ? suggestOffload(e) : e;
       }
-      return assemble(rows);
     } catch (RuntimeException | Error e) {
       memory.close();
       throw e;
     }
+  }
+
+  private OutOfDeviceMemoryException suggestOffload(OutOfDeviceMemoryException cause) {
+    String advice =
+        spec.stages().offloads()
+            ? ". Give offload(deviceBytes) less than " + spec.stages().offloadAbove()
+            : ". builder.offload(deviceBytes) keeps the state beyond that size in host memory";
+    OutOfDeviceMemoryException advised =
+        new OutOfDeviceMemoryException(cause.getMessage() + advice);
+    advised.initCause(cause);
+    return advised;
   }
 
   private Contents assemble(List<Row> rows) {

@@ -21,24 +21,42 @@ import java.util.Objects;
 
 /**
  * Allocates the state of some parameters. Buffers of one name and type share one allocation, so
- * that a step over many small tensors still reads long runs of memory.
+ * that a step over many small tensors still reads long runs of memory. Each buffer lies wholly on
+ * the device or wholly in host memory.
  */
 final class StateAllocator {
   /** Each buffer starts on a multiple of this many elements, plus its weight's lead. */
   private static final int ALIGNMENT = 16;
 
-  private record Pool(String name, DType type) {}
+  private record Pool(String name, DType type, boolean offloaded) {}
 
   private record Placement(Pool pool, long offset, long size) {}
 
-  private StateAllocator() {}
+  private final List<Request> requests;
+  private final List<List<Placement>> places;
+  private final Map<Pool, Long> sizes = new LinkedHashMap<>();
+  private final Map<Pool, Tensor> pools = new HashMap<>();
+  private long deviceRoom;
 
-  static List<ParameterState> allocate(
-      List<Request> requests, Allocations memory, Backend backend) {
-    Map<Pool, Long> sizes = new LinkedHashMap<>();
-    List<List<Placement>> places = requests.stream().map(request -> place(request, sizes)).toList();
-    Map<Pool, Tensor> pools = new HashMap<>();
-    sizes.forEach((pool, size) -> pools.put(pool, memory.allocate(pool.type(), size)));
+  /** Places the buffers in order: on the device if there is room left, and else in host memory. */
+  StateAllocator(List<Request> requests, long deviceRoom) {
+    this.requests = requests;
+    this.deviceRoom = deviceRoom;
+    places = requests.stream().map(this::place).toList();
+  }
+
+  /** Allocates the pools in host memory, or those on the device. */
+  void allocate(Allocations memory, boolean offloaded) {
+    sizes.forEach(
+        (pool, size) -> {
+          if (pool.offloaded() == offloaded) {
+            pools.put(pool, memory.allocate(pool.type(), size, offloaded));
+          }
+        });
+  }
+
+  /** Returns each parameter's state at its initial value, once all pools are allocated. */
+  List<ParameterState> initialize(Allocations memory, Backend backend) {
     List<ParameterState> states = new ArrayList<>();
     for (Request request : requests) {
       Map<String, Tensor> own = new HashMap<>();
@@ -57,29 +75,37 @@ final class StateAllocator {
     return states;
   }
 
-  /** Returns what {@link #allocate} would take, padding included. */
-  static long bytes(List<Request> requests) {
-    Map<Pool, Long> sizes = new LinkedHashMap<>();
-    requests.forEach(request -> place(request, sizes));
+  /** Returns what all pools take, padding included. */
+  long bytes() {
     return sizes.entrySet().stream()
         .mapToLong(pool -> pool.getValue() * pool.getKey().type().bytes())
         .sum();
   }
 
-  private static List<Placement> place(Request request, Map<Pool, Long> sizes) {
+  private List<Placement> place(Request request) {
     Parameter parameter = request.parameter();
     Span weight = DeviceTensor.of(parameter.weight()).span();
     int lead = Slot.lead(weight, request.layout().storage(), parameter.rows() != null);
     List<Placement> places = new ArrayList<>();
     for (BufferSpec buffer : request.layout().buffers(request.shape())) {
       if (!parameter.state().containsKey(buffer.name())) {
-        Pool pool = new Pool(buffer.name(), buffer.type());
-        long used = sizes.getOrDefault(pool, 0L);
-        long offset = used + Math.floorMod(lead - used, ALIGNMENT);
+        Pool pool = new Pool(buffer.name(), buffer.type(), false);
+        long padded = nextOffset(pool, lead) + buffer.size() - sizes.getOrDefault(pool, 0L);
+        if (padded * buffer.type().bytes() <= deviceRoom) {
+          deviceRoom -= padded * buffer.type().bytes();
+        } else {
+          pool = new Pool(buffer.name(), buffer.type(), true);
+        }
+        long offset = nextOffset(pool, lead);
         sizes.put(pool, offset + buffer.size());
         places.add(new Placement(pool, offset, buffer.size()));
       }
     }
     return places;
+  }
+
+  private long nextOffset(Pool pool, int lead) {
+    long used = sizes.getOrDefault(pool, 0L);
+    return used + Math.floorMod(lead - used, ALIGNMENT);
   }
 }

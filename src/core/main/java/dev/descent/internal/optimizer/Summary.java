@@ -17,6 +17,9 @@ final class Summary {
     StringBuilder text =
         new StringBuilder(
             "Optimizer on " + settings.built().device() + ": " + count(slots, table.bytes()));
+    if (table.offloadedBytes() > 0) {
+      text.append(String.format(Locale.ROOT, ", of which %,d offloaded", table.offloadedBytes()));
+    }
     for (int group = 0; group < settings.groups(); group++) {
       List<Slot> own = members.getOrDefault(group, List.of());
       long bytes =

@@ -48,7 +48,7 @@ final class Copies {
       context.call(
           "Copying on the device",
           () ->
-              JCudaDriver.cuMemcpyDtoDAsync(
+              JCudaDriver.cuMemcpyAsync(
                   Handles.pointer(target.address()),
                   Handles.pointer(source.address()),
                   source.memory().byteSize(),

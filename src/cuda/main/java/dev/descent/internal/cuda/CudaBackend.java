@@ -48,6 +48,12 @@ public abstract class CudaBackend implements Backend {
   }
 
   @Override
+  public MemorySegment allocateOnHost(long bytes, Arena arena) {
+    long address = bytes == 0 ? 0 : mailbox(bytes, arena).deviceAddress();
+    return MemorySegment.ofAddress(address).reinterpret(bytes, arena, null);
+  }
+
+  @Override
   public MemorySegment adopt(MemorySegment memory, long bytes) {
     return new ForeignMemory(gpu.context(), gpu.memory().ordinal()).adopt(memory, bytes);
   }

@@ -4,6 +4,7 @@ import static jcuda.driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY;
 import static jcuda.driver.JCudaDriver.CU_MEMHOSTALLOC_DEVICEMAP;
 
 import dev.descent.OutOfDeviceMemoryException;
+import dev.descent.internal.memory.FreeMemory;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayDeque;
@@ -53,9 +54,17 @@ final class DeviceMemory {
 
   Mailbox mailbox(long bytes, Arena arena) {
     Pointer pointer = new Pointer();
-    context.call(
-        "Allocating " + bytes + " bytes of pinned host memory",
-        () -> JCudaDriver.cuMemHostAlloc(pointer, bytes, CU_MEMHOSTALLOC_DEVICEMAP));
+    int result =
+        FreeMemory.isShortOf(bytes)
+            ? CUDA_ERROR_OUT_OF_MEMORY
+            : context.result(
+                () -> JCudaDriver.cuMemHostAlloc(pointer, bytes, CU_MEMHOSTALLOC_DEVICEMAP));
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+      throw new OutOfDeviceMemoryException(
+          "Out of pinned host memory: the host cannot lock %,d more bytes of RAM for cuda:%d"
+              .formatted(bytes, ordinal));
+    }
+    Driver.check("Allocating pinned host memory", result);
     MemorySegment host = own(pointer, bytes, arena, () -> JCudaDriver.cuMemFreeHost(pointer));
     CUdeviceptr device = new CUdeviceptr();
     context.call(

@@ -2,20 +2,21 @@ package dev.descent.internal.cuda;
 
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import jcuda.Pointer;
+import jcuda.driver.CUdeviceptr;
 import jcuda.driver.JCudaDriver;
 
 /**
  * Copies between host and device through a pinned buffer. The driver would stage pageable memory
  * likewise, but this way Java checks each access to the caller's segment, whatever its kind, and an
- * upload has arrived when the driver returns.
+ * upload has arrived when the driver returns. The driver tells from each address where it lies, so
+ * offloaded state is copied in the same way.
  */
 final class Transfers {
   private static final long STAGE_BYTES = 4 << 20;
 
   private final Context context;
   private final MemorySegment stage;
-  private final Pointer stagePointer;
+  private final CUdeviceptr stagePointer;
 
   Transfers(Context context, DeviceMemory memory) {
     this.context = context;
@@ -31,7 +32,7 @@ final class Transfers {
           MemorySegment.copy(host, offset, stage, 0, bytes);
           var target = Handles.pointer(device.address() + offset);
           context.call(
-              "Copying to the device", () -> JCudaDriver.cuMemcpyHtoD(target, stagePointer, bytes));
+              "Copying to the device", () -> JCudaDriver.cuMemcpy(target, stagePointer, bytes));
         });
   }
 
@@ -42,7 +43,7 @@ final class Transfers {
         (offset, bytes) -> {
           var source = Handles.pointer(device.address() + offset);
           context.call(
-              "Copying to the host", () -> JCudaDriver.cuMemcpyDtoH(stagePointer, source, bytes));
+              "Copying to the host", () -> JCudaDriver.cuMemcpy(stagePointer, source, bytes));
           MemorySegment.copy(stage, 0, host, offset, bytes);
         });
   }

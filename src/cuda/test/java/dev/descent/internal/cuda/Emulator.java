@@ -38,7 +38,9 @@ public final class Emulator {
     /** A setting: allocations look mapped in pieces of this size, as expandable segments do. */
     MAPPING_BYTES,
     /** A setting: the code with which loading a module fails. */
-    MODULE_ERROR;
+    MODULE_ERROR,
+    /** A setting: how much host memory can be pinned. */
+    HOST_MEMORY_LIMIT;
 
     @SuppressWarnings("EnumOrdinal") // The order mirrors a C struct.
     private MemorySegment cell() {

@@ -1,4 +1,4 @@
-package dev.descent.internal.cpu;
+package dev.descent.internal.memory;
 
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -7,7 +7,10 @@ import java.nio.file.Path;
 import java.util.List;
 
 /** How much memory Linux can still give this process: the host's, within its cgroups' limits. */
-final class FreeMemory {
+public final class FreeMemory {
+  /** From this size on, asking Linux what is free costs nothing beside the allocation. */
+  private static final long WORTH_CHECKING = 64 << 20;
+
   /** The files of one version of cgroups, and the key in memory.stat of the cache it can drop. */
   private record Controller(String mount, String limit, String usage, List<String> cache) {}
 
@@ -22,6 +25,15 @@ final class FreeMemory {
           "sys/fs/cgroup", "memory.max", "memory.current", List.of("inactive_file", "active_file"));
 
   private FreeMemory() {}
+
+  /**
+   * Ask before allocating: Linux grants more than it has, and kills the process that touches it.
+   */
+  public static boolean isShortOf(long bytes) {
+    return bytes >= WORTH_CHECKING
+        && System.getProperty("os.name").equals("Linux")
+        && bytes > bytes(Path.of("/"));
+  }
 
   /** Reads {@code proc} and {@code sys} under {@code root}. */
   static long bytes(Path root) {

@@ -1,4 +1,4 @@
-package dev.descent.internal.cpu;
+package dev.descent.internal.memory;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
