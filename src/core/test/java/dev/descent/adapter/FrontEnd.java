@@ -67,6 +67,8 @@ public interface FrontEnd extends AutoCloseable {
 
     void save(Path file, Map<String, String> metadata);
 
+    void saveState(Path file, Map<String, String> metadata);
+
     Map<String, String> load(Path file);
   }
 

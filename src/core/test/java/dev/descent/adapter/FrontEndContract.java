@@ -311,6 +311,23 @@ public abstract class FrontEndContract {
     }
   }
 
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aRateThatIsSetJustBeforeASaveComesBack(boolean withWeights) {
+    require(Feature.WHOLE_MODEL);
+    Path file = folder.resolve("run.safetensors");
+    Pair original = new Pair(ADAM_W, _ -> {});
+    original.controls.setLearningRate(0, 4.7e-5);
+    if (withWeights) {
+      original.controls.save(file, Map.of());
+    } else {
+      original.controls.saveState(file, Map.of());
+    }
+    Pair resumed = new Pair(ADAM_W, _ -> {});
+    resumed.controls.load(file);
+    assertThat(resumed.controls.learningRate(0)).isEqualTo(4.7e-5);
+  }
+
   @Test
   void reportsEachTrainedParametersNormsAndTheCauseOfASkip() {
     require(Feature.WHOLE_MODEL);

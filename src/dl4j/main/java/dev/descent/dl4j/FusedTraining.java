@@ -229,6 +229,22 @@ public final class FusedTraining extends ModelOptimizer {
     setIteration(iteration);
   }
 
+  /** Saves the weights and the state, with the rates that the configuration has now. */
+  @Override
+  public synchronized void save(Path file, Map<String, String> metadata) {
+    checkOpen();
+    copyRates();
+    super.save(file, metadata);
+  }
+
+  /** As {@link #save(Path, Map)}, but without the weights, which {@code ModelSerializer} saves. */
+  @Override
+  public synchronized void saveState(Path file, Map<String, String> metadata) {
+    checkOpen();
+    copyRates();
+    super.saveState(file, metadata);
+  }
+
   /**
    * Continues from a checkpoint, and sets the network's iteration count to its count of steps.
    * Settings that come back with it go into the configuration.
