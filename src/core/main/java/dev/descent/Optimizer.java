@@ -167,7 +167,10 @@ public interface Optimizer extends AutoCloseable {
    */
   void setStepCount(String name, long count);
 
-  /** Sets the number of steps applied so far, which is the position in the schedule. */
+  /**
+   * Sets the number of steps applied so far, which is the position in the schedule. 0 starts a new
+   * run, so it also clears the count of skipped steps.
+   */
   void setSchedulePosition(long steps);
 
   /** Returns the bytes of state, masters, averages and working memory that the optimizer holds. */

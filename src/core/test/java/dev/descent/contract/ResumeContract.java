@@ -42,6 +42,7 @@ abstract class ResumeContract extends Contract {
             .build();
     assertThat(Warnings.during(() -> resumed.load(file()))).isEmpty();
     assertThat(List.of(resumed.rule(0), resumed.rule(1))).containsExactly(muon, Rule.adamW(4.7e-5));
+    assertThat(resumed.report().learningRates()).containsExactly(0.02, 4.7e-5);
     for (Optimizer optimizer : List.of(saved, resumed)) {
       optimizer
           .parameters()
@@ -91,6 +92,19 @@ abstract class ResumeContract extends Contract {
   }
 
   @Test
+  void aNewGroupTakesNothingFromTheSavedGroupThatHadItsNumber() {
+    Optimizer saved = builderOf(Rule.sgd(1), vector("body", 1)).build();
+    saved.setLearningRate(0, 0.5);
+    saved.save(file());
+    Optimizer resumed =
+        builderOf(Rule.sgd(1), vector("head", 1))
+            .add(Rule.sgd(1), List.of(vector("body", 1)))
+            .build();
+    assertThat(Warnings.during(() -> resumed.loadMatching(file()))).isEmpty();
+    assertThat(List.of(resumed.learningRate(0), resumed.learningRate(1))).containsExactly(1.0, 0.5);
+  }
+
+  @Test
   void aLoopResumesAtTheAttemptedStepsAfterASkip() {
     Parameter parameter = vector("a", 1);
     Optimizer saved = builderOf(Rule.sgd(1), parameter).measureNorm().build();
@@ -100,6 +114,10 @@ abstract class ResumeContract extends Contract {
     Optimizer resumed = builderOf(Rule.sgd(1), vector("a", 1)).measureNorm().build();
     resumed.load(file());
     assertThat(resumed.report().attemptedSteps()).isEqualTo(2);
+    resumed.setSchedulePosition(5);
+    assertThat(resumed.report().attemptedSteps()).isEqualTo(6);
+    resumed.setSchedulePosition(0);
+    assertThat(resumed.report().attemptedSteps()).as("of a new run").isZero();
   }
 
   @Test

@@ -355,11 +355,12 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
               MemorySegment.ofArray(counts.steps().stream().mapToLong(Long::longValue).toArray()));
       backend.clear(table.counters().get(Column.SKIP_CAUSES).span(), 0);
       backend.clear(table.counters().get(Column.SQUARES).span(), 0);
-      backend.synchronize();
       setGradientScale(resumed.gradientScale());
       for (int group = 0; group < settings.groups(); group++) {
         setRule(group, resumed.rules().get(group));
       }
+      publishLearningRates(0); // A CUDA graph's replay would not send them.
+      backend.synchronize();
       halfLoaded = false;
       resumed.logDifferences(files.getFirst());
       return loader.report();

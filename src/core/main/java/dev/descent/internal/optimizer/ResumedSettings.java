@@ -9,6 +9,7 @@ import dev.descent.internal.checkpoint.SavedSettings;
 import dev.descent.internal.settings.Require;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -47,10 +48,16 @@ final class ResumedSettings {
     gradientScale = (Double) requireNonNull(resumed.get(GRADIENT_SCALE));
     Require.positive(GRADIENT_SCALE, gradientScale);
     noteDifferences("", "", resumed);
+    Set<Integer> claimed = new HashSet<>();
+    savedGroups.values().forEach(claimed::addAll);
     for (int group = 0; group < settings.groups(); group++) {
       Rule rule = settings.rule(group);
-      // A group that has no parameter yet is matched by its number.
       SequencedSet<Integer> sources = savedGroups.get(group);
+      if (sources == null && claimed.contains(group)) {
+        rules.add(rule); // It is new, and the saved group of its number has moved to another.
+        continue;
+      }
+      // Any other group that has no parameter in the file is matched by its number.
       List<String> prefixes =
           (sources == null ? Set.of(group) : sources).stream().map(g -> g + ".").toList();
       resumed =

@@ -24,10 +24,12 @@ import dev.descent.internal.cuda.CudaGraph;
 import dev.descent.internal.cuda.CudaStream;
 import dev.descent.internal.cuda.NeedsCuda;
 import java.lang.foreign.MemorySegment;
+import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 
 /** Steps on the caller's stream, in the caller's graph, and on the caller's memory. */
 @NeedsCuda
@@ -108,6 +110,21 @@ class StreamTest {
         graph.replay(stream.handle());
       }
       assertThat(weights(parameter)).containsExactly(-202);
+    }
+  }
+
+  @Test
+  void aRateThatALoadBringsBackReachesAGraph(@TempDir Path folder) {
+    Optimizer saved = builderOf(Rule.sgd(1), vector("w", 0)).build();
+    saved.setLearningRate(0, 0.25);
+    saved.save(folder.resolve("run"));
+    Parameter parameter = vector("w", 0);
+    parameter.gradient().copyFrom(new float[] {1});
+    Optimizer optimizer = builderOf(Rule.sgd(1), parameter).build();
+    try (CudaGraph graph = stream.capture(() -> optimizer.step(stream.handle()))) {
+      optimizer.load(folder.resolve("run"));
+      graph.replay(stream.handle());
+      assertThat(weights(parameter)).containsExactly(-0.25f);
     }
   }
 
