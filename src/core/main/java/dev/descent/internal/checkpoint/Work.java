@@ -25,7 +25,8 @@ final class Work {
   }
 
   /**
-   * Has a state's signs checked, and compact values, which neither of their tensors shows alone.
+   * Notes what {@link #verify} must check in a state: no negative value where it cannot have one,
+   * and no compact code that decodes to infinity.
    */
   void check(SavedState state, boolean isSigned) {
     if (state.scales() != null) {

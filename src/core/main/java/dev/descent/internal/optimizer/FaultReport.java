@@ -10,7 +10,7 @@ import java.util.List;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** Words an engine's faults as an exception. */
+/** Turns an engine's faults into an exception or a logged warning. */
 public final class FaultReport {
   private static final int MOST_NAMES = 8;
 

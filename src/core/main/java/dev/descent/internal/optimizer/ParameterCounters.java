@@ -19,7 +19,7 @@ import java.util.Objects;
  * The numbers that the device keeps for each parameter, in one table of 8-byte words. Reads wait.
  */
 final class ParameterCounters implements AutoCloseable {
-  /** As {@link dev.descent.internal.plan.Plan} describes them. */
+  /** The step count, whether its gradient caused a skip, and its sums of {@link Squares}. */
   enum Column {
     STEPS(DType.I64, 1),
     SKIP_CAUSES(DType.F64, 1),

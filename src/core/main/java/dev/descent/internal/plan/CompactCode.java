@@ -62,6 +62,7 @@ public final class CompactCode {
 
   private CompactCode() {}
 
+  /** Java shifts by the low five bits of a count, so {@code << scale} is {@code << shift}. */
   public static float decode(boolean signed, int scale, byte code) {
     if (!signed) {
       return code == 0 ? 0 : intBitsToFloat((scale & ~SHIFT_MASK) + ((code & 0xff) << scale));

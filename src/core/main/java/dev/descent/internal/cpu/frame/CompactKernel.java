@@ -40,10 +40,10 @@ import org.jspecify.annotations.Nullable;
  * lane), and the codes. Mirrors compact.cuh.
  */
 final class CompactKernel implements Kernel {
-  /** Added to a magnitude, this wraps those below the floor round to the greatest integers. */
+  /** Added to a magnitude's bits, it overflows those below the floor, so a minimum skips them. */
   private static final int WRAP = Integer.MIN_VALUE - FLOOR;
 
-  // What the loops hand on for each block.
+  // The fields that the loops keep in the scratch for each block.
   private static final int GREATEST = 0;
   private static final int WRAPPED_LEAST = 1;
   private static final int SCALE = 2;
@@ -158,11 +158,12 @@ final class CompactKernel implements Kernel {
     Ints wrapped = trace.loadScratch(Workspace.blockField(state, WRAPPED_LEAST)).bits();
     Ints least = wrapped.add(-WRAP);
     Ints scale = signed ? signedScale(least, greatest) : unsignedScale(least, greatest);
-    Ints below = noise.and(trace.constant(1).shiftLeft(scale).add(-1));
-    below = below.blend(trace.constant(0), greatest.gt(HUGE));
+    // A shift reads only the low five bits of its count, so the scale serves as the count.
+    Ints dither = noise.and(trace.constant(1).shiftLeft(scale).add(-1));
+    dither = dither.blend(trace.constant(0), greatest.gt(HUGE));
     Ints base = scale.and(~SHIFT_MASK);
     trace.storeScratch(Workspace.blockField(state, SCALE), scale.asFloats());
-    trace.storeScratch(Workspace.blockField(state, OFFSET), below.sub(base).asFloats());
+    trace.storeScratch(Workspace.blockField(state, OFFSET), dither.sub(base).asFloats());
     trace.storeScratch(Workspace.blockField(state, BASE), base.asFloats());
   }
 
@@ -201,7 +202,8 @@ final class CompactKernel implements Kernel {
       Floats y = value.abs().add(base);
       return y.bits().add(offset).shiftRightSigned(scale).or(bits.shiftRight(24).and(0x80));
     }
-    Ints oneFromFloor = trace.constant(FLOOR - 1).sub(bits).shiftRight(31);
-    return bits.add(offset).shiftRightSigned(scale).max(oneFromFloor);
+    // Only a value below the floor may get code 0, which stands for zero.
+    Ints leastCode = trace.constant(FLOOR - 1).sub(bits).shiftRight(31);
+    return bits.add(offset).shiftRightSigned(scale).max(leastCode);
   }
 }

@@ -16,6 +16,7 @@ final class WeightAverage {
   static Stored.Write move(Trace trace, Floats weight, Floats next, Noise noise, Guard guard) {
     Cell cell = trace.cell(Operand.AVERAGE, DType.F32, NATIVE);
     Floats start = trace.coefficient(Coefficients.AVERAGE_START);
+    // start is 0 in the first step and NaN later, so one NaN test covers both conditions.
     Floats old = weight.blend(cell.loadFloats(0), start.mul(weight).isNaN());
     Floats step = trace.coefficient(Coefficients.AVERAGE_WEIGHT).mul(next.sub(old));
     return new Formats.Fp32(cell, old).replace(addStochastically(old, step, noise), guard);
