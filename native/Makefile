@@ -7,12 +7,19 @@ KERNEL_FLAGS := -fsanitize=alignment -mf16c -fno-strict-aliasing -fno-math-errno
 	-Wno-unknown-pragmas -Wno-maybe-uninitialized -I../kernels $(IMAGES:%=-I%)
 soname = -shared -Wl,-soname,$(1) -Wl,--default-symver
 
+# The race detector supplies these hooks. It watches every file but the element-wise rules, which only
+# do arithmetic inside one shared frame: adagrad.cu stands for them. UNWATCHED= has it watch all.
+RACE_FLAGS := -fsanitize=thread --param tsan-distinguish-volatile=1 \
+	--param tsan-instrument-func-entry-exit=0 -fno-plt
+UNWATCHED ?= $(filter-out adagrad,$(basename $(notdir $(shell grep -l '^UPDATE_KERNELS' ../kernels/*.cu | \
+	xargs grep -LE 'PREVIEW_KERNELS|DESCENT_KERNEL'))))
+
 KERNEL_FOLDERS := ../kernels ../src/cuda/test/kernels
 MODULE_FOLDER := $(OUT)/kernels
 MODULES := $(basename $(notdir $(wildcard $(KERNEL_FOLDERS:=/*.cu))))
 MODULE_FILES := $(foreach suffix,so fatbin,$(MODULES:%=$(MODULE_FOLDER)/%.$(suffix)))
 HEADERS := $(wildcard emulator/*.h) Makefile
-DRIVER := $(patsubst %,$(OUT)/objects/%.o,driver memory streams threads)
+DRIVER := $(patsubst %,$(OUT)/objects/%.o,driver memory streams threads races)
 vpath %.cu $(KERNEL_FOLDERS)
 vpath %.fatbin $(IMAGES)
 vpath %.inc $(IMAGES)
@@ -42,9 +49,9 @@ $(OUT)/objects/%.o: emulator/%.cpp $(HEADERS)
 	mkdir -p $(@D)
 	$(CXX) $(CXXFLAGS) -c -o $@ $<
 
-$(OUT)/objects/%.cu.o: %.cu $(wildcard ../kernels/*.cuh) $(HEADERS)
+$(OUT)/objects/%.cu.o: %.cu $(wildcard ../kernels/*.cuh) emulator/device.h emulator/threads.h Makefile
 	mkdir -p $(@D)
-	$(CXX) $(CXXFLAGS) $(KERNEL_FLAGS) -c -o $@ -x c++ $<
+	$(CXX) $(CXXFLAGS) $(KERNEL_FLAGS) $(if $(filter $*,$(UNWATCHED)),,$(RACE_FLAGS)) -c -o $@ -x c++ $<
 
 # It includes every rule.
 $(OUT)/objects/prepare.cu.o: $(wildcard ../kernels/*.cu) rules.inc

@@ -9,11 +9,18 @@
 
 #include "threads.h"
 
-#define EMULATED_KERNEL(name, threads, ...)                                             \
-  static void name##_thread(const __VA_ARGS__& args);                                   \
-  extern "C" EXPORTED const emulator::Kernel kernel_##name = {                          \
-      #name, [](const void* p) { name##_thread(*static_cast<const __VA_ARGS__*>(p)); }, \
-      sizeof(__VA_ARGS__), threads};                                                    \
+// The linker's bounds of this library's variables, which are its kernels' shared memory.
+extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
+
+#define EMULATED_KERNEL(name, threads, ...)                                      \
+  static void name##_thread(const __VA_ARGS__& args);                            \
+  extern "C" EXPORTED const emulator::Kernel kernel_##name = {                   \
+      #name,                                                                     \
+      [](const void* p) { name##_thread(*static_cast<const __VA_ARGS__*>(p)); }, \
+      sizeof(__VA_ARGS__),                                                       \
+      threads,                                                                   \
+      __bss_start,                                                               \
+      _end};                                                                     \
   static void name##_thread(const __VA_ARGS__& args)
 
 #define __host__
@@ -24,6 +31,10 @@
 #define __shared__ static  // One block runs at a time.
 
 constexpr int warpSize = 32;
+static constexpr const uint3 &threadIdx = emulator::indices.threadIdx,
+                             &blockIdx = emulator::indices.blockIdx,
+                             &blockDim = emulator::indices.blockDim,
+                             &gridDim = emulator::indices.gridDim;
 
 // clang-format off
 #define VECTORS(name, T)                                                        \
@@ -50,10 +61,11 @@ template <class T> T shuffle(unsigned mask, T value, int source) {
   return value;
 }
 
-template <class T> T update(T* address, Same<T> value) {
+template <class T, class Next> __attribute__((no_sanitize("thread"))) T update(T* address, Next next) {
   static_assert(std::is_integral_v<T>, "Floating-point atomics make results depend on timing");
+  races::atomic(address, sizeof(T));
   const T old = *address;
-  *address = value;
+  *address = next(old);
   return old;
 }
 
@@ -70,10 +82,10 @@ inline int __syncthreads_and(int vote) { return emulator::barrier(!vote) == 0; }
 inline unsigned __ballot_sync(unsigned mask, int vote) { return emulator::exchange(mask, vote, emulator::kBallot); }
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
-inline void __syncwarp(unsigned mask = ~0u) { __ballot_sync(mask, 0); }
-inline void __threadfence() {}
+inline void __syncwarp(unsigned mask = ~0u) { emulator::exchange(mask, 0, emulator::kSyncWarp); }
+inline void __threadfence() { emulator::races::fence(); }
 inline void __threadfence_block() {}
-inline void __threadfence_system() {}
+inline void __threadfence_system() { emulator::races::fence(); }
 [[noreturn]] inline void __trap() { emulator::trap("trap"); }
 
 template <class T> T __shfl_sync(unsigned mask, T value, int source, int width = 32) {
@@ -92,21 +104,21 @@ template <class T> T __shfl_up_sync(unsigned mask, T value, int delta, int width
   return emulator::shuffle(mask, value, lane % width >= delta ? lane - delta : lane);
 }
 
-// Memory. Threads take turns only at barriers and shuffles, so every update is atomic.
+// Memory. Threads are switched only at barriers and shuffles, so every update is atomic.
 template <class T> T __ldg(const T* address) { return *address; }
 template <class T> T __ldcs(const T* address) { return *address; }
 template <class T> T __ldcg(const T* address) { return *address; }
 template <class T> void __stcs(T* address, emulator::Same<T> value) { *address = value; }
 template <class T> void __stcg(T* address, emulator::Same<T> value) { *address = value; }
-#define ATOMIC(name, result)                                                                  \
-  template <class T> T name(T* p, emulator::Same<T> x) { return emulator::update(p, result); } \
+#define ATOMIC(name, result)                                                                                      \
+  template <class T> T name(T* p, emulator::Same<T> x) { return emulator::update(p, [x](T old) { return result; }); } \
   template <class T> T name##_system(T* p, emulator::Same<T> x) { return name(p, x); }
-ATOMIC(atomicAdd, *p + x) ATOMIC(atomicSub, *p - x) ATOMIC(atomicExch, x)
-ATOMIC(atomicMin, x < *p ? x : *p) ATOMIC(atomicMax, x > *p ? x : *p)
-ATOMIC(atomicOr, *p | x) ATOMIC(atomicAnd, *p & x) ATOMIC(atomicInc, *p >= x ? 0 : *p + 1)
+ATOMIC(atomicAdd, old + x) ATOMIC(atomicSub, old - x) ATOMIC(atomicExch, x)
+ATOMIC(atomicMin, x < old ? x : old) ATOMIC(atomicMax, x > old ? x : old)
+ATOMIC(atomicOr, old | x) ATOMIC(atomicAnd, old & x) ATOMIC(atomicInc, old >= x ? 0 : old + 1)
 #undef ATOMIC
 template <class T> T atomicCAS(T* p, emulator::Same<T> expected, emulator::Same<T> x) {
-  return emulator::update(p, *p == expected ? x : *p);
+  return emulator::update(p, [=](T old) { return old == expected ? x : old; });
 }
 
 // Bits and conversions.
@@ -144,7 +156,7 @@ inline __half __float2half_rn(float x) {
 }
 inline __half __float2half(float x) { return __float2half_rn(x); }
 
-// Arithmetic. The card's minimum and maximum ignore NaN and put -0 below +0.
+// Arithmetic. The GPU's minimum and maximum ignore NaN and put -0 below +0.
 template <class A, class B> std::common_type_t<A, B> min(A a, B b) {
   return a != a || b < a || (b == a && std::signbit(b)) ? b : a;
 }

@@ -25,7 +25,7 @@ void restoreSettings() {
   values.hostMemoryLimit = values.memoryLimit;
   values.driverVersion = 99000;
   values.devices = 1;
-  values.mappingBytes = values.moduleError = 0;
+  values.mappingBytes = values.moduleError = values.orderSeed = 0;
 }
 
 void requireDevice(int device) {
@@ -187,7 +187,7 @@ API cuLaunchKernel(const Kernel* kernel, unsigned gridX, unsigned gridY, unsigne
     requireLaunchLimits(*kernel, grid, block, bytes);
     const char* first = static_cast<char*>(extra[1]);
     enqueueLaunch(stream, [=, arguments = std::vector<char>(first, first + bytes)] {
-      if (const char* fault = runGrid(*kernel, grid, block, arguments.data())) {
+      if (const char* fault = runGrid(*kernel, grid, block, arguments.data(), values.orderSeed)) {
         throw Error{kLaunchFailed, std::string(kernel->name) + ": " + fault};
       }
     });

@@ -41,7 +41,8 @@ inline void require(bool condition, Code code, const char* message) {
 // What tests read and set, by name, through Emulator.java.
 struct Values {
   int64_t launches, copies, waits, allocations, liveBytes, liveHostBytes, liveHandles, moduleLoads;
-  int64_t memoryLimit, driverVersion, devices, mappingBytes, moduleError, hostMemoryLimit;
+  int64_t memoryLimit, driverVersion, devices, mappingBytes, moduleError, hostMemoryLimit,
+      orderSeed;
 };
 extern Values values;
 

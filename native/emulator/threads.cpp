@@ -2,15 +2,21 @@
 // becomes a fiber, so a block without barriers or shuffles is a plain loop.
 #include "threads.h"
 
-uint3 threadIdx, blockIdx, blockDim, gridDim;
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+#include "races.h"
 
 namespace emulator {
+
+Indices indices;
+PrivateMemory privateMemory;
+
 namespace {
 
-constexpr unsigned kMaxThreads = 1024;
 constexpr unsigned kLanes = 32;
-// Not a power of two, or the tops of all stacks would share a few cache sets.
-constexpr size_t kStackBytes = 64 * 1024 + 576;
+constexpr size_t kStackBytes = PrivateMemory::kStackBytes;
 
 struct Registers {
   void *instruction, *stack, *frame;
@@ -25,22 +31,23 @@ struct Thread {
 };
 
 struct Warp {
-  unsigned live, waiting;
+  unsigned live, waiting, barriers;
 };
 
-alignas(64) char stacks[kMaxThreads][kStackBytes];
 char* freeStacks[kMaxThreads];
 unsigned freeCount, usedStacks;
 
 Thread threads[kMaxThreads];
 Warp warps[kMaxThreads / kLanes];
-unsigned ready[kMaxThreads], readyHead, readyTail;
-unsigned atBarrier[kMaxThreads], barrierCount, barrierVotes;
-unsigned count, started, live, current;
+unsigned unstarted[kMaxThreads], unstartedCount;
+unsigned ready[kMaxThreads], readyCount;
+unsigned atBarrier[kMaxThreads], barrierCount, barrierVotes, barriers;
+unsigned count, live, current;
+uint64_t randomState;
 
 Registers host;
 void (*body)(const void*);
-const void* bodyArguments;
+
 const char* fault;
 
 // Every other register is declared clobbered, so the compiler saves just those in use.
@@ -55,14 +62,23 @@ inline void jump(Registers* from, const Registers* to) {
         "xmm12", "xmm13", "xmm14", "xmm15", "memory", "cc");
 }
 
-inline void select(unsigned thread) {
-  current = thread;
-  threadIdx = threads[thread].index;
+// The high bits of Knuth's linear congruential generator.
+inline unsigned randomBelow(unsigned limit) {
+  randomState = randomState * 6364136223846793005 + 1442695040888963407;
+  return (randomState >> 32) * limit >> 32;
+}
+
+// Removes a random thread from a list, and makes it the running one.
+inline void selectFrom(unsigned* list, unsigned& size) {
+  const unsigned place = randomBelow(size);
+  current = std::exchange(list[place], list[--size]);
+  indices.threadIdx = threads[current].index;
+  races::resume();
 }
 
 inline void wake(unsigned thread, uint64_t received) {
   threads[thread].received = received;
-  ready[readyTail++ % kMaxThreads] = thread;
+  ready[readyCount++] = thread;
 }
 
 void startThreads();
@@ -71,12 +87,12 @@ char* newStack;
 // Gives the processor to a woken thread, else to a new one, else back to the host.
 inline void yield(Registers* from) {
   Registers next = host;
-  if (readyHead != readyTail) {
-    select(ready[readyHead++ % kMaxThreads]);
+  if (readyCount > 0) {
+    selectFrom(ready, readyCount);
     if (from == &threads[current].saved) return;
     next = threads[current].saved;
-  } else if (started < count) {
-    newStack = freeCount > 0 ? freeStacks[--freeCount] : stacks[usedStacks++];
+  } else if (unstartedCount > 0) {
+    newStack = freeCount > 0 ? freeStacks[--freeCount] : privateMemory.stacks[usedStacks++];
     next = {reinterpret_cast<void*>(startThreads), newStack + kStackBytes - 8, nullptr};
   }
   jump(from, &next);
@@ -86,6 +102,7 @@ void releaseBarrier() {
   if (barrierCount == 0 || barrierCount < live) return;
   for (unsigned i = 0; i < barrierCount; i++) wake(atBarrier[i], barrierVotes);
   barrierCount = barrierVotes = 0;
+  barriers++;
 }
 
 inline void releaseLanes(unsigned warpIndex, unsigned mask) {
@@ -94,17 +111,20 @@ inline void releaseLanes(unsigned warpIndex, unsigned mask) {
   if (group & ~warp.waiting) return;
   const Thread* lanes = threads + warpIndex * kLanes;
   unsigned ballot = 0;
+  bool isBarrier = group == warp.live;
   for (unsigned rest = group; rest; rest &= rest - 1) {
     const int lane = __builtin_ctz(rest);
     if (lanes[lane].mask != mask) return;
+    isBarrier &= lanes[lane].source == kSyncWarp;
     ballot |= unsigned{lanes[lane].sent != 0} << lane;
   }
   warp.waiting &= ~group;
+  warp.barriers += isBarrier;
   for (unsigned rest = group; rest; rest &= rest - 1) {
     const int lane = __builtin_ctz(rest);
     const int source = lanes[lane].source;
     // The value of a lane that takes no part is undefined on a GPU, and NaN here.
-    wake(warpIndex * kLanes + lane, source == kBallot     ? ballot
+    wake(warpIndex * kLanes + lane, source < 0            ? ballot
                                     : group >> source & 1 ? lanes[source].sent
                                                           : ~uint64_t{0});
   }
@@ -124,9 +144,9 @@ inline void retire(unsigned thread) {
 
 void startThreads() {
   char* stack = newStack;
-  while (started < count && readyHead == readyTail) {
-    select(started++);
-    body(bodyArguments);
+  while (unstartedCount > 0 && readyCount == 0) {
+    selectFrom(unstarted, unstartedCount);
+    body(privateMemory.arguments);
     retire(current);
   }
   freeStacks[freeCount++] = stack;
@@ -135,10 +155,11 @@ void startThreads() {
 }
 
 void runBlock() {
-  live = count;
-  started = readyHead = readyTail = barrierCount = barrierVotes = freeCount = usedStacks = 0;
+  live = unstartedCount = count;
+  std::iota(unstarted, unstarted + count, 0);
+  readyCount = barriers = barrierCount = barrierVotes = freeCount = usedStacks = 0;
   for (unsigned first = 0; first < count; first += kLanes) {
-    warps[first / kLanes] = {count - first >= kLanes ? ~0u : (1u << (count - first)) - 1, 0};
+    warps[first / kLanes] = {count - first >= kLanes ? ~0u : (1u << (count - first)) - 1, 0, 0};
   }
   yield(&host);
   if (!fault && live > 0) fault = "deadlock: threads wait at different barriers or shuffles";
@@ -146,11 +167,14 @@ void runBlock() {
 
 }  // namespace
 
-const char* runGrid(const Kernel& kernel, uint3 grid, uint3 block, const void* arguments) {
-  gridDim = grid;
-  blockDim = block;
+const char* runGrid(const Kernel& kernel, uint3 grid, uint3 block, const void* arguments,
+                    uint64_t seed) {
+  indices.gridDim = grid;
+  indices.blockDim = block;
   body = kernel.thread;
-  bodyArguments = arguments;
+  memcpy(privateMemory.arguments, arguments, kernel.argumentBytes);
+  randomState = seed;
+  races::beginLaunch(kernel);
   fault = nullptr;
   count = 0;
   for (unsigned z = 0; z < block.z; z++) {
@@ -158,13 +182,22 @@ const char* runGrid(const Kernel& kernel, uint3 grid, uint3 block, const void* a
       for (unsigned x = 0; x < block.x; x++) threads[count++].index = {x, y, z};
     }
   }
-  // Last block first, which exposes a kernel that counts on their order.
-  for (uint64_t i = uint64_t{grid.x} * grid.y * grid.z; i-- > 0 && !fault;) {
-    blockIdx = {unsigned(i % grid.x), unsigned(i / grid.x % grid.y), unsigned(i / grid.x / grid.y)};
+  // A stride with no factor in common with the number of blocks visits each of them once.
+  const uint64_t blocks = uint64_t{grid.x} * grid.y * grid.z;
+  uint64_t stride = randomBelow(~0u), i = randomBelow(~0u);
+  while (std::gcd(stride, blocks) != 1) stride++;
+  for (uint64_t done = 0; done < blocks && !fault; done++) {
+    i = (i + stride) % blocks;
+    indices.blockIdx = {unsigned(i % grid.x), unsigned(i / grid.x % grid.y),
+                        unsigned(i / grid.x / grid.y)};
+    memset(kernel.sharedStart, 0xff, kernel.sharedEnd - kernel.sharedStart);  // NaN in every type.
+    races::beginBlock(i);
     runBlock();
   }
   return fault;
 }
+
+Position position() { return {current, barriers, warps[current / kLanes].barriers}; }
 
 int barrier(bool vote) {
   Thread& self = threads[current];

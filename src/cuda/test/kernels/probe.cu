@@ -64,3 +64,54 @@ DESCENT_KERNEL(deadlock, 32, Args) {
     args.data[0] = __shfl_xor_sync(~0u, args.value, 1);
   }
 }
+
+// Each thread reads what its partner has written. `index` chooses what comes between.
+template <int kDistance>
+__device__ void swapWithPartner(const Args& args, float* memory) {
+  memory[threadIdx.x] = threadIdx.x;
+  if (args.index == 1) __shfl_xor_sync(~0u, 0, 1);
+  if (args.index == 2) __syncwarp();
+  if (args.index == 3) __syncthreads();
+  args.data[64 + threadIdx.x] = memory[threadIdx.x ^ kDistance];
+}
+
+DESCENT_KERNEL(swap_lanes, 64, Args) { swapWithPartner<1>(args, args.data); }
+
+DESCENT_KERNEL(swap_warps, 64, Args) {
+  __shared__ float memory[64];
+  memory[threadIdx.x] = 0;
+  __syncthreads();
+  swapWithPartner<32>(args, memory);
+}
+
+// All threads read one element, and then thread `value` overwrites it.
+DESCENT_KERNEL(overwrite, 64, Args) {
+  args.data[64 + threadIdx.x] = args.data[0];
+  if (args.index == 2) __syncwarp();
+  if (args.index == 3) __syncthreads();
+  if (threadIdx.x == args.value) args.data[0] = -1;
+}
+
+// Only block `index` writes the shared element that every block reads.
+DESCENT_KERNEL(read_unwritten, 64, Args) {
+  __shared__ float element;
+  if (threadIdx.x == 0 && blockIdx.x == args.index) element = args.value;
+  __syncthreads();
+  args.data[64 * blockIdx.x + threadIdx.x] = element;
+}
+
+// The block that finishes last adds up what all have written. Bits 0 and 1 of `index` keep the
+// fences.
+DESCENT_KERNEL(last_block_sums, 1, Args) {
+  args.data[2 + blockIdx.x] = 1;
+  if (args.index & 1) __threadfence();
+  if (atomicInc(reinterpret_cast<unsigned*>(args.data), gridDim.x - 1) != gridDim.x - 1) return;
+  if (args.index & 2) __threadfence();
+  for (unsigned i = 0; i < gridDim.x; i++) args.data[1] += args.data[2 + i];
+}
+
+// Each thread writes its number to the next free element.
+DESCENT_KERNEL(record_order, 64, Args) {
+  args.data[1 + atomicAdd(reinterpret_cast<int*>(args.data), 1)] =
+      blockIdx.x * blockDim.x + threadIdx.x;
+}

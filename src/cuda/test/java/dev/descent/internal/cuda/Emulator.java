@@ -40,7 +40,9 @@ public final class Emulator {
     /** A setting: the code with which loading a module fails. */
     MODULE_ERROR,
     /** A setting: how much host memory can be pinned. */
-    HOST_MEMORY_LIMIT;
+    HOST_MEMORY_LIMIT,
+    /** A setting: the seed of the order in which blocks and threads run. */
+    ORDER_SEED;
 
     @SuppressWarnings("EnumOrdinal") // The order mirrors a C struct.
     private MemorySegment cell() {
