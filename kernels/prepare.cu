@@ -1,5 +1,5 @@
-// The one block that runs before the update. It decides whether the step is applied, advances the
-// counters, and works out each tensor's coefficients. Mirrors CpuCounters.java.
+// What runs before the update. It decides whether the step is applied, works out each tensor's
+// coefficients with one thread for each, and advances the counters. Mirrors CpuCounters.java.
 #define RULES_WITHOUT_KERNELS
 #include "rules.inc"  // The Makefile writes it: every rule's file, and FOR_EACH_RULE.
 
@@ -19,6 +19,7 @@ struct PrepareArgs {
   int64_t measuresNorm, normIsReduced;
   double clipNorm, averageDecay, growth, backoff;
   int64_t growthInterval, debiasesAverage;
+  unsigned* finishedBlocks;  // 0 between launches.
 };
 
 // Java's String.hashCode.
@@ -79,29 +80,38 @@ __device__ void countStep(const PrepareArgs& args, bool applied) {
   }
 }
 
-// Moves the norm's flags to where the report reads them. Each thread takes its own slots.
-__device__ void collectSkipCauses(const PrepareArgs& args) {
-  for (int64_t i = threadIdx.x; i < args.slotCount; i += kThreads) {
-    args.skipCauses[i] = args.tables.nonFinite[i];
-    args.tables.nonFinite[i] = 0;
-  }
+// Moves the norm's flag to where the report reads it.
+__device__ void collectSkipCause(const PrepareArgs& args, int64_t index) {
+  args.skipCauses[index] = args.tables.nonFinite[index];
+  args.tables.nonFinite[index] = 0;
+}
+
+// One thread of each block calls this. The block that gets true comes after all that the others
+// did.
+__device__ bool finishesLast(unsigned* finishedBlocks) {
+  if (gridDim.x == 1) return true;
+  __threadfence();
+  const bool isLast = atomicInc(finishedBlocks, gridDim.x - 1) == gridDim.x - 1;
+  __threadfence();
+  return isLast;
 }
 
 // Leaves this rank's squared norm where the caller's hook can sum it with the others. After a
 // bad row index it is NaN, which makes all ranks skip the step, and so stay together.
 DESCENT_KERNEL(total_norm, kThreads, PrepareArgs) {
-  collectSkipCauses(args);
+  for (int64_t i = threadIdx.x; i < args.slotCount; i += kThreads) collectSkipCause(args, i);
   const double total = blockSum(args.sums, args.sumCount);
   if (threadIdx.x == 0) args.tables.control->squaredNorm = *args.tables.refused ? NAN : total;
 }
 
+// Every block adds the same sums in the same order, and so makes the same decision.
 DESCENT_KERNEL(prepare, kThreads, PrepareArgs) {
   Control& control = *args.tables.control;
   double squaredNorm = 0;
   if (args.measuresNorm) {
     squaredNorm = args.normIsReduced ? control.squaredNorm : blockSum(args.sums, args.sumCount);
   }
-  if (args.measuresNorm && !args.normIsReduced) collectSkipCauses(args);
+
   const bool refused = *args.tables.refused && !args.normIsReduced;
   const bool applied = sqrt(squaredNorm) <= DBL_MAX;
   const Verdict verdict = refused ? Verdict::kLeave : applied ? Verdict::kApply : Verdict::kSkip;
@@ -110,14 +120,16 @@ DESCENT_KERNEL(prepare, kThreads, PrepareArgs) {
   const float clip = fmin(1.0, args.clipNorm / (sqrt(squaredNorm) + 1e-6));
   const int64_t last = args.lastScheduleStep;
   const double factor = args.schedule[control.steps < last ? control.steps : last];
-  for (int64_t i = threadIdx.x; i < args.slotCount; i += kThreads) {
+  const int64_t i = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (i < args.slotCount) {
+    if (args.measuresNorm && !args.normIsReduced) collectSkipCause(args, i);
     Slot& slot = args.tables.slots[i];
     slot.step.verdict = slot.gradientWord ? verdict : Verdict::kLeave;
     if (slot.step.verdict == Verdict::kApply) prepareSlot(args, i, factor, clip);
     if (unexplained && args.skipCauses[i] != 0) args.tables.mailbox->post(i, Mailbox::kSkipCause);
   }
   __syncthreads();  // Every thread has read the counters.
-  if (threadIdx.x != 0) return;
+  if (threadIdx.x != 0 || !finishesLast(args.finishedBlocks)) return;
   *args.tables.refused = 0;
   if (refused) return;
   if (args.measuresNorm) control.squaredNorm = squaredNorm;

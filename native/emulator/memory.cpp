@@ -63,12 +63,17 @@ void release(void* start, bool host) {
   allocations.erase(found);
 }
 
-const Allocation& containing(const void* address, Code otherwise) {
+const Allocation* find(const void* address) {
   auto after = allocations.upper_bound(address);
-  require(after != allocations.begin(), otherwise, "the driver does not know the address");
+  if (after == allocations.begin()) return nullptr;
   const Allocation& a = (--after)->second;
-  require(address < a.start + a.bytes, otherwise, "the driver does not know the address");
-  return a;
+  return address < a.start + a.bytes ? &a : nullptr;
+}
+
+const Allocation& containing(const void* address, Code otherwise) {
+  const Allocation* a = find(address);
+  require(a, otherwise, "the driver does not know the address");
+  return *a;
 }
 
 void requireCopyRanges(const char* target, const char* source, size_t bytes) {
@@ -135,19 +140,22 @@ API cuMemGetAddressRange_v2(char** start, size_t* bytes, char* address) {
   });
 }
 
-API cuPointerGetAttribute(void* value, int attribute, void* address) {
+// As in CUDA, an address that the driver does not know is no error, and gets no values.
+API cuPointerGetAttributes(unsigned count, const int* attributes, void** results, void* address) {
   enum { kMemoryType = 2, kDeviceOrdinal = 9, kRangeStart = 11, kRangeSize = 12 };
   return call([&] {
-    const Allocation& a = containing(address, kInvalidValue);
-    if (attribute == kMemoryType) {
-      *static_cast<unsigned*>(value) = a.device == kHost ? 1 : 2;
-    } else if (attribute == kDeviceOrdinal) {
-      *static_cast<int*>(value) = std::max(0, a.device);
-    } else if (attribute == kRangeStart) {
-      *static_cast<char**>(value) = a.start;
-    } else {
-      require(attribute == kRangeSize, kInvalidValue, "the attribute is not emulated");
-      *static_cast<size_t*>(value) = a.bytes;
+    const Allocation* a = find(address);
+    for (unsigned i = 0; a && i < count; i++) {
+      if (attributes[i] == kMemoryType) {
+        *static_cast<unsigned*>(results[i]) = a->device == kHost ? 1 : 2;
+      } else if (attributes[i] == kDeviceOrdinal) {
+        *static_cast<int*>(results[i]) = std::max(0, a->device);
+      } else if (attributes[i] == kRangeStart) {
+        *static_cast<char**>(results[i]) = a->start;
+      } else {
+        require(attributes[i] == kRangeSize, kInvalidValue, "the attribute is not emulated");
+        *static_cast<size_t*>(results[i]) = a->bytes;
+      }
     }
   });
 }

@@ -16,6 +16,9 @@ import jcuda.driver.JCudaDriver;
 
 /** Asks the driver whether someone else's memory is what they say it is. */
 record ForeignMemory(Context context, int ordinal) {
+  /** All zeros for an address that the driver does not know. */
+  private record Attributes(long memoryType, long device, long rangeStart, long rangeBytes) {}
+
   MemorySegment adopt(MemorySegment memory, long bytes) {
     if (!memory.isNative()) {
       throw new IllegalArgumentException(
@@ -34,17 +37,18 @@ record ForeignMemory(Context context, int ordinal) {
   }
 
   private void check(long address, long bytes) {
-    if (attribute(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address) != CU_MEMORYTYPE_DEVICE) {
+    Attributes attributes = attributesOf(address);
+    if (attributes.memoryType() != CU_MEMORYTYPE_DEVICE) {
       throw new IllegalArgumentException(
           "The address 0x%x is not device memory: it is the host's, or has been freed"
               .formatted(address));
     }
-    long owner = attribute(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
+    long owner = attributes.device();
     if (owner != ordinal) {
       throw new IllegalArgumentException(
           "The address 0x%x is on cuda:%d, not cuda:%d".formatted(address, owner, ordinal));
     }
-    long mapped = mappedBytes(address, bytes);
+    long mapped = mappedBytes(address, bytes, attributes.rangeStart() + attributes.rangeBytes());
     if (mapped < bytes) {
       throw new IllegalArgumentException(
           "The shape needs %d bytes, but the allocation ends %d bytes after 0x%x"
@@ -56,10 +60,7 @@ record ForeignMemory(Context context, int ordinal) {
    * Counts the usable bytes from an address on, until there are enough. An expandable segment or a
    * pool is one reserved range with many mappings, and a tensor may span several of those.
    */
-  private long mappedBytes(long address, long wanted) {
-    long reservedEnd =
-        attribute(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, address)
-            + attribute(CU_POINTER_ATTRIBUTE_RANGE_SIZE, address);
+  private long mappedBytes(long address, long wanted, long reservedEnd) {
     CUdeviceptr start = new CUdeviceptr();
     long[] size = {0};
     long end = address;
@@ -74,20 +75,33 @@ record ForeignMemory(Context context, int ordinal) {
     return end - address;
   }
 
-  /** Returns an attribute of 32 or 64 bits, or 0 for an address that the driver does not know. */
-  private long attribute(int attribute, long address) {
+  /** One query gets all four, since a framework whose gradients move wraps them in every step. */
+  private Attributes attributesOf(long address) {
+    int[] wanted = {
+      CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+      CU_POINTER_ATTRIBUTE_RANGE_SIZE
+    };
     try (Arena arena = Arena.ofConfined()) {
-      MemorySegment value = arena.allocate(ValueLayout.JAVA_LONG);
+      MemorySegment values = arena.allocate(ValueLayout.JAVA_LONG, wanted.length);
+      MemorySegment targets = arena.allocate(ValueLayout.ADDRESS, wanted.length);
+      for (int i = 0; i < wanted.length; i++) {
+        targets.setAtIndex(ValueLayout.ADDRESS, i, values.asSlice((long) i * Long.BYTES));
+      }
       int result =
           context.result(
               () ->
-                  JCudaDriver.cuPointerGetAttribute(
-                      Handles.pointer(value.address()), attribute, Handles.pointer(address)));
-      if (result == CUDA_ERROR_INVALID_VALUE) {
-        return 0;
+                  JCudaDriver.cuPointerGetAttributes(
+                      wanted.length,
+                      wanted,
+                      Handles.pointer(targets.address()),
+                      Handles.pointer(address)));
+      if (result != CUDA_ERROR_INVALID_VALUE) {
+        Driver.check("Looking up an address", result);
       }
-      Driver.check("Looking up an address", result);
-      return value.get(ValueLayout.JAVA_LONG, 0);
+      long[] found = values.toArray(ValueLayout.JAVA_LONG);
+      return new Attributes(found[0], found[1], found[2], found[3]);
     }
   }
 }

@@ -71,7 +71,8 @@ public final class Structs {
           .pointer("sums")
           .int64("sumCount", "measuresNorm", "normIsReduced")
           .float64("clipNorm", "averageDecay", "growth", "backoff")
-          .int64("growthInterval", "debiasesAverage");
+          .int64("growthInterval", "debiasesAverage")
+          .pointer("finishedBlocks");
 
   public static final StructType WHOLE_TENSOR =
       StructType.in("whole.cu", "WholeTensor")

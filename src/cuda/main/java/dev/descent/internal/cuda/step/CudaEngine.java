@@ -184,7 +184,8 @@ public final class CudaEngine implements Engine {
       list.add(Task.of(cuda.kernel("prepare", "total_norm"), preparation, 1));
       list.add(reduceNorm::accept);
     }
-    list.add(Task.of(cuda.kernel("prepare", "prepare"), preparation, 1));
+    int blocks = Math.max(1, Math.ceilDiv(plan.slots().size(), Tables.THREADS));
+    list.add(Task.of(cuda.kernel("prepare", "prepare"), preparation, blocks));
     list.addAll(dense.previews());
     list.addAll(newtonSchulz.tasks());
     list.addAll(dense.updates());
@@ -210,6 +211,7 @@ public final class CudaEngine implements Engine {
         .set("growth", stages.lossScaling().growth())
         .set("backoff", stages.lossScaling().backoff())
         .set("growthInterval", stages.lossScaling().interval())
-        .set("debiasesAverage", stages.debiasesAverage());
+        .set("debiasesAverage", stages.debiasesAverage())
+        .set("finishedBlocks", tables.allocate(Integer.BYTES));
   }
 }
