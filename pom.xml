@@ -51,8 +51,9 @@
     <jvm.flags>--add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED</jvm.flags>
     <!-- Tests tagged "huge" need about 18 GiB; -DexcludedGroups=none runs them. -->
     <excludedGroups>huge</excludedGroups>
-    <!-- The GPUs that get machine code, such as 80,90,100. Others compile the PTX when they load it. -->
-    <cuda.architectures>90</cuda.architectures>
+    <!-- The GPUs that get machine code, such as 80,90,100. Others compile the PTX when they load it.
+         "host" is this machine's GPUs, or 90 if it has none. -->
+    <cuda.architectures>host</cuda.architectures>
     <djl.version>0.36.0</djl.version>
     <djl.pytorch.version>2.7.1</djl.pytorch.version>
     <djl.platform>linux-x86_64</djl.platform>
@@ -226,10 +227,13 @@
       </build>
     </profile>
 
-    <!-- Adds sources and Javadoc. The deploy phase then writes a Maven repository to a folder. -->
+    <!-- Adds sources, Javadoc and machine code for every GPU.
+         The deploy phase then writes a Maven repository to a folder. -->
     <profile>
       <id>release</id>
       <properties>
+        <!-- Code for 8.0 also runs on 8.6 and 8.9, and that for 10.0 on 10.3. -->
+        <cuda.architectures>75,80,90,100,120</cuda.architectures>
         <release.folder>${maven.multiModuleProjectDirectory}/target/repository</release.folder>
         <maven.source.skip>${maven.install.skip}</maven.source.skip>
         <maven.javadoc.skip>${maven.install.skip}</maven.javadoc.skip>

@@ -9,7 +9,10 @@ import java.lang.foreign.MemorySegment;
  * that it allocated.
  */
 public interface Device extends AutoCloseable {
-  /** Opens CUDA device 0 if that works, and otherwise the CPU. Logs the choice and its reason. */
+  /**
+   * Opens CUDA device 0 if that works, and otherwise the CPU. Logs the choice and its reason, as a
+   * warning if there is a GPU that cannot be used.
+   */
   static Device auto() {
     System.Logger log = System.getLogger(Device.class.getName());
     try {
@@ -18,7 +21,15 @@ public interface Device extends AutoCloseable {
       return device;
     } catch (DeviceException noCuda) {
       Device device = cpu();
-      log.log(System.Logger.Level.INFO, "Using {0}. {1}", device, noCuda.getMessage());
+      if (Provider.get().hasGpu()) {
+        log.log(
+            System.Logger.Level.WARNING,
+            "Using {0}, although this host has a GPU. {1}",
+            device,
+            noCuda.getMessage());
+      } else {
+        log.log(System.Logger.Level.INFO, "Using {0}. {1}", device, noCuda.getMessage());
+      }
       return device;
     }
   }

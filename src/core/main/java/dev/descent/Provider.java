@@ -24,6 +24,9 @@ public abstract class Provider {
   /** Implements {@link Device#cudaCount}. */
   protected abstract int cudaCount();
 
+  /** Returns whether the host has an NVIDIA GPU, usable or not. */
+  protected abstract boolean hasGpu();
+
   /** Implements {@link OptimizerSpec#stateBytes}. */
   protected abstract long stateBytes(OptimizerSpec spec);
 

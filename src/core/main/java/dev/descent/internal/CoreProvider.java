@@ -9,6 +9,7 @@ import dev.descent.RuleDescriptor;
 import dev.descent.internal.checkpoint.Loader;
 import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.device.Backends;
+import dev.descent.internal.device.NvidiaGpus;
 import dev.descent.internal.optimizer.Shards;
 import dev.descent.internal.rules.Rules;
 import java.nio.file.Path;
@@ -29,6 +30,11 @@ public final class CoreProvider extends Provider {
   @Override
   protected int cudaCount() {
     return Backends.cuda().deviceCount();
+  }
+
+  @Override
+  protected boolean hasGpu() {
+    return NvidiaGpus.anyPresent();
   }
 
   @Override

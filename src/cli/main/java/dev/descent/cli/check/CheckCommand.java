@@ -5,6 +5,7 @@ import dev.descent.DeviceException;
 import dev.descent.cli.options.DeviceName;
 import dev.descent.cli.options.RuleName;
 import dev.descent.internal.cuda.CudaBackend;
+import dev.descent.internal.device.NvidiaGpus;
 import java.io.PrintWriter;
 import java.util.List;
 import java.util.concurrent.Callable;
@@ -60,6 +61,10 @@ public final class CheckCommand implements Callable<Integer> {
     try {
       count = CudaBackend.deviceCount();
     } catch (DeviceException noCuda) {
+      if (NvidiaGpus.anyPresent()) {
+        throw new DeviceException(
+            "This host has a GPU that cannot be used. " + noCuda.getMessage(), noCuda);
+      }
       reason = String.valueOf(noCuda.getMessage());
     }
     if (count == 0) {

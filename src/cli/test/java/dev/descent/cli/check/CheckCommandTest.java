@@ -58,6 +58,14 @@ class CheckCommandTest {
   }
 
   @Test
+  @NeedsCuda(emulator = true)
+  void aGpuThatCannotBeUsedIsAFailure() {
+    try (var _ = Emulator.set(Emulator.Value.DRIVER_VERSION, 11080)) {
+      Run.of("check").failsWith(1, "a GPU that cannot be used");
+    }
+  }
+
+  @Test
   void aNanIsNoAgreement() {
     List<float[]> expected = List.of(new float[] {1, -4}, new float[] {2});
     assertThat(Trial.difference(expected, List.of(new float[] {2, -4}, new float[] {2})))

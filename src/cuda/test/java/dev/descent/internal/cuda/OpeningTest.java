@@ -18,11 +18,16 @@ import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.logging.Logger;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 /** What a user sees on hosts that lack something. */
 class OpeningTest {
@@ -67,6 +72,21 @@ class OpeningTest {
     try (Device device = Device.auto()) {
       assertThat(device.isCuda()).isTrue();
     }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"DEVICES, 0, INFO", "DRIVER_VERSION, 11080, WARNING"})
+  @NeedsCuda(emulator = true)
+  void autoWarnsOnlyOfAGpuThatCannotBeUsed(Value setting, long value, String level) {
+    List<String> levels = new ArrayList<>();
+    Logger log = Logger.getLogger(Device.class.getName());
+    log.setFilter(entry -> !levels.add(entry.getLevel().getName()));
+    try (var _ = Emulator.set(setting, value)) {
+      Device.auto().close();
+    } finally {
+      log.setFilter(null);
+    }
+    assertThat(levels).containsExactly(level);
   }
 
   @Test
