@@ -28,9 +28,9 @@
     <module>src/djl</module>
     <module>src/distributed</module>
     <module>src/spark</module>
+    <module>benchmarks/harness</module>
     <module>benchmarks</module>
-    <module>benchmarks/dl4j</module>
-    <module>benchmarks/djl</module>
+    <module>benchmarks/adapters</module>
     <module>benchmarks/sharded</module>
     <module>examples/gpt</module>
     <module>examples/djl</module>

@@ -39,6 +39,7 @@ is_stale() {
 }
 
 # build_jar MODULE JAR: builds MODULE/target/JAR if it is missing or older than its sources.
+# A launcher lists any further arguments for Maven in more_goals.
 build_jar() {
   find_java
   if [ ! -f "$root/pom.xml" ] || ! is_stale "$1" "$2"; then
@@ -54,7 +55,9 @@ build_jar() {
     is_stale "$1" "$2" || exit 0
     echo "Building $2 ..." >&2
     rm -f "$root/$1/target/$2" # A command that is still running keeps its copy.
-    if ! log=$(cd "$root" && mvn -B -q -Dmaven.test.skip=true -pl "$1" -am package 2>&1); then
+    # shellcheck disable=SC2086 # more_goals holds any number of words.
+    if ! log=$(cd "$root" &&
+      mvn -B -q -Dmaven.test.skip=true -pl "$1" -am package ${more_goals:-} 2>&1); then
       printf '%s\n' "$log" >&2
       exit 1
     fi

@@ -1,4 +1,4 @@
-"""Prints SciPy's solved runs and evaluations on a folder of NIST files, for benchmarks/nist."""
+"""Prints SciPy's solved runs and evaluations on a folder of NIST files, for benchmarks/run nist."""
 
 import ast
 import operator

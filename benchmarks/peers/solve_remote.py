@@ -1,4 +1,4 @@
-"""Runs SciPy's solvers on default settings for benchmarks/evaluations, which holds the problems.
+"""Runs SciPy's solvers on their defaults for `benchmarks/run evaluations`, which has the problems.
 
 It reads a method, a start and the bounds, one line each. It then prints each point that it needs,
 and reads the value and the gradient there, or the Hessian. Its last line for a run is the result.

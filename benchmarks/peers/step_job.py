@@ -76,6 +76,8 @@ class Job:
             self._gradients = [self._random(shape) for shape in shapes]
             for weight, gradient in zip(self._weights, self._gradients, strict=True):
                 weight.grad = gradient
+        if variant in ("measure", "clip_measure", "average"):
+            self._copies = [weight.detach().clone() for weight in self._weights]
         if variant == "bf16":
             self._model = [weight.detach().bfloat16() for weight in self._weights]
             self._model_gradients = [gradient.bfloat16() for gradient in self._gradients]
@@ -141,7 +143,32 @@ class Job:
             self._weights[0].grad = next(self._batches)
             optimizer.step()
 
-        return {"clip": clipped, "bf16": mixed, "sparse": sparse}.get(self._variant, plain)
+        def with_new_betas() -> None:
+            group = optimizer.param_groups[0]
+            group["betas"] = (0.85, 0.99) if group["betas"][0] == 0.9 else (0.9, 0.999)
+            optimizer.step()
+
+        def measured(step: Callable[[], None]) -> None:
+            weights: list[Tensor] = list(self._weights)
+            torch._foreach_copy_(self._copies, weights)
+            step()
+            torch._foreach_sub_(self._copies, weights)
+            torch._foreach_norm(self._gradients + weights + self._copies)
+
+        def averaged() -> None:
+            optimizer.step()
+            torch._foreach_lerp_(self._copies, list(self._weights), 0.001)
+
+        steps: dict[str, Callable[[], object]] = {
+            "clip": clipped,
+            "set_rule": with_new_betas,
+            "measure": lambda: measured(plain),
+            "clip_measure": lambda: measured(clipped),
+            "average": averaged,
+            "bf16": mixed,
+            "sparse": sparse,
+        }
+        return steps.get(self._variant, plain)
 
     def _random(self, shape: list[int]) -> Tensor:
         """Repeats one block, since drawing every element would take longer than the timing."""

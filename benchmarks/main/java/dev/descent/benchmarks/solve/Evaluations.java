@@ -16,7 +16,7 @@ import picocli.CommandLine.Option;
 
 /** Counts the problems that each solver solves on default settings, and its evaluations. */
 @Command(
-    name = "benchmarks/evaluations",
+    name = "benchmarks/run evaluations",
     description =
         "Runs the solvers and SciPy's on default settings, and counts the evaluations until each"
             + " stops. A run is solved if its value is within 1e-6 of the lower of the two"

@@ -20,7 +20,7 @@ import picocli.CommandLine.Parameters;
 
 /** Counts the NIST regression runs that each solver gets right, beside SciPy. */
 @Command(
-    name = "benchmarks/nist",
+    name = "benchmarks/run nist",
     description =
         "Minimizes each NIST nonlinear regression's sum of squares from both starts, with exact"
             + " derivatives, 5,000 iterations and tolerances at zero. A run is solved at 4 correct"

@@ -6,22 +6,31 @@ import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Tensor;
+import dev.descent.benchmarks.harness.Timer;
+import dev.descent.benchmarks.harness.Timing;
 import dev.descent.solve.Hessian;
 import dev.descent.solve.Objective;
 import dev.descent.solve.Solver;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
+import java.util.function.BiConsumer;
 
 /**
- * What is timed, in seconds. Iterations run on the bowl Σ wᵢ(xᵢ - 1)² / 2 from 0, with wᵢ = 1 + i
- * mod 1,000, as they do in {@code peers/solve_speed.py}.
+ * What is timed. Iterations run on the bowl Σ wᵢ(xᵢ - 1)² / 2 from 0, with wᵢ = 1 + i mod 1,000, as
+ * they do in {@code peers/solve_peer.py}.
  */
 final class Workloads {
+  /** After this many iterations, a history of 10 is full. */
+  private static final int UNTIMED_ITERATIONS = 11;
+
+  private static final int TIMED_ITERATIONS = 4;
+
   private Workloads() {}
 
-  static double iterationOnArrays(Solver solver, int n) {
-    Stopwatch stopwatch = new Stopwatch();
+  static Timer iterationOnArrays(Solver solver, int n) {
     Objective bowl =
         (x, gradient) -> {
           double sum = 0;
@@ -31,41 +40,67 @@ final class Workloads {
           }
           return sum;
         };
-    stopwatch
-        .watch(solver)
-        .minimize((x, g) -> stopwatch.exclude(() -> bowl.evaluate(x, g)), new double[n]);
-    return stopwatch.seconds();
+    return iteration(
+        solver,
+        (limited, clock) ->
+            limited.minimize((x, g) -> clock.exclude(() -> bowl.evaluate(x, g)), new double[n]));
   }
 
   /** The objective goes through the host, and waits for the device before its time is excluded. */
-  static double iterationOnTensors(Solver solver, Device device, DType type, int n) {
-    Stopwatch stopwatch = new Stopwatch();
-    try (Arena arena = Arena.ofConfined();
-        Tensor start = device.allocate(type, n)) {
-      MemorySegment host = arena.allocate(start.byteSize(), Double.BYTES);
-      stopwatch
-          .watch(solver)
-          .minimize(
-              (x, gradient) -> {
-                device.synchronize();
-                return stopwatch.exclude(
-                    () -> {
-                      x.copyTo(0, host);
-                      double value = bowlInPlace(host, type, n);
-                      gradient.copyFrom(0, host);
-                      return value;
-                    });
-              },
-              start);
-    }
-    return stopwatch.seconds();
+  static Timer iterationOnTensors(Solver solver, Device device, DType type, int n) {
+    return iteration(
+        solver,
+        (limited, clock) -> {
+          try (Arena arena = Arena.ofConfined();
+              Tensor start = device.allocate(type, n)) {
+            MemorySegment host = arena.allocate(start.byteSize(), Double.BYTES);
+            limited.minimize(
+                (x, gradient) -> {
+                  device.synchronize();
+                  return clock.exclude(
+                      () -> {
+                        x.copyTo(0, host);
+                        double value = bowlInPlace(host, type, n);
+                        gradient.copyFrom(0, host);
+                        return value;
+                      });
+                },
+                start);
+          }
+        });
+  }
+
+  /** Each sample is the median of the last iterations of one short run. */
+  private static Timer iteration(Solver solver, BiConsumer<Solver, SolverClock> minimize) {
+    int iterations = UNTIMED_ITERATIONS + TIMED_ITERATIONS;
+    return Timer.ofSamples(
+        () -> {
+          SolverClock clock = new SolverClock();
+          long[] ends = new long[iterations + 1];
+          Solver limited =
+              solver
+                  .withGradientTolerance(0)
+                  .withMaxIterations(iterations)
+                  .withCallback(
+                      iteration -> {
+                        ends[iteration.number()] = clock.nanos();
+                        return true;
+                      });
+          minimize.accept(limited, clock);
+          require(ends[iterations] != 0, "The run ended before it could be timed");
+          List<Timing> timings = new ArrayList<>();
+          for (int i = UNTIMED_ITERATIONS; i < iterations; i++) {
+            timings.add(Timing.ofNanos(ends[i + 1] - ends[i]));
+          }
+          return Timing.median(timings);
+        });
   }
 
   /**
    * A whole solve from 0 on default settings, less the objective and the Hessian, of ½xᵀAx - Σxᵢ +
    * cΣxᵢ⁴/4 with Aᵢⱼ = 1/(1 + |i - j|).
    */
-  static double newton(int n, double c) {
+  static Timer newton(int n, double c) {
     double[] matrix = new double[n * n];
     Arrays.setAll(matrix, k -> 1.0 / (1 + Math.abs(k / n - k % n)));
     Objective objective =
@@ -82,30 +117,28 @@ final class Workloads {
           }
           return sum;
         };
-    double[] times = new double[n <= 1_000 ? 21 : 5];
-    for (int run = 0; run < times.length; run++) {
-      Stopwatch stopwatch = new Stopwatch();
-      Hessian hessian =
-          (x, out) ->
-              stopwatch.exclude(
-                  () -> {
-                    System.arraycopy(matrix, 0, out, 0, out.length);
-                    for (int i = 0; i < n; i++) {
-                      out[i * n + i] += 3 * c * x[i] * x[i];
-                    }
-                    return 0;
-                  });
-      Objective timed = (x, g) -> stopwatch.exclude(() -> objective.evaluate(x, g));
-      long start = System.nanoTime();
-      boolean converged = Solver.newton(hessian).minimize(timed, new double[n]).converged();
-      double seconds = (System.nanoTime() - start) / 1e9 - stopwatch.excludedSeconds();
-      times[run] = converged ? seconds : Double.NaN;
-    }
-    return Stopwatch.median(times);
+    return Timer.ofSamples(
+        () -> {
+          SolverClock clock = new SolverClock();
+          Hessian hessian =
+              (x, out) ->
+                  clock.exclude(
+                      () -> {
+                        System.arraycopy(matrix, 0, out, 0, out.length);
+                        for (int i = 0; i < n; i++) {
+                          out[i * n + i] += 3 * c * x[i] * x[i];
+                        }
+                        return 0;
+                      });
+          Objective excluded = (x, g) -> clock.exclude(() -> objective.evaluate(x, g));
+          long start = clock.nanos();
+          solve(Solver.newton(hessian), excluded, new double[n]);
+          return Timing.ofNanos(clock.nanos() - start);
+        });
   }
 
   /** A whole solve, objective included, to SciPy's default gradient tolerance. */
-  static double rosenbrock(Solver solver) {
+  static Timer rosenbrock(Solver solver) {
     Objective objective =
         (x, gradient) -> {
           double valley = x[1] - x[0] * x[0];
@@ -114,13 +147,17 @@ final class Workloads {
           return 100 * valley * valley + (1 - x[0]) * (1 - x[0]);
         };
     Solver tolerant = solver.withGradientTolerance(1e-5);
-    double[] times = new double[20_000];
-    for (int i = 0; i < times.length; i++) {
-      long start = System.nanoTime();
-      boolean converged = tolerant.minimize(objective, new double[] {-1.2, 1}).converged();
-      times[i] = converged ? (System.nanoTime() - start) / 1e9 : Double.NaN;
+    return Timer.of(() -> solve(tolerant, objective, new double[] {-1.2, 1}));
+  }
+
+  private static void solve(Solver solver, Objective objective, double[] start) {
+    require(solver.minimize(objective, start).converged(), "A timed solve did not converge");
+  }
+
+  private static void require(boolean condition, String problem) {
+    if (!condition) {
+      throw new IllegalStateException(problem);
     }
-    return Stopwatch.median(Arrays.copyOfRange(times, times.length / 2, times.length));
   }
 
   /** Replaces x with the gradient. */

@@ -1,5 +1,0 @@
-/** Times the optimizers beside PyTorch, and judges each case against its target. */
-@NullMarked
-package dev.descent.benchmarks;
-
-import org.jspecify.annotations.NullMarked;

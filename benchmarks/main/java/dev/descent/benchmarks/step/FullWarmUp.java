@@ -1,0 +1,66 @@
+package dev.descent.benchmarks.step;
+
+import dev.descent.DType;
+import dev.descent.Device;
+import dev.descent.Optimizer;
+import dev.descent.Storage;
+import dev.descent.benchmarks.harness.Deadline;
+import java.lang.management.CompilationMXBean;
+import java.lang.management.ManagementFactory;
+import java.util.ArrayList;
+import java.util.List;
+
+/** Makes every rule hot on every type, storage and kind of memory, as a long-lived JVM might. */
+final class FullWarmUp {
+  private static final double LONGEST_SECONDS = 60;
+
+  /** Longer than the JIT takes over one loop, so that an idle window means an empty queue. */
+  private static final double WINDOW_SECONDS = 1.5;
+
+  private static final long IDLE_COMPILER_MILLIS = 100;
+
+  private static final Workload SMALL = new Workload("small", List.of(List.of(8L, 1024L)), 0);
+
+  private record Kind(DType type, boolean arrays, Storage storage) {}
+
+  private static final List<Kind> KINDS =
+      List.of(
+          new Kind(DType.F32, false, Storage.FULL),
+          new Kind(DType.F32, true, Storage.FULL),
+          new Kind(DType.F16, false, Storage.FULL),
+          new Kind(DType.BF16, false, Storage.FULL),
+          new Kind(DType.BF16, false, Storage.BF16),
+          new Kind(DType.BF16, false, Storage.COMPACT));
+
+  private FullWarmUp() {}
+
+  /** Steps them all until the JIT is idle. They stay open, so their code stays loaded. */
+  static void warm(Device device) {
+    List<Optimizer> optimizers = new ArrayList<>();
+    for (Kind kind : KINDS) {
+      if (kind.arrays() && device.isCuda()) {
+        continue;
+      }
+      Inputs inputs =
+          new Inputs(device, new Inputs.Layout(SMALL, kind.type(), kind.arrays(), false));
+      for (Method method : Method.ALL) {
+        optimizers.add(
+            Optimizer.builder(device)
+                .add(method.rule(), inputs.parameters(), kind.storage())
+                .build());
+      }
+    }
+    CompilationMXBean compiler = ManagementFactory.getCompilationMXBean();
+    Deadline deadline = Deadline.in(LONGEST_SECONDS);
+    long before;
+    do {
+      before = compiler.getTotalCompilationTime();
+      Deadline window = Deadline.in(WINDOW_SECONDS);
+      while (!window.passed()) {
+        optimizers.forEach(Optimizer::step);
+        device.synchronize();
+      }
+    } while (compiler.getTotalCompilationTime() - before > IDLE_COMPILER_MILLIS
+        && !deadline.passed());
+  }
+}
