@@ -13,7 +13,7 @@
 
   <artifactId>descent-benchmarks-sharded</artifactId>
   <name>Descent benchmarks: sharded</name>
-  <description>Times a sharded step beside PyTorch's</description>
+  <description>Times sharded training beside PyTorch's</description>
 
   <properties>
     <module.name>dev.descent.benchmarks.sharded</module.name>
@@ -21,32 +21,15 @@
   </properties>
 
   <dependencies>
+    <!-- Its jar names all that it needs, so it is this module's class path too. -->
     <dependency>
       <groupId>dev.descent</groupId>
-      <artifactId>descent-distributed</artifactId>
+      <artifactId>descent-example-gpt</artifactId>
       <version>${project.version}</version>
     </dependency>
   </dependencies>
 
   <build>
     <finalName>sharded</finalName>
-    <plugins>
-      <plugin>
-        <artifactId>maven-dependency-plugin</artifactId>
-        <executions>
-          <execution>
-            <id>runtime</id>
-            <goals>
-              <goal>copy-dependencies</goal>
-            </goals>
-            <phase>package</phase>
-            <configuration>
-              <includeScope>runtime</includeScope>
-              <outputDirectory>${project.build.directory}/lib</outputDirectory>
-            </configuration>
-          </execution>
-        </executions>
-      </plugin>
-    </plugins>
   </build>
 </project>

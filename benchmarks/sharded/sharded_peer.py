@@ -1,7 +1,8 @@
 """One PyTorch worker on one thread: DDP's all-reduce, then ZeroRedundancyOptimizer's step.
 
 There is no backward pass to time, so the all-reduce is done here as DDP does it at its best:
-gradients are views of buckets of 25 MiB, and all buckets are in flight at once.
+gradients are views of buckets of 25 MiB, and all buckets are in flight at once. In bf16 its sums
+and its state are bf16 too, and it has no master weights.
 Arguments and output are those of ShardedStep.java.
 """
 
@@ -15,7 +16,8 @@ import torch
 import torch.distributed as dist
 from torch.distributed.optim import ZeroRedundancyOptimizer
 
-BUCKET_ELEMENTS = 25 * 2**20 // 4
+BUCKET_BYTES = 25 * 2**20
+TYPES = {"F32": torch.float32, "BF16": torch.bfloat16}
 VALUE = 0.0115
 FEWEST_STEPS = 3
 
@@ -23,17 +25,17 @@ FEWEST_STEPS = 3
 def attach_gradients(weights: list[torch.nn.Parameter]) -> list[torch.Tensor]:
     """Gives each weight a gradient, and returns the buckets that hold them."""
     groups: list[list[torch.nn.Parameter]] = []
-    filled = BUCKET_ELEMENTS
+    filled = BUCKET_BYTES
     for weight in reversed(weights):
-        if filled >= BUCKET_ELEMENTS:
+        if filled >= BUCKET_BYTES:
             groups.append([])
             filled = 0
         groups[-1].append(weight)
-        filled += weight.numel()
+        filled += weight.nbytes
     buckets = []
     for group in groups:
         lengths = [weight.numel() for weight in group]
-        buckets.append(torch.full((sum(lengths),), VALUE))
+        buckets.append(torch.full((sum(lengths),), VALUE, dtype=group[0].dtype))
         for weight, view in zip(group, buckets[-1].split(lengths), strict=True):
             weight.grad = view
     return buckets
@@ -51,8 +53,12 @@ def median_millis(step: Callable[[], None], seconds: float) -> float:
         times.append(time.perf_counter() - start)
 
 
-def measure(lengths: list[int], seconds: float, bucket_view: bool) -> tuple[float, int]:
-    weights = [torch.nn.Parameter(torch.full((length,), VALUE)) for length in lengths]
+def measure(workload: str, seconds: float, bucket_view: bool) -> tuple[float, int]:
+    dtype, lengths = workload.split(":")
+    weights = [
+        torch.nn.Parameter(torch.full((int(length),), VALUE, dtype=TYPES[dtype]))
+        for length in lengths.split(",")
+    ]
     optimizer = ZeroRedundancyOptimizer(
         weights, torch.optim.AdamW, parameters_as_bucket_view=bucket_view, lr=1e-3, fused=True
     )
@@ -71,7 +77,7 @@ def measure(lengths: list[int], seconds: float, bucket_view: bool) -> tuple[floa
     return millis, sum(tensor.nbytes for state in states for tensor in state.values())
 
 
-def main() -> None:
+def join_workers() -> None:
     torch.set_num_threads(1)
     # A file, since PyTorch's TCP store would listen on every interface.
     dist.init_process_group(
@@ -80,10 +86,13 @@ def main() -> None:
         rank=int(os.environ["RANK"]),
         world_size=int(os.environ["WORLD_SIZE"]),
     )
+
+
+def main() -> None:
+    join_workers()
     for workload in sys.argv[2:]:
-        lengths = [int(text) for text in workload.split(",")]
-        millis, state = min(measure(lengths, float(sys.argv[1]), view) for view in (True, False))
-        print(f"\nresult {millis} {state} 0")
+        millis, state = min(measure(workload, float(sys.argv[1]), view) for view in (True, False))
+        print(f"\nresult {millis} {state}")
     dist.destroy_process_group()
 
 

@@ -13,7 +13,7 @@
 
   <artifactId>descent-example-spark</artifactId>
   <name>Descent example: Spark</name>
-  <description>Trains the digits model with a sharded optimizer on Spark</description>
+  <description>Trains the GPT example with a sharded optimizer on Spark</description>
 
   <properties>
     <module.name>dev.descent.examples.spark</module.name>
@@ -26,10 +26,9 @@
       <artifactId>descent-spark</artifactId>
       <version>${project.version}</version>
     </dependency>
-    <!-- For the digits and their classifier. -->
     <dependency>
       <groupId>dev.descent</groupId>
-      <artifactId>descent-cli</artifactId>
+      <artifactId>descent-example-gpt</artifactId>
       <version>${project.version}</version>
     </dependency>
     <dependency>
@@ -41,7 +40,7 @@
   </dependencies>
 
   <build>
-    <finalName>digits</finalName>
+    <finalName>spark-gpt</finalName>
     <plugins>
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>

@@ -33,8 +33,8 @@ void requireDevice(int device) {
   require(device >= 0 && device < values.devices, kInvalidDevice, "no such device");
 }
 
-// The build puts each fatbin in kernels/ or cli-kernels/, beside the same source compiled for the
-// host.
+// The build puts each fatbin in kernels/ or MODULE-kernels/, beside the same source compiled for
+// the host.
 void* openModule(const char* image) {
   uint64_t header[2];  // The magic number, then the size of the rest.
   memcpy(header, image, sizeof header);

@@ -7,7 +7,10 @@
 #include <atomic>
 #include <cstdio>
 #include <cstring>
+#include <memory>
 #include <random>
+#include <utility>
+#include <vector>
 
 #include "emulator.h"
 
@@ -15,16 +18,23 @@ namespace emulator {
 namespace {
 
 constexpr int kMaxRanks = 4;
-constexpr size_t kMaxBytes = 1 << 22;
-enum Type { kUint8 = 1, kFloat32 = 7, kFloat64 = 8 };
+constexpr size_t kMaxBytes = 1 << 23;
+enum Type { kUint8 = 1, kFloat64 = 8 };
 enum Result { kSuccess = 0, kSystemError = 2, kInvalidArgument = 4 };
 
 struct UniqueId {
   char name[128];
 };
 
+// One message from one rank to another. It is empty while bytes is 0.
+struct Mailbox {
+  std::atomic<size_t> bytes;
+  char data[kMaxBytes];
+};
+
 struct Board {
-  std::atomic<int64_t> arrivals;
+  std::atomic<int64_t> arrivals, departures;
+  Mailbox mail[kMaxRanks][kMaxRanks];  // By sender, then receiver.
   size_t bytes[kMaxRanks];
   alignas(8) char data[kMaxRanks][kMaxBytes];
 };
@@ -36,16 +46,52 @@ struct Communicator {
   int64_t barriers = 0;
   std::atomic<bool> ended{false};
 
-  // Waits for all ranks, or for an abort, as NCCL's kernels do.
+  // Each queued or captured operation has a copy.
+  std::shared_ptr<int> uses = std::make_shared<int>();
+
+  // Waits for a condition, or for an abort, as NCCL's kernels do.
+  bool await(const std::function<bool()>& condition) const {
+    while (!condition() && !ended) usleep(100);
+    return !ended;
+  }
+
   bool barrier() {
     board->arrivals++;
     barriers++;
-    while (board->arrivals < barriers * ranks && !ended) usleep(100);
-    return !ended;
+    return await([&] { return board->arrivals >= barriers * ranks; });
   }
 };
 
-size_t width(int type) { return type == kUint8 ? 1 : type == kFloat32 ? 4 : 8; }
+struct Transfer {
+  bool sends;
+  void* memory;
+  size_t bytes;
+  int peer;
+  Communicator* c;
+  void* stream;
+
+  void run() const {
+    Mailbox& box = sends ? c->board->mail[c->rank][peer] : c->board->mail[peer][c->rank];
+    if (!c->await([&] { return (box.bytes == 0) == sends; })) return;
+    const bool equal = sends || box.bytes == bytes;
+    memcpy(sends ? box.data : memory, sends ? memory : box.data, bytes);
+    box.bytes = sends ? bytes : 0;
+    require(equal, kLaunchFailed, "the ranks disagree on a message's size");
+  }
+};
+
+// Outside a group, NCCL's send would wait for the peer's receive, so only groups are emulated.
+thread_local bool inGroup;
+thread_local std::vector<Transfer> group;
+
+int addToGroup(const Transfer& t, int type) {
+  if (!inGroup || type != kUint8 || t.peer < 0 || t.peer >= t.c->ranks) return kInvalidArgument;
+  if (t.bytes == 0 || t.bytes > kMaxBytes) return kInvalidArgument;
+  group.insert(t.sends ? group.begin() : group.end(), t);  // No send then waits for a receive.
+  return kSuccess;
+}
+
+size_t width(int type) { return type == kUint8 ? 1 : 8; }
 
 // Queues: every rank posts its source, and then `combine` fills this rank's target.
 int collective(Communicator* c, void* stream, const void* source, size_t sourceBytes, void* target,
@@ -55,7 +101,7 @@ int collective(Communicator* c, void* stream, const void* source, size_t sourceB
     require(sourceBytes <= kMaxBytes, kInvalidValue, "more than the emulator can carry");
     requireDeviceRange(source, sourceBytes);
     requireDeviceRange(target, targetBytes);
-    enqueueLaunch(stream, [=] {
+    enqueueLaunch(stream, [=, use = c->uses] {
       if (c->ended) return;
       memcpy(c->board->data[c->rank], source, sourceBytes);
       c->board->bytes[c->rank] = sourceBytes;
@@ -69,13 +115,10 @@ int collective(Communicator* c, void* stream, const void* source, size_t sourceB
   return failed ? kInvalidArgument : kSuccess;
 }
 
-template <class T>
-void sum(const Communicator& c, size_t first, size_t count, void* target) {
+void sum(const Communicator& c, size_t count, double* target) {
   for (size_t i = 0; i < count; i++) {
-    T total = reinterpret_cast<const T*>(c.board->data[0])[first + i];
-    for (int r = 1; r < c.ranks; r++)
-      total += reinterpret_cast<const T*>(c.board->data[r])[first + i];
-    static_cast<T*>(target)[i] = total;
+    target[i] = 0;
+    for (int r = 0; r < c.ranks; r++) target[i] += reinterpret_cast<double*>(c.board->data[r])[i];
   }
 }
 
@@ -106,9 +149,20 @@ API ncclCommInitRank(Communicator** result, int ranks, UniqueId id, int rank) {
   return kSuccess;
 }
 
-API ncclCommAbort(Communicator* c) { return c->ended.exchange(true) ? kInvalidArgument : kSuccess; }
+API ncclCommAbort(Communicator* c) {
+  if (c->ended.exchange(true)) return kInvalidArgument;
+  c->board->departures++;
+  return kSuccess;
+}
 
-API ncclCommDestroy(Communicator* c) { return ncclCommAbort(c); }
+// Like NCCL's, it waits without a time-out: for each graph that holds an operation, and then for
+// every other rank to end its communicator too.
+API ncclCommDestroy(Communicator* c) {
+  while (c->uses.use_count() > 1) usleep(2000);
+  if (const int result = ncclCommAbort(c)) return result;
+  while (c->board->departures < c->ranks) usleep(2000);
+  return kSuccess;
+}
 
 API ncclCommGetAsyncError(Communicator* c, int* error) {
   *error = kSuccess;
@@ -119,13 +173,27 @@ extern "C" EXPORTED const char* ncclGetErrorString(int result) {
   return result == kInvalidArgument ? "invalid argument" : "unhandled system error";
 }
 
-API ncclReduceScatter(const void* source, void* target, size_t count, int type, int operation,
-                      Communicator* c, void* stream) {
-  const size_t bytes = count * width(type);
-  if (type != kFloat32 || operation || !placedWell(target, source, bytes, *c))
-    return kInvalidArgument;
-  return collective(c, stream, source, c->ranks * bytes, target, bytes,
-                    [=] { sum<float>(*c, c->rank * count, count, target); });
+API ncclGroupStart() { return std::exchange(inGroup, true) ? kInvalidArgument : kSuccess; }
+
+API ncclSend(void* source, size_t count, int type, int peer, Communicator* c, void* stream) {
+  return addToGroup({true, source, count, peer, c, stream}, type);
+}
+
+API ncclRecv(void* target, size_t count, int type, int peer, Communicator* c, void* stream) {
+  return addToGroup({false, target, count, peer, c, stream}, type);
+}
+
+API ncclGroupEnd() {
+  const std::vector<Transfer> transfers = std::exchange(group, {});
+  const int failed = callInContext([&] {
+    require(std::exchange(inGroup, false), kIllegalState, "no group has started");
+    for (const Transfer& t : transfers) {
+      require(!t.c->ended, kInvalidHandle, "the communicator has ended");
+      requireDeviceRange(t.memory, t.bytes);
+      enqueueLaunch(t.stream, [t, use = t.c->uses] { t.run(); });
+    }
+  });
+  return failed ? kInvalidArgument : kSuccess;
 }
 
 API ncclAllReduce(const void* source, void* target, size_t count, int type, int operation,
@@ -133,7 +201,7 @@ API ncclAllReduce(const void* source, void* target, size_t count, int type, int 
   const size_t bytes = count * width(type);
   if (type != kFloat64 || operation) return kInvalidArgument;
   return collective(c, stream, source, bytes, target, bytes,
-                    [=] { sum<double>(*c, 0, count, target); });
+                    [=] { sum(*c, count, static_cast<double*>(target)); });
 }
 
 API ncclBroadcast(const void* source, void* target, size_t count, int type, int root,

@@ -13,11 +13,11 @@
 
   <artifactId>descent-distributed</artifactId>
   <name>Descent distributed</name>
-  <description>An optimizer whose state is sharded across workers, on Gloo and NCCL</description>
+  <description>An optimizer whose state is sharded across workers, on Netty and NCCL</description>
 
   <properties>
     <module.name>dev.descent.distributed</module.name>
-    <pytorch.version>2.10.0-${javacpp.version}</pytorch.version>
+    <javadoc.hidden>dev.descent.distributed.internal,dev.descent.distributed.internal.*</javadoc.hidden>
   </properties>
 
   <dependencies>
@@ -25,44 +25,30 @@
       <groupId>dev.descent</groupId>
       <artifactId>descent-core</artifactId>
     </dependency>
+    <!-- A job on GPUs names it itself. -->
     <dependency>
       <groupId>dev.descent</groupId>
       <artifactId>descent-cuda</artifactId>
+      <optional>true</optional>
     </dependency>
-    <!-- For Gloo and the store where workers meet. -->
+    <!-- On Java's own sockets, with no native code. It is the version that Spark has. -->
     <dependency>
-      <groupId>org.bytedeco</groupId>
-      <artifactId>pytorch</artifactId>
-      <version>${pytorch.version}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.bytedeco</groupId>
-      <artifactId>pytorch</artifactId>
-      <version>${pytorch.version}</version>
-      <classifier>linux-x86_64</classifier>
-      <scope>runtime</scope>
-    </dependency>
-    <dependency>
-      <groupId>org.bytedeco</groupId>
-      <artifactId>openblas</artifactId>
-      <version>0.3.31-${javacpp.version}</version>
-      <classifier>linux-x86_64</classifier>
-      <scope>runtime</scope>
-    </dependency>
-    <dependency>
-      <groupId>org.bytedeco</groupId>
-      <artifactId>javacpp</artifactId>
-      <version>${javacpp.version}</version>
-      <classifier>linux-x86_64</classifier>
-      <scope>runtime</scope>
+      <groupId>io.netty</groupId>
+      <artifactId>netty-transport</artifactId>
+      <version>4.2.13.Final</version>
     </dependency>
   </dependencies>
 
   <build>
     <plugins>
-      <!-- The Spark module's tests train the same toy model. -->
+      <!-- Other modules' tests train the same toy model, and start workers alike. -->
       <plugin>
         <artifactId>maven-jar-plugin</artifactId>
+        <configuration>
+          <excludes>
+            <exclude>**/*.ptxas</exclude>
+          </excludes>
+        </configuration>
         <executions>
           <execution>
             <goals>
@@ -76,6 +62,59 @@
 
   <profiles>
     <profile>
+      <id>native</id>
+      <activation>
+        <os>
+          <family>unix</family>
+        </os>
+      </activation>
+      <build>
+        <plugins>
+          <plugin>
+            <groupId>org.codehaus.mojo</groupId>
+            <artifactId>exec-maven-plugin</artifactId>
+            <configuration>
+              <executable>sh</executable>
+            </configuration>
+            <executions>
+              <execution>
+                <id>kernels</id>
+                <phase>process-resources</phase>
+                <goals>
+                  <goal>exec</goal>
+                </goals>
+                <configuration>
+                  <arguments>
+                    <argument>../../native/build</argument>
+                    <argument>distributed</argument>
+                    <argument>${project.build.directory}</argument>
+                    <argument>${cuda.architectures}</argument>
+                  </arguments>
+                </configuration>
+              </execution>
+              <execution>
+                <id>emulator</id>
+                <phase>process-test-resources</phase>
+                <goals>
+                  <goal>exec</goal>
+                </goals>
+                <configuration>
+                  <skip>${emulator.skip}</skip>
+                  <arguments>
+                    <argument>../../native/build</argument>
+                    <argument>distributed-tests</argument>
+                    <argument>${project.build.directory}</argument>
+                    <argument>${cuda.architectures}</argument>
+                  </arguments>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+
+    <profile>
       <id>tests</id>
       <activation>
         <property>
@@ -83,6 +122,9 @@
           <value>!true</value>
         </property>
       </activation>
+      <properties>
+        <emulator.skip>false</emulator.skip>
+      </properties>
       <dependencies>
         <dependency>
           <groupId>dev.descent</groupId>

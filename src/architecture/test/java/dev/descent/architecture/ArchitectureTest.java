@@ -53,7 +53,7 @@ class ArchitectureTest {
             "dev.descent",
             "dev.descent.internal..",
             "dev.descent.solve",
-            "dev.descent.distributed",
+            "dev.descent.distributed..",
             "dev.descent.cli..",
             "dev.descent.benchmarks..")
         .should()

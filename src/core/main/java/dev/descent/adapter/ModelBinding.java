@@ -8,18 +8,22 @@ import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
 import dev.descent.Stages;
 import dev.descent.Storage;
+import dev.descent.Tensor;
 import dev.descent.adapter.TrackedParameter.Added;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.SequencedMap;
+import java.util.Set;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Keeps an optimizer's parameters in line with a model's: it adds each as it first trains, follows
@@ -32,9 +36,19 @@ final class ModelBinding {
   private final List<ParameterGroup> groups;
   private final Stages stages;
   private final Optimizer optimizer;
+
+  /** The same optimizer, if it is sharded. */
+  private final @Nullable DataParallelOptimizer sharded;
+
+  private final @Nullable WorkerGroup workers;
   private ModelIndex index;
 
-  ModelBinding(ParameterSource source, List<ParameterGroup> groups, Stages stages) {
+  ModelBinding(
+      ParameterSource source,
+      List<ParameterGroup> groups,
+      Stages stages,
+      @Nullable WorkerGroup workers) {
+    this.workers = workers;
     this.source = source;
     this.groups = List.copyOf(groups);
     this.stages = stages;
@@ -42,18 +56,44 @@ final class ModelBinding {
     index.checkGroups(this.groups);
     // What is trainable now is checked now, although it gets no state before it trains.
     plannedStateBytes();
-    optimizer = spec(List.of()).build();
+    OptimizerSpec empty = spec(source, groups, stages, List.of());
+    sharded = workers == null ? null : workers.shard(empty);
+    optimizer = sharded == null ? empty.build() : sharded;
+    if (sharded != null) {
+      try {
+        sharded.broadcast(usableWeights()); // Before the first forward pass.
+      } catch (RuntimeException e) {
+        try (optimizer) {
+          throw e;
+        }
+      }
+    }
+  }
+
+  /** Checks the parameters that are trainable or have state, and returns what they all need. */
+  static long plannedStateBytes(
+      ParameterSource source,
+      ModelIndex index,
+      List<ParameterGroup> groups,
+      Stages stages,
+      @Nullable WorkerGroup workers) {
+    index.all().forEach(parameter -> parameter.gradient = null);
+    List<TrackedParameter> planned =
+        index.all().stream().filter(p -> p.added != null || p.isTrainable()).toList();
+    OptimizerSpec spec = spec(source, groups, stages, planned);
+    return workers == null ? spec.stateBytes() : workers.stateBytes(spec);
   }
 
   Optimizer optimizer() {
     return optimizer;
   }
 
-  /** Checks the parameters that are trainable or have state, and returns what they all need. */
+  @Nullable DataParallelOptimizer sharded() {
+    return sharded;
+  }
+
   long plannedStateBytes() {
-    index().all().forEach(parameter -> parameter.gradient = null);
-    return spec(index.all().stream().filter(p -> p.added != null || p.isTrainable()).toList())
-        .stateBytes();
+    return plannedStateBytes(source, index(), groups, stages, workers);
   }
 
   /** Returns the model's parameters as they are now. */
@@ -80,31 +120,14 @@ final class ModelBinding {
 
   /** Binds each trainable parameter's new gradient, and takes a step. */
   void step() {
-    List<TrackedParameter> all = index().all();
-    boolean anyGradient = false;
-    boolean outOfDate = false;
-    for (TrackedParameter parameter : all) {
-      boolean trainable = parameter.isTrainable();
-      parameter.gradient = trainable ? parameter.source().gradient() : null;
-      if (!trainable && stages.zeroesGradients()) {
-        parameter.source().clearGradient(); // It would otherwise be applied on thawing.
-      }
-      anyGradient |= parameter.gradient != null;
-      outOfDate |=
-          parameter.added == null
-              ? parameter.gradient != null
-              : parameter.differsFrom(parameter.added);
+    // A parameter joins on all workers once backward has reached it on any.
+    Set<String> joining =
+        sharded == null ? bindGradients() : sharded.union("step", this::bindGradients);
+    List<TrackedParameter> all = index.all();
+    if (!joining.isEmpty()) {
+      addWhere(parameter -> joining.contains(parameter.name()));
+      all.forEach(this::bindGradient);
     }
-    if (!anyGradient) {
-      throw new IllegalStateException(
-          "No parameter has a gradient. Call backward before step, with at least one parameter that"
-              + " is not frozen");
-    }
-    if (outOfDate) {
-      followMoves();
-      addWhere(parameter -> parameter.gradient != null);
-    }
-    all.forEach(this::bindGradient);
     try {
       optimizer.step(source.stream());
     } catch (NonFiniteException e) {
@@ -112,6 +135,16 @@ final class ModelBinding {
       throw e;
     }
     afterStep(all);
+  }
+
+  /** Binds one gradient ahead of the step, so that a sharded optimizer can start to send it. */
+  void gradientReady(String name) {
+    TrackedParameter parameter = index().get(name);
+    if (sharded != null && parameter.added != null && parameter.isTrainable()) {
+      parameter.gradient = parameter.source().gradient();
+      bindGradient(parameter);
+      sharded.gradientReady(parameter.name(), source.stream());
+    }
   }
 
   /** Brings the optimizer up to date between steps, and gives state to the chosen parameters. */
@@ -130,7 +163,9 @@ final class ModelBinding {
     update(_ -> false);
     // In the file's order, which is the order in which the saved run summed its norm.
     SequencedMap<TrackedParameter, String> joining = new LinkedHashMap<>();
-    for (String name : Optimizer.savedParameters(file)) {
+    List<List<String>> batches =
+        sharded == null ? List.of(Optimizer.savedParameters(file)) : sharded.savedBatches(file);
+    for (String name : batches.stream().flatMap(List::stream).toList()) {
       TrackedParameter parameter = index.find(name);
       if (parameter != null && parameter.added == null) {
         joining.put(parameter, name);
@@ -146,17 +181,24 @@ final class ModelBinding {
           "Cannot load %s: it has no parameter '%s'. If that was frozen in the saved run, freeze it before load, or use loadMatching"
               .formatted(file, absent.getFirst()));
     }
-    add(joining);
     try {
+      for (List<String> batch : batches) {
+        SequencedMap<TrackedParameter, String> part = new LinkedHashMap<>(joining);
+        part.values().retainAll(new HashSet<>(batch));
+        add(part);
+      }
       LoadReport report =
           matching
               ? optimizer.loadMatching(file)
               : new LoadReport(optimizer.load(file), List.of(), List.of());
       List<String> missing = Stream.concat(report.missing().stream(), absent.stream()).toList();
       return new LoadReport(report.metadata(), missing, report.unused());
-    } catch (CheckpointException refused) {
-      forget(List.copyOf(joining.keySet()));
-      throw refused;
+    } catch (RuntimeException e) {
+      // One worker's refusal reaches the others as another exception, and all must forget alike.
+      if (sharded == null ? e instanceof CheckpointException : !(e instanceof NonFiniteException)) {
+        forget(joining.keySet().stream().filter(parameter -> parameter.added != null).toList());
+      }
+      throw e;
     }
   }
 
@@ -179,7 +221,61 @@ final class ModelBinding {
     }
   }
 
-  private OptimizerSpec spec(List<TrackedParameter> parameters) {
+  /** A frozen weight may have a type or a layout that Descent cannot describe. */
+  private List<Tensor> usableWeights() {
+    List<Tensor> weights = new ArrayList<>();
+    for (TrackedParameter parameter : index.all()) {
+      try {
+        weights.add(parameter.source().weight());
+      } catch (IllegalArgumentException e) {
+        LOG.log(
+            System.Logger.Level.WARNING,
+            "Each worker keeps its own value of a frozen weight. {0}",
+            e.getMessage());
+      }
+    }
+    return weights;
+  }
+
+  /** Binds the new gradients, and returns the names of those whose parameters have no state yet. */
+  private Set<String> bindGradients() {
+    List<TrackedParameter> all = index().all();
+    Set<String> joining = Set.of();
+    boolean anyGradient = false;
+    boolean moved = false;
+    for (TrackedParameter parameter : all) {
+      boolean trainable = parameter.isTrainable();
+      parameter.gradient = trainable ? parameter.source().gradient() : null;
+      if (!trainable && stages.zeroesGradients()) {
+        parameter.source().clearGradient(); // It would otherwise be applied on thawing.
+      }
+      anyGradient |= parameter.gradient != null;
+      moved |= parameter.added != null && parameter.differsFrom(parameter.added);
+    }
+    if (!anyGradient) {
+      throw new IllegalStateException(
+          "No parameter has a gradient. Call backward before step, with at least one parameter that"
+              + " is not frozen");
+    }
+    if (moved) {
+      followMoves();
+    }
+    for (TrackedParameter parameter : all) {
+      if (parameter.added != null) {
+        bindGradient(parameter);
+      } else if (parameter.gradient != null) {
+        joining = joining.isEmpty() ? new HashSet<>() : joining; // Most steps allocate nothing.
+        joining.add(parameter.name());
+      }
+    }
+    return joining;
+  }
+
+  private static OptimizerSpec spec(
+      ParameterSource source,
+      List<ParameterGroup> groups,
+      Stages stages,
+      List<TrackedParameter> parameters) {
     Map<Integer, List<Parameter>> members = new HashMap<>();
     for (TrackedParameter parameter : parameters) {
       members

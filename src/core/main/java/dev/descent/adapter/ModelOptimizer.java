@@ -11,7 +11,10 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Trains a framework's model in one fused step. Every adapter is built on it, so they all behave
@@ -40,10 +43,22 @@ public class ModelOptimizer implements AutoCloseable {
    * @throws DeviceException if the framework does not see a test step
    */
   public ModelOptimizer(ParameterSource source, List<ParameterGroup> groups, Stages stages) {
+    this(source, groups, stages, null);
+  }
+
+  /**
+   * As above, and with workers it shards the state among them. That is collective, and gives all of
+   * them worker 0's weights, frozen ones too. Checkpoints are then folders that all workers share.
+   */
+  public ModelOptimizer(
+      ParameterSource source,
+      List<ParameterGroup> groups,
+      Stages stages,
+      @Nullable WorkerGroup workers) {
     this.source = source;
     try {
       StartUpCheck.run(source.device(), source::stream, source::probe);
-      binding = within(source, () -> new ModelBinding(source, groups, stages));
+      binding = within(source, () -> new ModelBinding(source, groups, stages, workers));
     } catch (RuntimeException | Error e) {
       try (source) {
         throw e;
@@ -64,6 +79,7 @@ public class ModelOptimizer implements AutoCloseable {
 
   /** Discards all gradients, as {@code zero_grad()} does in PyTorch. */
   public void zeroGrad() {
+    cancelReadyGradients();
     run(() -> binding.index().all().forEach(parameter -> parameter.source().clearGradient()));
   }
 
@@ -267,6 +283,46 @@ public class ModelOptimizer implements AutoCloseable {
             });
       }
     }
+  }
+
+  /** Returns what an optimizer's {@link #plannedStateBytes()} would be, and closes the source. */
+  protected static long plannedStateBytes(
+      ParameterSource source,
+      List<ParameterGroup> groups,
+      Stages stages,
+      @Nullable WorkerGroup workers) {
+    try (source) {
+      return within(
+          source,
+          () -> {
+            ModelIndex index = new ModelIndex(source.parameters(), groups);
+            index.checkGroups(groups);
+            return ModelBinding.plannedStateBytes(source, index, groups, stages, workers);
+          });
+    }
+  }
+
+  /**
+   * For an adapter whose framework tells when a gradient is final. If the optimizer is sharded, it
+   * calls {@link DataParallelOptimizer#gradientReady}. Keep the gradient's memory until the step.
+   */
+  protected final void gradientReady(String name) {
+    run(() -> binding.gradientReady(name));
+  }
+
+  /** Calls {@link DataParallelOptimizer#setOverlap} if the optimizer is sharded. */
+  protected synchronized void setOverlap(boolean enabled) {
+    ifSharded(sharded -> sharded.setOverlap(enabled));
+  }
+
+  /** Calls {@link DataParallelOptimizer#cancelReadyGradients} if the optimizer is sharded. */
+  protected final synchronized void cancelReadyGradients() {
+    ifSharded(DataParallelOptimizer::cancelReadyGradients);
+  }
+
+  private void ifSharded(Consumer<DataParallelOptimizer> call) {
+    checkOpen();
+    Optional.ofNullable(binding.sharded()).ifPresent(call);
   }
 
   private synchronized void run(Runnable work) {

@@ -44,6 +44,11 @@ public final class Internals {
     return ParameterChecks.check(spec);
   }
 
+  /** Binds other parameters than a description's, and checks only their names and overlaps. */
+  public static Bindings bind(OptimizerSpec spec, List<Parameter> parameters) {
+    return ParameterChecks.bind(spec, parameters);
+  }
+
   /** Checks a description, and returns the bytes that building it would allocate. */
   public static long stateBytes(OptimizerSpec spec, Shards shards) {
     return ParameterTable.plannedBytes(spec, shards);

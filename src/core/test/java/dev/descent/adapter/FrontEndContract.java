@@ -65,6 +65,11 @@ public abstract class FrontEndContract {
     return Device.cpu(1);
   }
 
+  /** Returns by what fraction the global norm may differ, where it is added in another order. */
+  protected double normTolerance() {
+    return 0;
+  }
+
   protected Set<Feature> missing() {
     return Set.of();
   }
@@ -359,7 +364,11 @@ public abstract class FrontEndContract {
     pair.stepReference(nans());
     assertThat(pair.controls.lossScale()).isEqualTo(32_768);
     pair.train(0);
-    assertThat(pair.controls.report()).isEqualTo(pair.reference.report());
+    assertThat(pair.controls.report())
+        .usingRecursiveComparison()
+        .withEqualsForFields(
+            (Double x, Double y) -> Math.abs(x - y) <= normTolerance() * y, "gradientNorm")
+        .isEqualTo(pair.reference.report());
   }
 
   @Test

@@ -1,21 +1,32 @@
 package dev.descent.distributed;
 
-import dev.descent.Device;
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
+import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
 import dev.descent.ParameterReport;
 import dev.descent.Rule;
 import dev.descent.StepReport;
 import dev.descent.Tensor;
+import dev.descent.adapter.DataParallelOptimizer;
+import dev.descent.distributed.internal.sharding.GradientExchange;
+import dev.descent.distributed.internal.sharding.Member;
+import dev.descent.distributed.internal.sharding.PendingFaults;
+import dev.descent.distributed.internal.sharding.ShardFolder;
+import dev.descent.distributed.internal.sharding.ShardedCheckpoints;
+import dev.descent.distributed.internal.sharding.ShardingConfig;
+import dev.descent.distributed.internal.transport.ControlChannel;
+import dev.descent.distributed.internal.transport.ProcessGroup;
 import dev.descent.internal.Internals;
 import dev.descent.internal.optimizer.Bindings;
 import dev.descent.internal.optimizer.FusedOptimizer;
 import java.nio.file.Path;
-import java.util.BitSet;
+import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import java.util.function.Supplier;
 import java.util.function.ToIntFunction;
 import org.jspecify.annotations.Nullable;
@@ -25,46 +36,54 @@ import org.jspecify.annotations.Nullable;
  * Every worker has all the weights and its own gradients. A step uses the mean of the workers'
  * gradients, in which an absent one counts as zero, and leaves the same weights on all.
  *
- * <p>{@code step}, {@code synchronize}, {@code save}, {@code saveState}, {@code load}, {@code
- * loadMatching} and the swaps of the average are collective: all workers call them in the same
- * order, and they throw on all or on none. The other methods are local, and a setter must be given
- * the same values on every worker. Checkpoints are folders that all workers share.
+ * <p>{@code step}, {@code synchronize}, {@code add}, {@code save}, {@code saveState}, {@code load},
+ * {@code loadMatching} and the swaps of the average are collective: all workers call them in the
+ * same order, and they throw on all or on none. The other methods are local, but a setter and
+ * {@code remove} must be given the same values on every worker. Checkpoints are folders that all
+ * workers share.
  */
-public final class ShardedOptimizer implements Optimizer {
-  private final RollCall rollCall;
-  private final Device device;
-  private final Bindings tensors;
-  private final int groups;
+public final class ShardedOptimizer implements DataParallelOptimizer {
+  private final ProcessGroup workers;
+  private final ControlChannel control;
+  private final ShardingConfig config;
 
   /** Tells this optimizer's calls from those of the worker's other ones. */
   private final String suffix;
 
-  private final Traffic traffic;
+  private final GradientExchange exchange;
   private final FusedOptimizer local;
-  private final PendingFaults faults;
+  private final PendingFaults faults = new PendingFaults();
   private final ShardedCheckpoints checkpoints;
   private boolean swapped;
   private boolean closed;
 
-  private ShardedOptimizer(RollCall rollCall, Charter charter, int number) {
-    this.rollCall = rollCall;
-    device = charter.spec().device();
-    tensors = charter.tensors();
-    groups = charter.spec().groups().size();
+  private ShardedOptimizer(ProcessGroup workers, ShardingConfig config, int number) {
+    this.workers = workers;
+    this.config = config;
+    control = workers.control();
     suffix = number == 0 ? "" : " of optimizer " + number;
-    traffic = new Traffic(rollCall, charter);
-    local = traffic.shard().optimizer();
-    faults = new PendingFaults(tensors);
-    checkpoints = new ShardedCheckpoints(rollCall, traffic, tensors);
+    exchange = new GradientExchange(workers, config);
+    local = exchange.shard().optimizer();
+    checkpoints = new ShardedCheckpoints(workers, exchange);
   }
 
-  static ShardedOptimizer open(RollCall rollCall, Charter charter, int number) {
-    ShardedOptimizer optimizer = new ShardedOptimizer(rollCall, charter, number);
+  /** Checks that all workers want the same optimizer, and builds it. */
+  static ShardedOptimizer open(
+      ProcessGroup workers,
+      Supplier<OptimizerSpec> describe,
+      @Nullable Long bucketBytes,
+      int number) {
+    ControlChannel control = workers.control();
+    OptimizerSpec spec = control.make("shard", describe, _ -> {});
+    ShardingConfig config =
+        control.make("shard", () -> ShardingConfig.of(spec, bucketBytes), _ -> {});
+    List<Member> members = Member.of(spec);
+    ShardingConfig.requireSame(control, "shard", () -> config.describe(members));
+    ShardedOptimizer optimizer = new ShardedOptimizer(workers, config, number);
     try {
-      rollCall.gloo().inLockstep(JavaCppLimit::check);
-      optimizer.traffic.broadcastWeights();
+      optimizer.exchange.add(members);
       return optimizer;
-    } catch (RuntimeException | OutOfMemoryError e) {
+    } catch (RuntimeException e) {
       try (optimizer) {
         throw e;
       }
@@ -109,20 +128,56 @@ public final class ShardedOptimizer implements Optimizer {
    */
   @Override
   public void step(long stream) {
-    synchronized (rollCall) {
-      Ballot all = Ballot.count(rollCall.ask("step" + suffix, () -> ballot().encode()));
-      traffic.step(
-          all.intent(),
-          stream,
-          s -> {
-            faults.absorb(() -> local.step(s));
-            traffic.shard().reduceParameterSquares(s);
+    synchronized (workers) {
+      exchange.step("step" + suffix, this::checkedSettingsHash, faults, stream);
+    }
+  }
+
+  /** As {@link #gradientReady(String, long)}, on the CPU or on CUDA's legacy default stream. */
+  public void gradientReady(String name) {
+    gradientReady(name, 0);
+  }
+
+  @Override
+  public void gradientReady(String name, long stream) {
+    runLocally(() -> exchange.overlap().gradientReady(tensors().indexOf(name), stream));
+  }
+
+  @Override
+  public void setOverlap(boolean enabled) {
+    runLocally(() -> exchange.overlap().setEnabled(enabled));
+  }
+
+  @Override
+  public void cancelReadyGradients() {
+    runLocally(exchange.overlap()::noteChanges);
+  }
+
+  @Override
+  public void broadcast(List<Tensor> tensors) {
+    synchronized (workers) {
+      ShardingConfig.requireSame(
+          control,
+          "broadcast" + suffix,
+          () -> {
+            checkOpen();
+            return tensors.stream().map(this::describeWritable).toList();
           });
-      if (device.isCuda()) {
-        faults.raise(all.faults()); // This step's own faults cannot be known yet.
-      } else {
-        faults.share(rollCall, "the end of a step");
-      }
+      exchange.broadcast(tensors);
+    }
+  }
+
+  @Override
+  public Set<String> union(String call, Supplier<Set<String>> work) {
+    synchronized (workers) {
+      return control.union("the start of " + call + suffix, work);
+    }
+  }
+
+  @Override
+  public List<List<String>> savedBatches(Path checkpoint) {
+    synchronized (workers) {
+      return checkpoints.savedParameters(checkpoint);
     }
   }
 
@@ -148,20 +203,21 @@ public final class ShardedOptimizer implements Optimizer {
 
   @Override
   public void synchronize() {
-    synchronized (rollCall) {
-      rollCall.run("synchronize" + suffix, this::settle);
-      faults.share(rollCall, "synchronize");
+    synchronized (workers) {
+      control.run("synchronize" + suffix, this::settle);
+      faults.share(control, "synchronize");
     }
   }
 
   @Override
   public void setGradient(String name, @Nullable Tensor gradient) {
-    synchronized (rollCall) {
+    synchronized (workers) {
       checkOpen();
+      Bindings tensors = tensors();
       int index = tensors.indexOf(name);
       if (!Objects.equals(tensors.get(index).gradient(), gradient)) {
         tensors.set(index, tensors.withGradient(index, gradient, null));
-        traffic.noteRebinding();
+        exchange.overlap().noteChange(index);
       }
     }
   }
@@ -169,30 +225,43 @@ public final class ShardedOptimizer implements Optimizer {
   /** Always throws, since no parameter of a sharded optimizer is sparse. */
   @Override
   public void setGradient(String name, Tensor rows, Tensor values) {
-    throw Charter.refuseSparse(name);
+    throw ShardingConfig.refuseSparse(name);
   }
 
-  /** Always throws, since the shards are laid out once. */
+  /**
+   * Shards more parameters, and gives all workers worker 0's weights of them. The others' state
+   * stays where it is. Collective.
+   */
   @Override
   public void add(List<Parameter> parameters, ToIntFunction<Parameter> groupOf) {
-    throw refuseChange("add");
+    synchronized (workers) {
+      List<Member> members = new ArrayList<>();
+      ShardingConfig.requireSame(
+          control,
+          "add" + suffix,
+          () -> {
+            checkTraining("add");
+            parameters.forEach(one -> members.add(new Member(one, groupOf.applyAsInt(one))));
+            config.check(members);
+            return config.describe(members);
+          });
+      exchange.add(members);
+    }
   }
 
-  /** Always throws, since the shards are laid out once. */
   @Override
   public void replace(List<Parameter> parameters) {
-    throw refuseChange("replace");
+    runLocally(() -> exchange.replace(parameters));
   }
 
-  /** Always throws, since the shards are laid out once. */
   @Override
   public void remove(List<String> names) {
-    throw refuseChange("remove");
+    runLocally(() -> exchange.remove(names));
   }
 
   @Override
   public void setGradientScale(double scale) {
-    synchronized (rollCall) {
+    synchronized (workers) {
       local.setGradientScale(scale);
     }
   }
@@ -209,7 +278,7 @@ public final class ShardedOptimizer implements Optimizer {
 
   @Override
   public void setRule(int group, Rule rule) {
-    synchronized (rollCall) {
+    synchronized (workers) {
       local.setRule(group, rule);
     }
   }
@@ -221,7 +290,7 @@ public final class ShardedOptimizer implements Optimizer {
 
   @Override
   public void setLearningRate(int group, double learningRate) {
-    synchronized (rollCall) {
+    synchronized (workers) {
       local.setLearningRate(group, learningRate);
     }
   }
@@ -238,7 +307,7 @@ public final class ShardedOptimizer implements Optimizer {
 
   @Override
   public List<Parameter> parameters() {
-    return locally(tensors::all);
+    return locally(() -> tensors().all());
   }
 
   /** Returns views of this worker's piece of a parameter's state, which may be empty. */
@@ -249,7 +318,7 @@ public final class ShardedOptimizer implements Optimizer {
 
   /** Returns the index, in the whole weight, of the first element that {@link #state} covers. */
   public long firstElement(String name) {
-    return locally(() -> traffic.shard().firstElement(tensors.indexOf(name)));
+    return locally(() -> exchange.shard().firstElement(tensors().indexOf(name)));
   }
 
   @Override
@@ -270,20 +339,20 @@ public final class ShardedOptimizer implements Optimizer {
   /** Returns all the bytes that this worker holds, {@link #exchangeBytes} included. */
   @Override
   public long stateBytes() {
-    return locally(() -> local.stateBytes() + traffic.bytes());
+    return locally(() -> local.stateBytes() + exchange.bytes());
   }
 
   /**
    * Returns what sharding adds on this worker: its fp32 shard of the gradients, and the buckets.
    */
   public long exchangeBytes() {
-    return locally(traffic::bytes);
+    return locally(exchange::bytes);
   }
 
   @Override
   public void swapInAverage() {
-    synchronized (rollCall) {
-      rollCall.make(
+    synchronized (workers) {
+      control.make(
           "swapInAverage" + suffix,
           () -> {
             checkWeights();
@@ -292,14 +361,14 @@ public final class ShardedOptimizer implements Optimizer {
           },
           Optimizer::swapOutAverage);
       swapped = true;
-      traffic.shareWeights(() -> {});
+      exchange.shareWeights(() -> {});
     }
   }
 
   @Override
   public void swapOutAverage() {
-    synchronized (rollCall) {
-      rollCall.run(
+    synchronized (workers) {
+      control.run(
           "swapOutAverage" + suffix,
           () -> {
             checkWeights();
@@ -308,7 +377,7 @@ public final class ShardedOptimizer implements Optimizer {
             }
           });
       swapped = false;
-      traffic.shareWeights(local::swapOutAverage);
+      exchange.shareWeights(local::swapOutAverage);
     }
   }
 
@@ -345,72 +414,81 @@ public final class ShardedOptimizer implements Optimizer {
    */
   @Override
   public void close() {
-    synchronized (rollCall) {
+    synchronized (workers) {
       if (closed) {
         return;
       }
       try {
-        if (swapped && rollCall.gloo().failure() == null) {
+        if (swapped && workers.failure() == null) {
           swapOutAverage();
         }
       } finally {
         closed = true;
-        faults.absorb(traffic::close);
+        faults.absorb(exchange::close);
       }
-      traffic.check();
-      faults.raise((BitSet) faults.bits().clone());
+      exchange.check();
+      faults.raiseOwn();
     }
   }
 
   /** Describes this worker's shard. */
   @Override
   public String toString() {
-    return "Worker %s of %s: %s"
-        .formatted(rollCall.seat().rank(), rollCall.seat().worldSize(), local);
+    return "Worker %s of %s: %s".formatted(workers.rank(), workers.worldSize(), local);
   }
 
   boolean isClosed() {
     return closed;
   }
 
-  private static UnsupportedOperationException refuseChange(String call) {
-    return new UnsupportedOperationException(
-        "A sharded optimizer cannot "
-            + call
-            + " parameters. Build it with all that may train, and"
-            + " give a frozen one a null gradient");
+  private Bindings tensors() {
+    return exchange.shard().tensors();
   }
 
-  private Ballot ballot() {
+  private int checkedSettingsHash() {
     checkTraining("step");
-    tensors.check();
-    traffic.check();
-    int rates = Double.hashCode(local.gradientScale());
-    for (int group = 0; group < groups; group++) {
-      rates = 31 * rates + local.rule(group).toString().hashCode();
+    int hash = Double.hashCode(local.gradientScale());
+    for (int i = 0; i < config.spec().groups().size(); i++) {
+      hash = 31 * hash + local.rule(i).toString().hashCode();
     }
-    return new Ballot(rates, traffic.intent(), faults.bits());
+    return hash;
+  }
+
+  private String describeWritable(Tensor tensor) {
+    if (!tensor.device().equals(config.spec().device())
+        || Internals.span(tensor).memory().isReadOnly()) {
+      throw new IllegalArgumentException(
+          "Cannot broadcast " + tensor + ": it must be writable, and on the optimizer's Device");
+    }
+    return "a tensor of " + tensor.type() + Arrays.toString(tensor.shape());
+  }
+
+  private void runLocally(Runnable call) {
+    synchronized (workers) {
+      checkOpen();
+      call.run();
+    }
   }
 
   private void save(String call, Path folder, boolean withWeights, Map<String, String> metadata) {
-    synchronized (rollCall) {
+    synchronized (workers) {
       prepare(call);
       checkpoints.save(folder, withWeights, metadata);
-      faults.share(rollCall, call);
+      faults.share(control, call);
     }
   }
 
   private LoadReport load(String call, Path path, boolean matching) {
-    synchronized (rollCall) {
+    synchronized (workers) {
       prepare(call);
       LoadReport report = checkpoints.load(path, matching);
-      faults.share(rollCall, call);
+      faults.share(control, call);
       return report;
     }
   }
 
   private void prepare(String call) {
-    rollCall.run(
+    control.run(
         call + suffix,
         () -> {
           checkTraining(call);
@@ -419,7 +497,7 @@ public final class ShardedOptimizer implements Optimizer {
   }
 
   private <T> T locally(Supplier<T> call) {
-    synchronized (rollCall) {
+    synchronized (workers) {
       checkOpen();
       return call.get();
     }
@@ -429,12 +507,12 @@ public final class ShardedOptimizer implements Optimizer {
   private void settle() {
     checkOpen();
     faults.absorb(local::synchronize);
-    traffic.check();
+    exchange.check();
   }
 
   private void checkWeights() {
     settle();
-    tensors.checkWeights();
+    tensors().checkWeights();
   }
 
   private void checkTraining(String call) {

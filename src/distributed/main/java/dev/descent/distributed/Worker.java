@@ -2,6 +2,16 @@ package dev.descent.distributed;
 
 import dev.descent.Device;
 import dev.descent.Optimizer;
+import dev.descent.OptimizerSpec;
+import dev.descent.adapter.WorkerGroup;
+import dev.descent.distributed.internal.rendezvous.Rendezvous;
+import dev.descent.distributed.internal.rendezvous.RendezvousConfig;
+import dev.descent.distributed.internal.rendezvous.RendezvousException;
+import dev.descent.distributed.internal.sharding.GradientExchange;
+import dev.descent.distributed.internal.transport.ProcessGroup;
+import dev.descent.distributed.internal.transport.RankInfo;
+import dev.descent.distributed.internal.transport.TcpTransport;
+import dev.descent.distributed.transport.Transport;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.time.Duration;
@@ -9,6 +19,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.OptionalInt;
+import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
@@ -23,22 +34,22 @@ import org.jspecify.annotations.Nullable;
  * }
  * }</pre>
  *
- * <p>A <em>collective</em> call must be made by every worker, in the same order. The connections
- * are neither authenticated nor encrypted, so they belong on a trusted network.
+ * <p>An adapter's builder takes it too, as {@code builder.shard(worker)}. A <em>collective</em>
+ * call must be made by every worker, in the same order. Nothing is encrypted, so the connections
+ * belong on a trusted network.
  */
-public final class Worker implements AutoCloseable {
-  static {
-    JavaCppLimit.lift();
-  }
-
-  private final RollCall rollCall;
+public final class Worker implements WorkerGroup, AutoCloseable {
+  private final ProcessGroup group;
   private final OptionalInt gpu;
+  private final int threads;
   private final List<ShardedOptimizer> optimizers = new ArrayList<>();
   private int built;
 
-  private Worker(RollCall rollCall, OptionalInt gpu) {
-    this.rollCall = rollCall;
+  /** Collective. */
+  private Worker(ProcessGroup group, OptionalInt gpu) {
+    this.group = group;
     this.gpu = gpu;
+    threads = CpuShare.threads(group.control());
   }
 
   /** Starts the settings of worker {@code rank}, counting from 0, of {@code worldSize}. */
@@ -48,22 +59,24 @@ public final class Worker implements AutoCloseable {
 
   /**
    * Starts the settings from {@code RANK} and {@code WORLD_SIZE}, and from {@code MASTER_ADDR},
-   * {@code MASTER_PORT} and {@code LOCAL_RANK} (the GPU) where they are set.
+   * {@code MASTER_PORT}, {@code LOCAL_RANK} (the GPU) and {@code DESCENT_SECRET} where they are
+   * set.
    *
    * @throws IllegalArgumentException if a variable is missing or makes no sense
    */
   public static Builder fromEnvironment() {
-    return new Environment(System.getenv()).builder();
+    return new Environment(System.getenv(), Device::cudaCount).builder();
   }
 
   /** Returns this worker's number, counting from 0. */
   public int rank() {
-    return rollCall.seat().rank();
+    return group.rank();
   }
 
   /** Returns the number of workers. */
+  @Override
   public int worldSize() {
-    return rollCall.seat().worldSize();
+    return group.worldSize();
   }
 
   /** Returns the ordinal of the CUDA device that this worker was given, if any. */
@@ -71,30 +84,43 @@ public final class Worker implements AutoCloseable {
     return gpu;
   }
 
-  /** Opens this worker's GPU, or the CPU if it was given none. The caller closes it. */
+  /**
+   * Returns this worker's share of the processors, which it splits with the other workers that may
+   * run on the same ones. Give a framework as many threads.
+   */
+  public int threads() {
+    return threads;
+  }
+
+  /** Opens this worker's GPU, or else the CPU with {@link #threads}. The caller closes it. */
   public Device openDevice() {
-    return gpu.isPresent() ? Device.cuda(gpu.getAsInt()) : Device.cpu();
+    return gpu.isPresent() ? Device.cuda(gpu.getAsInt()) : Device.cpu(threads);
   }
 
   /**
    * Builds an optimizer whose state is split among the workers, and gives all of them worker 0's
-   * weights. Buckets are 2 MiB on the CPU and 16 MiB on CUDA. Collective.
+   * weights. Buckets are 2 MiB on the CPU and 8 MiB on CUDA. Collective.
    *
    * @throws IllegalArgumentException if the workers' parameters or settings differ, or a parameter
    *     is sparse
    */
   public ShardedOptimizer shard(Optimizer.Builder builder) {
-    return open(builder, null);
+    return open(builder::spec, null);
+  }
+
+  @Override
+  public ShardedOptimizer shard(OptimizerSpec spec) {
+    return open(() -> spec, null);
   }
 
   /**
    * As {@link #shard(Optimizer.Builder)}, with buckets of another size.
    *
    * @param bucketBytes the most that travels to one worker at a time, from 256 to 2³⁰. Each of N
-   *     workers holds at most N buckets on CUDA, and 4(N − 1) on the CPU
+   *     workers holds 2N buckets on CUDA, and 4(N − 1) on the CPU
    */
   public ShardedOptimizer shard(Optimizer.Builder builder, long bucketBytes) {
-    return open(builder, bucketBytes);
+    return open(builder::spec, bucketBytes);
   }
 
   /**
@@ -102,23 +128,29 @@ public final class Worker implements AutoCloseable {
    * give on this worker. It allocates nothing, and is not collective.
    */
   public long stateBytes(Optimizer.Builder builder) {
-    return Traffic.plannedBytes(Charter.of(builder.spec(), null), rollCall.seat());
+    return stateBytes(builder.spec());
+  }
+
+  @Override
+  public long stateBytes(OptimizerSpec spec) {
+    return GradientExchange.plannedBytes(spec, group.info());
   }
 
   /**
    * Returns the sum of the workers' values, such as losses, with the same bits on each. Collective.
    */
+  @Override
   public double sum(double value) {
-    synchronized (rollCall) {
-      return rollCall.sum("sum", value)[0];
+    synchronized (group) {
+      return group.control().sum("sum", value)[0];
     }
   }
 
   /** Closes this worker's optimizers and its connections. A second call does nothing. */
   @Override
   public void close() {
-    synchronized (rollCall) {
-      try (rollCall) {
+    synchronized (group) {
+      try (group) {
         closeFrom(0);
       }
     }
@@ -133,10 +165,10 @@ public final class Worker implements AutoCloseable {
     }
   }
 
-  private ShardedOptimizer open(Optimizer.Builder builder, @Nullable Long bucketBytes) {
-    synchronized (rollCall) {
-      Charter charter = Charter.agree(rollCall, builder, bucketBytes);
-      ShardedOptimizer optimizer = ShardedOptimizer.open(rollCall, charter, built++);
+  private ShardedOptimizer open(Supplier<OptimizerSpec> spec, @Nullable Long bucketBytes) {
+    synchronized (group) {
+      ShardedOptimizer optimizer = ShardedOptimizer.open(group, spec, bucketBytes, built);
+      built++;
       optimizers.removeIf(ShardedOptimizer::isClosed);
       optimizers.add(optimizer);
       return optimizer;
@@ -153,11 +185,13 @@ public final class Worker implements AutoCloseable {
 
     private static final int MAX_WORKERS = 4096;
 
-    private Seat seat;
-    private InetSocketAddress meetingPoint =
+    private RankInfo info;
+    private InetSocketAddress master =
         new InetSocketAddress(InetAddress.getLoopbackAddress(), DEFAULT_PORT);
     private OptionalInt gpu = OptionalInt.empty();
-    private @Nullable String launcherAttempt;
+    private String secret = "";
+    private boolean torchStore;
+    private boolean oneHost;
 
     private Builder(int rank, int worldSize) {
       if (worldSize < 1 || worldSize > MAX_WORKERS) {
@@ -168,12 +202,12 @@ public final class Worker implements AutoCloseable {
         throw new IllegalArgumentException(
             "The rank is %d; it must be from 0 to %d".formatted(rank, worldSize - 1));
       }
-      seat = new Seat(rank, worldSize, DEFAULT_TIMEOUT);
+      info = new RankInfo(rank, worldSize, DEFAULT_TIMEOUT);
     }
 
     /**
      * Sets an address of worker 0's host, where it waits for the others. Each worker then listens
-     * on the interface that leads there, and on no other. The default is loopback.
+     * on the interface that leads there, until all have met. The default is loopback.
      */
     public Builder meetAt(InetSocketAddress address) {
       if (address.isUnresolved()) {
@@ -185,7 +219,7 @@ public final class Worker implements AutoCloseable {
             "The workers cannot meet at %s, which means every interface; name one of worker 0's addresses"
                 .formatted(address.getHostString()));
       }
-      meetingPoint = address;
+      master = address;
       return this;
     }
 
@@ -199,7 +233,19 @@ public final class Worker implements AutoCloseable {
         throw new IllegalArgumentException(
             "The time-out is " + timeout + "; it must be from 1 ms to 7 days");
       }
-      seat = new Seat(seat.rank(), seat.worldSize(), timeout);
+      info = new RankInfo(info.rank(), info.worldSize(), timeout);
+      return this;
+    }
+
+    /**
+     * Sets a secret that all workers of the job share, and prove to each other as they connect. It
+     * is never sent. Take a long random one, since it can be guessed from recorded traffic.
+     */
+    public Builder secret(String secret) {
+      if (secret.isEmpty()) {
+        throw new IllegalArgumentException("The secret is empty");
+      }
+      this.secret = secret;
       return this;
     }
 
@@ -218,7 +264,7 @@ public final class Worker implements AutoCloseable {
      * @throws WorkerException if one does not come within the time-out
      */
     public Worker join() {
-      if (meetingPoint.getPort() == 0 && seat.worldSize() > 1) {
+      if (master.getPort() == 0 && info.worldSize() > 1) {
         throw new IllegalArgumentException(
             "The workers cannot meet at port 0, since the others would not know worker 0's choice");
       }
@@ -229,20 +275,43 @@ public final class Worker implements AutoCloseable {
      * As {@link #join()}, for a launcher that can pass an address among its workers. Worker 0 may
      * then have port 0, and takes any that is free.
      *
-     * @param exchange is given this worker's idea of the meeting point, and returns worker 0's
+     * @param exchange is given this worker's idea of where they meet, and returns worker 0's
      */
     public Worker join(UnaryOperator<InetSocketAddress> exchange) {
       Objects.requireNonNull(exchange, "exchange");
-      RollCall rollCall =
-          seat.worldSize() == 1
-              ? new RollCall(Gloo.alone(seat))
-              : Meeting.attend(seat, meetingPoint, launcherAttempt, exchange);
-      return new Worker(rollCall, gpu);
+      if (info.worldSize() == 1) {
+        return join(new TcpTransport(1));
+      }
+      RendezvousConfig config = new RendezvousConfig(master, secret, torchStore, oneHost);
+      try {
+        return join(Rendezvous.join(info, config, exchange));
+      } catch (RendezvousException e) {
+        throw new WorkerException(String.valueOf(e.getMessage()), e);
+      } catch (InterruptedException e) {
+        Thread.currentThread().interrupt();
+        throw new WorkerException("Interrupted while waiting for the other workers", e);
+      }
     }
 
-    /** Says that the launcher already serves a store at the meeting point. */
-    Builder inLaunchersStore(String attempt) {
-      launcherAttempt = attempt;
+    /**
+     * Joins the others over a transport of the caller's own, such as MPI, which the worker then
+     * closes. The address and the secret are not used. Collective.
+     */
+    public Worker join(Transport transport) {
+      Objects.requireNonNull(transport, "transport");
+      ProcessGroup group = new ProcessGroup(info, transport, WorkerException::new);
+      try {
+        return new Worker(group, gpu);
+      } catch (RuntimeException | Error e) {
+        group.close();
+        throw e;
+      }
+    }
+
+    /** Passes on what the launcher has said, as {@link RendezvousConfig} describes it. */
+    Builder launchedWith(boolean torchStore, boolean oneHost) {
+      this.torchStore = torchStore;
+      this.oneHost = oneHost;
       return this;
     }
   }

@@ -12,10 +12,6 @@ import org.jspecify.annotations.Nullable;
 public final class WorkerException extends RuntimeException {
   private static final long serialVersionUID = 1L;
 
-  WorkerException(String message) {
-    super(message);
-  }
-
   WorkerException(String message, @Nullable Throwable cause) {
     super(message, cause);
   }

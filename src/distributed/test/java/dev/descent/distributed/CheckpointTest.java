@@ -6,7 +6,6 @@ import static dev.descent.distributed.StepTest.run;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import dev.descent.CheckpointException;
 import dev.descent.Device;
 import dev.descent.LossScaling;
 import dev.descent.Optimizer;
@@ -15,7 +14,6 @@ import dev.descent.Storage;
 import dev.descent.contract.Fixtures;
 import dev.descent.internal.checkpoint.Training;
 import java.io.File;
-import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.AbstractMap;
@@ -42,7 +40,7 @@ class CheckpointTest {
 
   /** All workers get one gradient, whose mean is exact in bf16 for any number of them. */
   private static void train(Optimizer optimizer, Toy toy, long until) {
-    for (long step = optimizer.report().steps(); step < until; step++) {
+    for (long step = optimizer.report().attemptedSteps(); step < until; step++) {
       toy.backward(step, 0, 1);
       optimizer.step();
     }
@@ -205,34 +203,35 @@ class CheckpointTest {
   }
 
   @Test
-  void aManifestSurvivesAnEditorAndNothingElse(@TempDir Path folder) throws IOException {
-    ShardFolder shards = new ShardFolder(folder);
-    ShardFolder.Edition edition = shards.begin(2);
-    Path manifest = folder.resolve("manifest.txt");
-    Files.writeString(manifest, "\uFEFF" + edition.manifest().replace("\n", "\r\n"));
-    assertThat(shards.current()).isEqualTo(edition);
-
-    Path shard = Files.createFile(shards.file(edition, 0));
-    Files.writeString(manifest, "descent-shards 1\nworkers 2\nid ../elsewhere\n");
-    assertThatThrownBy(shards::current)
-        .isInstanceOf(CheckpointException.class)
-        .hasMessageContaining("manifest.txt is damaged");
-    shards.sweep();
-    assertThat(shard).exists();
+  void anInterruptedThreadSavesAndStaysInterrupted(@TempDir Path folder) {
+    run(
+        2,
+        (worker, device) -> {
+          try (Optimizer optimizer = worker.shard(builder(device, new Toy(device, BF16, 0)))) {
+            for (int save = 0; save < 2; save++) {
+              Thread.currentThread().interrupt();
+              optimizer.save(folder, Map.of("save", "" + save));
+              assertThat(Thread.interrupted()).isTrue();
+            }
+            assertThat(optimizer.load(folder)).containsEntry("save", "1");
+          }
+        });
   }
 
   @Test
   void aRestartAfterKillsMidStepAndMidSaveEqualsAnUnbrokenRun(@TempDir File folder) {
-    List<Throwable> midStep = Crew.attempt(3, onCpu((w, d) -> resume(w, d, folder, Kill.MID_STEP)));
-    assertThat(midStep.get(2)).isInstanceOf(Crew.Died.class);
+    List<Throwable> midStep =
+        WorkerProcesses.attempt(3, onCpu((w, d) -> resume(w, d, folder, Kill.MID_STEP)));
+    assertThat(midStep.get(2)).isInstanceOf(WorkerProcesses.Died.class);
     assertThat(midStep.subList(0, 2))
         .allSatisfy(
             e -> assertThat(e).isInstanceOf(WorkerException.class).hasMessageContaining("died"))
         .anySatisfy(e -> assertThat(e).hasMessageContaining("has lost worker 2"));
 
     List<String> saved = shards(folder);
-    List<Throwable> midSave = Crew.attempt(2, onCpu((w, d) -> resume(w, d, folder, Kill.MID_SAVE)));
-    assertThat(midSave.get(0)).isInstanceOf(Crew.Died.class);
+    List<Throwable> midSave =
+        WorkerProcesses.attempt(2, onCpu((w, d) -> resume(w, d, folder, Kill.MID_SAVE)));
+    assertThat(midSave.get(0)).isInstanceOf(WorkerProcesses.Died.class);
     assertThat(midSave.get(1))
         .isInstanceOf(WorkerException.class)
         .hasMessageContaining("lost worker 0");
@@ -258,7 +257,7 @@ class CheckpointTest {
             .reduceNorm(
                 (_, _) -> {
                   if (doomed.get()) {
-                    Crew.die();
+                    WorkerProcesses.die();
                   }
                 });
     try (Optimizer optimizer = worker.shard(builder, Twins.BUCKET)) {
@@ -290,7 +289,7 @@ class CheckpointTest {
       while (shards(folder).stream().noneMatch(name -> name.startsWith("shard-00001-of-00002"))) {
         LockSupport.parkNanos(1_000_000);
       }
-      Crew.die();
+      WorkerProcesses.die();
       return Set.of();
     }
   }

@@ -30,7 +30,7 @@ class LongRunTest {
   @NeedsCuda(emulator = true)
   void theyHoldOverNcclToo() {
     String folder = temporary.toString();
-    Crew.run(
+    WorkerProcesses.run(
         2,
         worker -> {
           try (Device device = Device.cuda(0)) {

@@ -5,9 +5,11 @@ import static dev.descent.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
+import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.internal.Internals;
@@ -20,6 +22,9 @@ import java.io.File;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.file.Files;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.locks.LockSupport;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -31,10 +36,17 @@ import org.junit.jupiter.api.io.TempDir;
 @NeedsCuda
 class NcclTest {
   private static final Rule ADAMW = Rule.adamW(0.01);
+  private static final Duration SHORT = Duration.ofSeconds(3);
+
+  private static void awaitFile(File file) throws InterruptedException {
+    while (!file.exists()) {
+      Thread.sleep(10);
+    }
+  }
 
   @Test
   void oneRankStepsOnTheCallersStreamAndInAGraph() {
-    Crew.run(
+    WorkerProcesses.run(
         1,
         worker -> {
           try (Device device = Device.cuda(0);
@@ -66,7 +78,7 @@ class NcclTest {
   @Test
   @NeedsCuda(emulator = true)
   void threeRanksGiveTheBitsOfOneOptimizerAndNeverWaitForTheDevice(@TempDir File folder) {
-    Crew.run(
+    WorkerProcesses.run(
         3,
         worker -> {
           try (Device device = Device.cuda(0)) {
@@ -104,8 +116,61 @@ class NcclTest {
 
   @Test
   @NeedsCuda(emulator = true)
+  void earlyRoundsOnTheirOwnStreamGiveTheSameBits() {
+    WorkerProcesses.run(
+        3,
+        worker -> {
+          try (Device device = Device.cuda(0);
+              CudaStream stream = ((CudaBackend) Internals.backend(device)).newStream()) {
+            for (DType type : List.of(F32, DType.F16)) {
+              try (Twins twins = new Twins(worker, device, type, type, ADAMW, b -> b)) {
+                for (int step = 0; step < 4; step++) {
+                  twins.backward();
+                  boolean calls = step < 3 || worker.rank() != 1;
+                  Emulator.Counts counts =
+                      Emulator.count(
+                          () -> {
+                            for (Parameter p : twins.toy.parameters().reversed()) {
+                              if (calls) {
+                                twins.sharded.gradientReady(p.name(), stream.handle());
+                              }
+                            }
+                            LockSupport.parkNanos(20_000_000); // As the rest of backward would.
+                            twins.sharded.step(stream.handle());
+                          });
+                  assertThat(counts.waits()).isZero();
+                  stream.synchronize();
+                  twins.single.step();
+                  twins.assertSame(type + " at step " + step);
+                }
+              }
+            }
+          }
+        });
+  }
+
+  @Test
+  @NeedsCuda(emulator = true)
+  void closeReturnsWhileAPeerIsElsewhereAndAGraphIsAlive() {
+    WorkerProcesses.run(
+        2,
+        worker -> {
+          try (Device device = Device.cuda(0);
+              CudaStream stream = ((CudaBackend) Internals.backend(device)).newStream();
+              Twins twins = new Twins(worker, device, ADAMW, b -> b);
+              CudaGraph _ = stream.capture(() -> twins.sharded.step(stream.handle()))) {
+            if (worker.rank() == 0) {
+              twins.sharded.close();
+            }
+            assertThat(worker.sum(1)).isEqualTo(2);
+          }
+        });
+  }
+
+  @Test
+  @NeedsCuda(emulator = true)
   void aFaultOnOneCardIsThrownByAllInTheSameCall() {
-    Crew.run(
+    WorkerProcesses.run(
         2,
         worker -> {
           try (Device device = Device.cuda(0)) {
@@ -138,15 +203,15 @@ class NcclTest {
   @Test
   @NeedsCuda(emulator = true)
   void theWatchdogAbortsACollectiveThatAnotherCardNeverJoins(@TempDir File folder) {
-    InetSocketAddress address = Crew.freeAddress();
+    InetSocketAddress address = WorkerProcesses.freeAddress();
     File gaveUp = new File(folder, "gave-up");
-    Crew.run(2, _ -> Device.cuda(0).close()); // Start-up may take longer than the time-out.
-    Crew.requireSuccess(
-        Crew.each(
+    WorkerProcesses.run(
+        2, _ -> Device.cuda(0).close()); // Start-up may take longer than the time-out.
+    WorkerProcesses.requireSuccess(
+        WorkerProcesses.each(
             2,
             rank -> {
-              try (Worker worker =
-                      Worker.builder(rank, 2).meetAt(address).timeout(WorkerTest.SHORT).join();
+              try (Worker worker = Worker.builder(rank, 2).meetAt(address).timeout(SHORT).join();
                   Device device = Device.cuda(0)) {
                 Toy toy = new Toy(device, F32, 0);
                 Optimizer optimizer =
@@ -161,7 +226,7 @@ class NcclTest {
                     Files.createFile(gaveUp.toPath());
                   }
                 }
-                WorkerTest.awaitFile(gaveUp);
+                awaitFile(gaveUp);
                 assertThatThrownBy(() -> optimizer.save(folder.toPath()))
                     .hasMessageContaining("NCCL was aborted");
                 assertThat(ShardedOptimizer.hasCheckpoint(folder.toPath())).isFalse();

@@ -34,7 +34,7 @@ class RefusalTest {
           List<Parameter> usual = new Toy(device, F32, 0).parameters();
           Map<String, List<Parameter>> odd =
               Map.of(
-                  "'p5' (F32[3, 11], FULL storage), worker 2 has no more parameters",
+                  "'p5' (F32[3, 11], FULL storage, group 0), worker 2 has no more parameters",
                   usual.subList(0, 5),
                   "worker 2 has parameter 'p5'",
                   usual.reversed(),
@@ -107,25 +107,24 @@ class RefusalTest {
   }
 
   @Test
-  void theParametersCannotChangeOnceTheyAreSharded() {
+  void parametersThatJoinOrLeaveOnOneWorkerAreRefused() {
     run(
         2,
         (worker, device) -> {
           try (Twins twins = new Twins(worker, device, RULE, builder -> builder)) {
             ShardedOptimizer optimizer = twins.sharded;
             twins.train(1);
-            List<Parameter> late = List.of(new Parameter("late", device.allocate(F32, 8), null));
-            Map.<String, Runnable>of(
-                    "add", () -> optimizer.add(0, late),
-                    "replace", () -> optimizer.replace(twins.toy.parameters()),
-                    "remove", () -> optimizer.remove(List.of("p0")))
-                .forEach(
-                    (name, call) ->
-                        assertThatThrownBy(call::run)
-                            .isInstanceOf(UnsupportedOperationException.class)
-                            .hasMessageContaining("A sharded optimizer cannot " + name));
+            Parameter late = new Parameter("late", device.allocate(F32, 8 + worker.rank()), null);
+            assertThatIllegalArgumentException()
+                .isThrownBy(() -> optimizer.add(0, List.of(late)))
+                .withMessageContaining("worker 1 has parameter 'late' (F32[9]");
+            assertThatIllegalArgumentException()
+                .isThrownBy(() -> optimizer.add(0, twins.toy.parameters()))
+                .withMessageContaining("names must be unique");
             twins.train(1);
             twins.assertSame("refused changes");
+            optimizer.remove(List.of("p" + worker.rank()));
+            assertThatThrownBy(optimizer::step).hasMessageContaining("have different parameters");
           }
         });
   }

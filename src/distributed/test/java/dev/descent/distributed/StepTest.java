@@ -25,11 +25,13 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Steps on the CPU, in separate JVMs over Gloo. */
+/** Steps on the CPU, over loopback. */
 class StepTest {
   private static final Rule ADAMW = Rule.adamW(0.01);
 
@@ -39,10 +41,15 @@ class StepTest {
   }
 
   static void run(int workers, OnCpu job) {
-    Crew.run(workers, onCpu(job));
+    WorkerThreads.run(
+        workers,
+        worker -> {
+          onCpu(job).run(worker);
+          return null;
+        });
   }
 
-  static Crew.Job onCpu(OnCpu job) {
+  static WorkerProcesses.Job onCpu(OnCpu job) {
     return worker -> {
       try (Device device = Device.cpu(1)) {
         job.run(worker, device);
@@ -96,6 +103,79 @@ class StepTest {
     return Optimizer.builder(device)
         .add(Rule.adamW(0.01).withEpsilon(1e-3), toy.parameters().subList(0, 3))
         .add(Rule.momentum(0.1), toy.parameters().subList(3, 6));
+  }
+
+  /** Gradients that are whole numbers have an exact sum, and one worker can work it out alone. */
+  @ParameterizedTest
+  @CsvSource({
+    "16, F32, 4096, 3000",
+    "3, F32, 262144, 1000003", // Several stripes, and runs large enough to travel in place.
+    "2, BF16, 262144, 1000003"
+  })
+  void manyWorkersAndLargeTensorsGiveTheExactMean(int workers, DType type, int bucket, int large) {
+    run(
+        workers,
+        (worker, device) -> {
+          List<Parameter> parameters = new ArrayList<>();
+          for (int size : new int[] {5, large, 77, large / 20, large / 50, 1}) {
+            float[] values = new float[size];
+            for (int i = 0; i < size; i++) {
+              values[i] = i % 61 + 2 * worker.rank() - (workers - 1);
+            }
+            Tensor gradient = device.allocate(type, size);
+            gradient.copyFrom(values);
+            parameters.add(new Parameter("p" + size, device.allocate(type, size), gradient));
+          }
+          Optimizer.Builder builder =
+              Optimizer.builder(device).add(Rule.sgd(1), parameters).gradientScale(workers);
+          try (ShardedOptimizer optimizer = worker.shard(builder, bucket)) {
+            for (int step = 0; step < 2; step++) {
+              parameters.reversed().forEach(parameter -> optimizer.gradientReady(parameter.name()));
+              optimizer.step();
+            }
+          }
+          for (Parameter parameter : parameters) {
+            float[] weights = parameter.weight().toFloatArray();
+            assertThat(
+                    IntStream.range(0, weights.length)
+                        .filter(i -> weights[i] != -2 * workers * (i % 61))
+                        .findFirst())
+                .isEmpty();
+          }
+        });
+  }
+
+  @Test
+  void parametersJoinMoveAndLeaveAsInOneOptimizer() {
+    run(
+        3,
+        (worker, device) -> {
+          try (Twins twins = new Twins(worker, device, ADAMW, builder -> builder)) {
+            twins.train(1);
+            Parameter own = twins.toy.parameters().get(2);
+            Parameter single = twins.single.parameters().get(2);
+            long bytes = twins.sharded.stateBytes();
+            twins.sharded.remove(List.of("p2"));
+            twins.single.remove(List.of("p2"));
+            twins.train(1);
+            if (worker.rank() > 0) { // Worker 0's weights count.
+              own.weight().copyFrom(new float[(int) own.weight().size()]);
+            }
+            twins.sharded.add(0, List.of(own));
+            twins.single.add(0, List.of(single));
+            assertThat(worker.sum((double) (twins.sharded.stateBytes() - bytes))).isPositive();
+            twins.train(1);
+            twins.assertSame("a parameter that left and came back");
+
+            Parameter old = twins.toy.parameters().get(4);
+            Tensor moved = device.allocate(F32, old.weight().shape());
+            moved.copyFrom(old.weight(), 0);
+            twins.sharded.replace(List.of(new Parameter("p4", moved, old.gradient())));
+            twins.train(1);
+            assertThat(moved.toFloatArray())
+                .isEqualTo(twins.reference.parameters().get(4).weight().toFloatArray());
+          }
+        });
   }
 
   @Test

@@ -5,6 +5,8 @@ import static java.util.Objects.requireNonNull;
 import ai.djl.Model;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
+import ai.djl.nn.Block;
+import ai.djl.nn.Parameter;
 import dev.descent.Device;
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
@@ -18,6 +20,7 @@ import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.adapter.ModelOptimizer;
 import dev.descent.adapter.ParameterGroup;
+import dev.descent.adapter.WorkerGroup;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -52,6 +55,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   private final List<Rule> rules = new ArrayList<>();
 
   private final Stages stages;
+  private final @Nullable WorkerGroup workers;
   private final Set<NDManager> watched = new HashSet<>();
 
   /** Takes the steps, and keeps the settings, until there is an optimizer of the whole model. */
@@ -63,8 +67,10 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   private @Nullable ModelOptimizer whole;
   private boolean closed;
 
-  private DescentOptimizer(List<ParameterGroup> groups, Stages stages) {
+  private DescentOptimizer(
+      List<ParameterGroup> groups, Stages stages, @Nullable WorkerGroup workers) {
     super(new NoOptions());
+    this.workers = workers;
     this.groups = List.copyOf(groups);
     groups.forEach(group -> rules.add(group.rule()));
     this.stages = stages;
@@ -99,13 +105,14 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     if (model.getBlock() != null) {
       var _ = TorchScriptModule.prepareAll(model.getBlock()); // Before the first forward pass.
     }
+    startIfSharded();
     return this;
   }
 
   /** Called by DJL's {@code Trainer} for each parameter. Also zeroes the weight's gradient. */
   @Override
   public synchronized void update(String parameterId, NDArray weight, NDArray grad) {
-    checkOpen();
+    checkStarted();
     if (model != null) {
       ModelOptimizer optimizer = whole("update");
       requireNonNull(source).update(parameterId, weight, optimizer::step);
@@ -324,6 +331,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   }
 
   synchronized void step() {
+    checkStarted();
     whole("step").step();
   }
 
@@ -331,11 +339,34 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     if (source != null) {
       source.invalidate();
     }
+    startIfSharded();
   }
 
   synchronized void synchronizeIfOpen() {
     if (!closed) {
       synchronize();
+    }
+  }
+
+  /** The workers must have the same weights before the first forward pass, so it cannot wait. */
+  private void startIfSharded() {
+    Block block = workers == null || model == null ? null : model.getBlock();
+    List<Parameter> all = block == null ? List.of() : block.getParameters().values();
+    if (!all.isEmpty()
+        && all.stream()
+            .allMatch(
+                p -> p.isInitialized() && (!p.requiresGradient() || p.getArray().hasGradient()))) {
+      var _ = whole("shard");
+    }
+  }
+
+  private void checkStarted() {
+    checkOpen();
+    if (workers != null && whole == null) {
+      throw new IllegalStateException(
+          "A sharded optimizer must share the weights before the first forward pass. Use a"
+              + " DescentTrainer and initialize it, or call optimizer.attach(model) after"
+              + " trainer.initialize");
     }
   }
 
@@ -350,7 +381,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
         device = DjlDevice.open(model.getNDManager().getDevice());
       }
       source = new ModelSource(model, device);
-      whole = new ModelOptimizer(source, groups, stages);
+      whole = new ModelOptimizer(source, groups, stages, workers);
       try {
         for (int group = 0; group < rules.size(); group++) {
           whole.setRule(group, rules.get(group));
@@ -406,6 +437,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   public static final class Builder {
     private final List<ParameterGroup> groups = new ArrayList<>();
     private Stages stages = Stages.NONE.with(Optimizer.Builder::zeroGradients);
+    private @Nullable WorkerGroup workers;
 
     private Builder(Rule rule) {
       groups.add(ParameterGroup.of(rule));
@@ -471,9 +503,19 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
       return stages(builder -> builder.schedule(schedule));
     }
 
+    /**
+     * Shards the state among some workers, each of which then steps on the mean of all their
+     * gradients. Needs the model. All get worker 0's parameters once the model is attached and
+     * initialized, which is collective. Running statistics then stay each worker's own.
+     */
+    public Builder shard(WorkerGroup worker) {
+      workers = requireNonNull(worker, "worker");
+      return this;
+    }
+
     /** Returns the optimizer, which gives each parameter its state when it first trains. */
     public DescentOptimizer build() {
-      return new DescentOptimizer(groups, stages);
+      return new DescentOptimizer(groups, stages, workers);
     }
   }
 }

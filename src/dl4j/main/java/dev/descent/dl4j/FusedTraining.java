@@ -11,6 +11,7 @@ import dev.descent.Stages;
 import dev.descent.StepReport;
 import dev.descent.Storage;
 import dev.descent.adapter.ModelOptimizer;
+import dev.descent.adapter.WorkerGroup;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -79,7 +80,7 @@ public final class FusedTraining extends ModelOptimizer {
   private @Nullable Gradient discarded;
 
   private FusedTraining(NetworkSource source, Stages stages) {
-    super(source, source.groups(), stages);
+    super(source, source.groups(), stages, source.workers);
     this.source = source;
     network = source.network;
     maySkip = stages.measuresNorm();
@@ -312,7 +313,7 @@ public final class FusedTraining extends ModelOptimizer {
               + " Use DescentUpdater without FusedTraining");
     }
     try {
-      source.run(() -> update(model.conf().isMiniBatch() ? batchSize : 1, workspaces));
+      source.run(() -> update(divisor(batchSize), workspaces));
       if (skipped) {
         LOG.log(
             System.Logger.Level.WARNING,
@@ -332,7 +333,17 @@ public final class FusedTraining extends ModelOptimizer {
     advance();
   }
 
-  private void update(int batchSize, LayerWorkspaceMgr workspaces) {
+  /** Returns what turns the mean of the workers' gradients into that of one network on all rows. */
+  private double divisor(int batchSize) {
+    boolean averages = network.model().conf().isMiniBatch();
+    WorkerGroup workers = source.workers;
+    if (workers == null) {
+      return averages ? batchSize : 1;
+    }
+    return (averages ? workers.sum(batchSize) : 1) / workers.worldSize();
+  }
+
+  private void update(double divisor, LayerWorkspaceMgr workspaces) {
     followIteration();
     if (ratesVersion != source.version()) {
       ratesVersion = copyRates() ? -1 : source.version();
@@ -340,7 +351,7 @@ public final class FusedTraining extends ModelOptimizer {
     double usersScale = gradientScale();
     double scale;
     try (MemoryWorkspace _ = workspaces.notifyScopeEntered(ArrayType.UPDATER_WORKING_MEM)) {
-      scale = unfused.beforeStep(usersScale / batchSize);
+      scale = unfused.beforeStep(usersScale / divisor);
     }
     mayLackGradient = false;
     setGradientScale(scale);
@@ -453,6 +464,7 @@ public final class FusedTraining extends ModelOptimizer {
     private final Network network;
     private final List<Choice> choices = new ArrayList<>();
     private Stages stages = Stages.NONE;
+    private @Nullable WorkerGroup workers;
 
     private Builder(Network network) {
       this.network = network;
@@ -470,6 +482,17 @@ public final class FusedTraining extends ModelOptimizer {
      */
     public Builder storage(Predicate<String> names, Storage storage) {
       choices.add(new Choice(requireNonNull(names, "names"), requireNonNull(storage, "storage")));
+      return this;
+    }
+
+    /**
+     * Shards the state among some workers, which then step as one network would on all their
+     * batches together. {@link #attach} becomes collective, and gives all of them worker 0's
+     * weights. Batch-norm statistics stay each worker's own. The state is not in DL4J's view, so it
+     * needs {@link FusedTraining#save} or {@link FusedTraining#saveState}.
+     */
+    public Builder shard(WorkerGroup worker) {
+      workers = requireNonNull(worker, "worker");
       return this;
     }
 
@@ -493,7 +516,8 @@ public final class FusedTraining extends ModelOptimizer {
                   Optional.ofNullable(choiceFor(chosen, name))
                       .map(Choice::storage)
                       .orElse(fallback),
-              stages.offloads());
+              stages.offloads(),
+              workers);
       List<String> names = source.parameters().stream().map(Variable::name).toList();
       for (Choice choice : chosen) {
         if (names.stream().noneMatch(name -> choice.equals(choiceFor(chosen, name)))) {

@@ -8,6 +8,7 @@ import dev.descent.Tensor;
 import dev.descent.adapter.Gradient;
 import dev.descent.adapter.ParameterGroup;
 import dev.descent.adapter.ParameterSource;
+import dev.descent.adapter.WorkerGroup;
 import java.lang.ref.Cleaner;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -40,7 +41,10 @@ final class NetworkSource implements ParameterSource {
   final Network network;
   final StateView stateView;
 
-  /** Whether the state is in DL4J's view, which holds only fp32 state of fp32 weights. */
+  /** Null unless the state is sharded. */
+  final @Nullable WorkerGroup workers;
+
+  /** Whether the state is in DL4J's view, which holds only whole fp32 state of fp32 weights. */
   final boolean sharesState;
 
   /** Those that backpropagation gives a gradient, frozen or not. */
@@ -59,7 +63,12 @@ final class NetworkSource implements ParameterSource {
   private boolean running;
   private int version;
 
-  NetworkSource(Network network, Function<String, Storage> storage, boolean offloads) {
+  NetworkSource(
+      Network network,
+      Function<String, Storage> storage,
+      boolean offloads,
+      @Nullable WorkerGroup workers) {
+    this.workers = workers;
     this.network = network;
     this.storage = storage;
     try {
@@ -79,15 +88,15 @@ final class NetworkSource implements ParameterSource {
       if (trained.isEmpty()) {
         throw new IllegalArgumentException("The network has no variable that a rule trains");
       }
-      sharesState = !offloads && trained.stream().allMatch(this::fitsView);
+      sharesState = !offloads && workers == null && trained.stream().allMatch(this::fitsView);
       BaseMultiLayerUpdater<?> own = network.updater();
       if (!sharesState
           && own != null
           && own.getStateViewArray() != null
           && network.iteration() > 0) {
         throw new IllegalArgumentException(
-            "The network holds updater state, which a 16-bit network, a reduced storage or offload"
-                + " cannot take over. Call setUpdater(null) to start afresh");
+            "The network holds updater state, which a 16-bit network, a reduced storage, offload or"
+                + " sharding cannot take over. Call setUpdater(null) to start afresh");
       }
       stateView = new StateView(network, sharesState ? all : List.of());
     } catch (RuntimeException | Error e) {

@@ -3,6 +3,7 @@ package dev.descent.dl4j;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
+import dev.descent.adapter.ModelParameter;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.IdentityHashMap;
@@ -46,6 +47,9 @@ final class UnfusedPasses {
               .toList());
     }
     subtraction = withoutRule.isEmpty() ? null : builder.build(); // It closes with the device.
+    if (source.workers != null) {
+      findViews(); // For its refusals.
+    }
   }
 
   /**
@@ -92,6 +96,21 @@ final class UnfusedPasses {
     subtraction.synchronize();
   }
 
+  /** These passes see one worker's gradient, which will do only for what is linear or local. */
+  private static void checkShardable(Variable variable, boolean normalizes) {
+    if (normalizes) {
+      throw ModelParameter.refuse(
+          variable.name(),
+          "its layer's gradientNormalization cannot be sharded; use clipNorm or clipValue in"
+              + " stages");
+    }
+    if (variable.summed && !variable.hasRule()) {
+      throw ModelParameter.refuse(
+          variable.name(),
+          "its updater is NoOp, which cannot be sharded; give it a DescentUpdater");
+    }
+  }
+
   private void findViews() {
     // isTrainable throws for a variable that has thawed and cannot train.
     List<Variable> trainable = source.variables.stream().filter(Variable::isTrainable).toList();
@@ -102,7 +121,11 @@ final class UnfusedPasses {
     for (Variable variable : trainable) {
       Trainable layer = variable.part.layer();
       GradientNormalization kind = layer.getConfig().getGradientNormalization();
-      if (kind != null && kind != GradientNormalization.None) {
+      boolean normalizes = kind != null && kind != GradientNormalization.None;
+      if (source.workers != null) {
+        checkShardable(variable, normalizes);
+      }
+      if (normalizes) {
         normalized
             .computeIfAbsent(layer, _ -> new DefaultGradient())
             .setGradientFor(variable.name(), variable.within(gradients));

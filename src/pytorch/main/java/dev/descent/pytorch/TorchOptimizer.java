@@ -7,6 +7,7 @@ import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.Storage;
 import dev.descent.adapter.ModelOptimizer;
+import dev.descent.adapter.WorkerGroup;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -15,6 +16,7 @@ import java.util.function.Consumer;
 import org.bytedeco.pytorch.JitModule;
 import org.bytedeco.pytorch.Module;
 import org.bytedeco.pytorch.Tensor;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Trains the tensors of JavaCPP PyTorch in place, in one fused step.
@@ -35,9 +37,14 @@ import org.bytedeco.pytorch.Tensor;
 public final class TorchOptimizer extends ModelOptimizer {
   private final TorchSource source;
 
-  private TorchOptimizer(TorchSource source, Stages stages) {
-    super(source, source.groups(), stages);
+  /** Null unless there are other workers to send gradients to. */
+  private final @Nullable GradientHooks hooks;
+
+  private TorchOptimizer(TorchSource source, Stages stages, @Nullable WorkerGroup workers) {
+    super(source, source.groups(), stages, workers);
     this.source = source;
+    hooks =
+        workers == null || workers.worldSize() == 1 ? null : new GradientHooks(this::gradientReady);
   }
 
   /** Starts an optimizer for a module's parameters, under their names. */
@@ -69,11 +76,39 @@ public final class TorchOptimizer extends ModelOptimizer {
     source.add(NamedTensors.of(parameters));
   }
 
+  @Override
+  public synchronized void step() {
+    if (hooks != null && hooks.anyChanged()) {
+      cancelReadyGradients();
+    }
+    super.step();
+    if (hooks != null) {
+      hooks.afterStep(source.parameters());
+    }
+  }
+
+  /**
+   * Says whether a sharded optimizer sends gradients during the coming backward passes, as it does
+   * at first. Turn it off for all micro-batches but the last. It changes the time, never a result.
+   */
+  @Override
+  public synchronized void setOverlap(boolean enabled) {
+    super.setOverlap(enabled);
+  }
+
+  @Override
+  public synchronized void close() {
+    try (hooks) { // Last, since they hold gradients that may be travelling.
+      super.close();
+    }
+  }
+
   /** Sorts parameters into groups. Each goes to the first group that takes it. */
   public static final class Builder {
     private final Map<String, Tensor> tensors;
     private final List<TorchSource.Group> groups = new ArrayList<>();
     private Stages stages = Stages.NONE;
+    private @Nullable WorkerGroup workers;
 
     private Builder(Map<String, Tensor> tensors) {
       this.tensors = tensors;
@@ -118,22 +153,39 @@ public final class TorchOptimizer extends ModelOptimizer {
     }
 
     /**
+     * Shards the state among some workers, each of which then steps on the mean of all their
+     * gradients. {@link #build} becomes collective, and gives all of them worker 0's parameters.
+     * Buffers, such as batch-norm statistics, stay each worker's own.
+     */
+    public Builder shard(WorkerGroup worker) {
+      workers = requireNonNull(worker, "worker");
+      return this;
+    }
+
+    /**
      * Builds the optimizer on the device that holds the trainable tensors.
      *
      * @throws IllegalArgumentException for a group that takes nothing, or naming a trainable
      *     parameter that no group takes or that cannot be updated in place
      */
     public TorchOptimizer build() {
-      return new TorchOptimizer(new TorchSource(tensors, groups, stages.zeroesGradients()), stages);
+      return new TorchOptimizer(source(), stages, workers);
     }
 
     /**
      * Returns the bytes that the tensors which are trainable now will need, and allocates nothing.
      */
     public long stateBytes() {
-      try (TorchOptimizer optimizer = build()) {
-        return optimizer.plannedStateBytes();
+      TorchSource source = source();
+      return plannedStateBytes(source, source.groups(), stages, workers);
+    }
+
+    private TorchSource source() {
+      if (workers != null && groups.stream().anyMatch(TorchSource.Group::sparse)) {
+        throw new IllegalArgumentException(
+            "A group of addSparse cannot be sharded; give its tables dense gradients, and use add");
       }
+      return new TorchSource(tensors, groups, stages.zeroesGradients());
     }
 
     private Builder add(TorchSource.Group group) {

@@ -19,9 +19,10 @@ import scala.jdk.javaapi.CollectionConverters;
  * One worker's task in the barrier stage. It yields its rank and its result.
  *
  * @param oneHost whether the cluster is a local one, whose workers keep to loopback
+ * @param secret what the workers prove to each other. It reaches them inside this task
  */
 record BarrierTask<T, R extends @Nullable Object>(
-    PartitionJob<T, R> job, Duration timeout, boolean oneHost)
+    PartitionJob<T, R> job, Duration timeout, boolean oneHost, String secret)
     implements Function1<Iterator<T>, Iterator<Tuple2<Integer, R>>>, Serializable {
   /** Spark reports the first failure that it hears of, which should be the cause, not an echo. */
   private static final Duration ECHO_DELAY = Duration.ofSeconds(2);
@@ -46,9 +47,15 @@ record BarrierTask<T, R extends @Nullable Object>(
     }
   }
 
+  @Override
+  public String toString() {
+    return "Descent's workers"; // Never the secret.
+  }
+
   private Worker.Builder settings(BarrierTaskContext context) {
     int rank = context.partitionId();
-    Worker.Builder builder = Worker.builder(rank, context.numPartitions()).timeout(timeout);
+    Worker.Builder builder =
+        Worker.builder(rank, context.numPartitions()).timeout(timeout).secret(secret);
     if (rank == 0) {
       String executor = context.getTaskInfos()[0].address();
       builder.meetAt(

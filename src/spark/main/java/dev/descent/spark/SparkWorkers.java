@@ -7,6 +7,7 @@ import java.util.Collections;
 import java.util.Comparator;
 import java.util.Iterator;
 import java.util.List;
+import java.util.UUID;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.jspecify.annotations.Nullable;
@@ -15,7 +16,8 @@ import scala.reflect.ClassTag;
 
 /**
  * Runs a function on several workers at once, as a Spark barrier stage. Each is handed a {@link
- * Worker} that has met the others, with the task's first GPU if Spark assigned any.
+ * Worker} that has met the others, with the task's first GPU if Spark assigned any. Each run has a
+ * random secret of its own, which the workers prove to each other.
  *
  * <p>If one fails, Spark starts all of them again, up to {@code spark.stage.maxConsecutiveAttempts}
  * times in all. So the function should begin by loading its last checkpoint.
@@ -66,7 +68,8 @@ public record SparkWorkers(Duration timeout) {
     return data
         .rdd()
         .barrier()
-        .mapPartitions(new BarrierTask<>(job, timeout, oneHost), false, ranked)
+        .mapPartitions(
+            new BarrierTask<>(job, timeout, oneHost, UUID.randomUUID().toString()), false, ranked)
         .toJavaRDD()
         .repartition(1) // Spark retries a failed barrier stage only if it is not the job's last.
         .collect()

@@ -92,7 +92,7 @@ class SparkWorkersTest {
         }
         int attempt = TaskContext.get().stageAttemptNumber();
         assertThat(optimizer.report().steps()).isEqualTo(2L * attempt);
-        for (long step = optimizer.report().steps(); step < STEPS; step++) {
+        for (long step = optimizer.report().attemptedSteps(); step < STEPS; step++) {
           dies.set(doomed && attempt == 0 && step == 2);
           toy.backward(step, worker.rank(), worker.worldSize());
           optimizer.step();

@@ -18,40 +18,37 @@ public final class ShardedStep {
 
   private ShardedStep() {}
 
-  /** Takes the seconds to time for, then each workload as its tensors' lengths between commas. */
+  /** Takes the seconds to time for, then each workload's type and lengths, as in F32:5,7. */
   public static void main(String[] arguments) {
     double seconds = Double.parseDouble(arguments[0]);
     try (Worker worker = Worker.fromEnvironment().join()) {
-      for (String lengths : List.of(arguments).subList(1, arguments.length)) {
+      for (String workload : List.of(arguments).subList(1, arguments.length)) {
         try (Device device = Device.cpu(1);
-            ShardedOptimizer optimizer = worker.shard(builder(device, lengths))) {
+            ShardedOptimizer optimizer = worker.shard(builder(device, workload))) {
           medianMillis(worker, optimizer, seconds); // Warms up.
           double millis = medianMillis(worker, optimizer, seconds);
-          long exchange = optimizer.exchangeBytes();
-          System.out.printf(
-              Locale.ROOT,
-              "%nresult %f %d %d%n",
-              millis,
-              optimizer.stateBytes() - exchange,
-              exchange);
+          System.out.printf(Locale.ROOT, "%nresult %f %d%n", millis, optimizer.stateBytes());
         }
       }
     }
   }
 
-  private static Optimizer.Builder builder(Device device, String lengths) {
+  private static Optimizer.Builder builder(Device device, String workload) {
+    String[] fields = workload.split(":", -1);
+    DType type = DType.valueOf(fields[0]);
     List<Parameter> parameters = new ArrayList<>();
-    for (String text : lengths.split(",", -1)) {
+    for (String text : fields[1].split(",", -1)) {
       long length = Long.parseLong(text);
       parameters.add(
-          new Parameter("p" + parameters.size(), filled(device, length), filled(device, length)));
+          new Parameter(
+              "p" + parameters.size(), filled(device, type, length), filled(device, type, length)));
     }
     return Optimizer.builder(device).add(Rule.adamW(1e-3), parameters);
   }
 
   /** Every element is 0.0115, as on the peer's side. */
-  private static Tensor filled(Device device, long length) {
-    Tensor tensor = device.allocate(DType.F32, length);
+  private static Tensor filled(Device device, DType type, long length) {
+    Tensor tensor = device.allocate(type, length);
     tensor.segment().fill((byte) 0x3c);
     return tensor;
   }

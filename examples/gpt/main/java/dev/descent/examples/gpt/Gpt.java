@@ -13,8 +13,9 @@ import org.bytedeco.pytorch.TensorOptional;
 import org.bytedeco.pytorch.global.torch;
 
 /** GPT-2's architecture, without dropout. Nothing in this file depends on Descent. */
-final class Gpt extends Module {
-  record Size(int vocabulary, int context, int width, int layers, int heads) {}
+public final class Gpt extends Module {
+  /** The model's dimensions. */
+  public record Size(int vocabulary, int context, int width, int layers, int heads) {}
 
   /** The standard deviation of the first weights. */
   private static final double DEVIATION = 0.02;
@@ -25,7 +26,7 @@ final class Gpt extends Module {
   private final LayerNormImpl norm;
 
   /** Draws the first weights on the CPU in fp32, so that they are the same for every device. */
-  Gpt(Size size, int seed) {
+  public Gpt(Size size, int seed) {
     tokens = register_module("tokens", new EmbeddingImpl(size.vocabulary(), size.width()));
     positions = register_module("positions", new EmbeddingImpl(size.context(), size.width()));
     for (int i = 0; i < size.layers(); i++) {
@@ -42,7 +43,7 @@ final class Gpt extends Module {
   }
 
   /** Takes tokens of shape [rows, length], and returns logits of [rows, length, vocabulary]. */
-  Tensor logits(Tensor input) {
+  public Tensor logits(Tensor input) {
     Tensor x = tokens.forward(input).add(positions.weight().narrow(0, 0, input.size(1)));
     for (Block block : blocks) {
       x = block.forward(x);

@@ -30,9 +30,14 @@ final class Options {
 
   @Option(
       names = "--checkpoint",
-      paramLabel = "FILE",
-      description = "Saved with each progress line, and resumed from if it exists.")
+      paramLabel = "PATH",
+      description = "Saved with each progress line, and resumed from. With workers, a folder.")
   @Nullable Path checkpoint;
+
+  @Option(
+      names = "--workers",
+      description = "Shards over so many processes on this host. torchrun needs no option.")
+  @Nullable Integer workers;
 
   @Option(
       names = "--size",
@@ -57,7 +62,7 @@ final class Options {
   @Option(names = "--steps", description = "A tenth of them is warm-up. Default: 1000.")
   int steps = 1000;
 
-  @Option(names = "--batch", description = "Rows in a step. Default: 20.")
+  @Option(names = "--batch", description = "Rows in a step, over all workers. Default: 20.")
   int batch = 20;
 
   @Option(names = "--micro-batch", description = "Rows in a forward pass. Default: 8.")
@@ -72,7 +77,9 @@ final class Options {
   @Option(names = "--seed", description = "For the first weights, the batches and rounding.")
   int seed;
 
-  @Option(names = "--threads", description = "CPU threads. Default: PyTorch's choice.")
+  @Option(
+      names = "--threads",
+      description = "CPU threads. Default: PyTorch's choice, or a worker's share.")
   @Nullable Integer threads;
 
   @Option(names = "--report-every", description = "Steps between progress lines. Default: 50.")
@@ -114,8 +121,7 @@ final class Options {
         "--seed", seed);
   }
 
-  /** Throws an {@link IllegalArgumentException} that names an option with a wrong value. */
-  void check() {
+  private void checkValues() {
     Gpt.Size size = size();
     requirePositive("--context", size.context());
     requirePositive("--width", size.width());
@@ -126,6 +132,7 @@ final class Options {
     requirePositive("--batch", batch);
     requirePositive("--micro-batch", microBatch);
     requirePositive("--threads", requireNonNullElse(threads, 1));
+    requirePositive("--workers", requireNonNullElse(workers, 1));
     requirePositive("--report-every", reportEvery);
     require(steps <= Schedule.MAX_STEPS, "--steps must be at most " + Schedule.MAX_STEPS);
     require(
@@ -134,6 +141,24 @@ final class Options {
     require(
         checkpoint == null || Files.isWritable(checkpoint.toAbsolutePath().resolveSibling(".")),
         "The folder of " + checkpoint + " is missing or read-only");
+  }
+
+  /**
+   * Throws an {@link IllegalArgumentException} that names an option with a wrong value.
+   *
+   * @param workerCount 0 for a run that is not sharded
+   */
+  void check(int workerCount) {
+    checkValues();
+    require(
+        batch >= workerCount,
+        "--batch %d has fewer rows than the %d workers".formatted(batch, workerCount));
+    if (checkpoint != null && workerCount == 0) {
+      require(!Files.isDirectory(checkpoint), checkpoint + " is a folder, which needs --workers");
+    } else if (checkpoint != null) {
+      require(
+          !Files.isRegularFile(checkpoint), checkpoint + " is a file, and workers save a folder");
+    }
   }
 
   private static void requirePositive(String option, Number value) {

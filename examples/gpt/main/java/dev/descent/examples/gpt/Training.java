@@ -2,6 +2,7 @@ package dev.descent.examples.gpt;
 
 import dev.descent.Rule;
 import dev.descent.Schedule;
+import dev.descent.distributed.Worker;
 import dev.descent.pytorch.TorchOptimizer;
 import org.bytedeco.javacpp.PointerScope;
 import org.bytedeco.pytorch.Device;
@@ -11,21 +12,26 @@ import org.bytedeco.pytorch.Tensor;
 import org.bytedeco.pytorch.TensorOptional;
 import org.bytedeco.pytorch.global.torch;
 import org.bytedeco.pytorch.global.torch.ScalarType;
+import org.jspecify.annotations.Nullable;
 
 /** The optimizer, and one iteration of training. */
 final class Training implements AutoCloseable {
-  /** What one iteration did. The loss is the batch's mean, before the update. */
+  /** What one iteration did. The workers' losses add up to the batch's mean, before the update. */
   record Iteration(double loss, long optimizerNanos) {}
 
   private final Gpt model;
   private final Device device;
   private final int microBatch;
+  private final int rank;
+  private final int workers;
   private final TorchOptimizer optimizer;
 
-  Training(Gpt model, Device device, Options options) {
+  Training(Gpt model, Device device, Options options, @Nullable Worker worker) {
     this.model = model;
     this.device = device;
     microBatch = options.microBatch;
+    rank = worker == null ? 0 : worker.rank();
+    workers = worker == null ? 1 : worker.worldSize();
 
     // Move the model first: the optimizer runs on the device where it finds the weights.
     model.to(device, options.bf16 ? ScalarType.BFloat16 : ScalarType.Float, false);
@@ -36,7 +42,7 @@ final class Training implements AutoCloseable {
 
     int warmup = options.steps / 10;
     var adamW = Rule.adamW(options.learningRate()).withBetas(0.9, 0.95);
-    optimizer =
+    TorchOptimizer.Builder builder =
         TorchOptimizer.builder(model)
             .add(adamW.withWeightDecay(0.1), (_, weight) -> weight.dim() >= 2)
             .add(adamW.withWeightDecay(0)) // The rest: biases, and the layer norms' gains.
@@ -47,20 +53,24 @@ final class Training implements AutoCloseable {
                         .schedule(Schedule.cosine(options.steps - warmup, 0.1).withWarmup(warmup))
                         .storage(options.storage)
                         .seed(options.seed)
-                        .zeroGradients())
-            .build();
+                        .zeroGradients());
+    optimizer = (worker == null ? builder : builder.shard(worker)).build();
   }
 
   TorchOptimizer optimizer() {
     return optimizer;
   }
 
-  /** Sums the batch's gradients, one micro-batch at a time, and takes one step. */
+  /** Sums the gradients of this worker's rows, one micro-batch at a time, and takes one step. */
   Iteration train(Tensor batch) {
-    double loss = meanLoss(batch, true);
+    long first = batch.size(0) * rank / workers;
+    long end = batch.size(0) * (rank + 1) / workers;
+    double loss =
+        totalLoss(batch.narrow(0, first, end - first), true) / (double) targetCount(batch);
     long start = System.nanoTime();
     // Dividing the sum once, here, gives each token the same weight, in a short micro-batch too.
-    optimizer.setGradientScale(1.0 / targetCount(batch));
+    // A sharded step takes the mean of the workers' sums, so it needs their number as a factor.
+    optimizer.setGradientScale((double) workers / (double) targetCount(batch));
     optimizer.step();
     optimizer.report(); // Only for the timing: on a GPU, it waits until the step has run.
     return new Iteration(loss, System.nanoTime() - start);
@@ -69,7 +79,7 @@ final class Training implements AutoCloseable {
   /** Returns the batch's mean loss, in nats a token. */
   double evaluate(Tensor batch) {
     try (NoGradGuard _ = new NoGradGuard()) {
-      return meanLoss(batch, false);
+      return totalLoss(batch, false) / (double) targetCount(batch);
     }
   }
 
@@ -78,7 +88,7 @@ final class Training implements AutoCloseable {
     optimizer.close();
   }
 
-  private double meanLoss(Tensor batch, boolean backward) {
+  private double totalLoss(Tensor batch, boolean backward) {
     double sum = 0;
     for (long row = 0; row < batch.size(0); row += microBatch) {
       // The scope frees the activations as it closes, without waiting for the garbage collector.
@@ -86,12 +96,13 @@ final class Training implements AutoCloseable {
         Tensor rows = batch.narrow(0, row, Math.min(microBatch, batch.size(0) - row));
         Tensor loss = summedLoss(rows.to(device, ScalarType.Long));
         if (backward) {
+          optimizer.setOverlap(row + microBatch >= batch.size(0)); // Only the last pass sends.
           loss.backward();
         }
         sum += loss.item_double();
       }
     }
-    return sum / (double) targetCount(batch);
+    return sum;
   }
 
   private Tensor summedLoss(Tensor rows) {

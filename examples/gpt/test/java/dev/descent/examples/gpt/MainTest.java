@@ -4,6 +4,7 @@ import static dev.descent.examples.gpt.TrainingTest.TEXT;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.within;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
 import java.io.ByteArrayOutputStream;
@@ -13,6 +14,7 @@ import java.io.PrintStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.concurrent.CancellationException;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.bytedeco.pytorch.global.torch;
 import org.junit.jupiter.api.Test;
@@ -52,6 +54,27 @@ class MainTest {
     assertThat(resumed).hasSameBinaryContentAs(unbroken);
   }
 
+  /** The five rows of a batch do not split evenly. */
+  @Test
+  void twoLocalWorkersFollowOneProcess() {
+    assumeFalse(torch.cuda_is_available(), "Each worker would need a GPU");
+    String one = run(0, TEXT, folder.resolve("one"), "--seed=0");
+    String two = run(0, TEXT, folder.resolve("two"), "--workers=2");
+    assertThat(two).contains("sharded over 2 workers");
+    assertThat(losses(two)).hasSize(6).containsExactly(losses(one), within(2e-4));
+    assertThat(run(0, TEXT, folder.resolve("two"), "--workers=1")).contains("after step 12");
+    assertRefused(TEXT, folder.resolve("two"), "--seed=0", "is a folder, which needs --workers");
+    assertRefused(TEXT, folder.resolve("one"), "--workers=2", "workers save a folder");
+  }
+
+  private static double[] losses(String output) {
+    return Pattern.compile("loss (\\S+)")
+        .matcher(output)
+        .results()
+        .mapToDouble(loss -> Double.parseDouble(loss.group(1)))
+        .toArray();
+  }
+
   @Test
   void refusesTheCheckpointOfAnotherRunAndKeepsIt() throws IOException {
     Path checkpoint = folder.resolve("checkpoint");
@@ -83,6 +106,7 @@ class MainTest {
   @ParameterizedTest
   @CsvSource({
     "--width=0, --width is 0",
+    "--workers=6, --batch 5 has fewer rows than the 6 workers",
     "--lr=NaN, --lr is NaN",
     "--heads=5, --width 64 is not a multiple of --heads 5",
     "--storage=tiny, --storage"

@@ -53,7 +53,7 @@ class TrainingTest {
     Curves curves = new Curves();
     Corpus corpus = new Corpus(TEXT, options.size().context());
     freezeFor(0); // So the optimizer is built while the first block is frozen.
-    try (Training training = new Training(model, device, options)) {
+    try (Training training = new Training(model, device, options, null)) {
       for (int step = 0; step < options.steps; step++) {
         try (PointerScope _ = new PointerScope()) {
           freezeFor(step);

@@ -1,4 +1,4 @@
-/** Trains the digits model on a Spark cluster. */
+/** The GPT example, sharded over the executors of a Spark cluster. */
 @NullMarked
 package dev.descent.examples.spark;
 

@@ -132,7 +132,13 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   @Override
   public synchronized void add(List<Parameter> parameters, ToIntFunction<Parameter> groupOf) {
-    changeParameters("add", () -> table.add(parameters, groupOf));
+    add(parameters, groupOf, Shards.NONE);
+  }
+
+  /** Adds one worker's pieces of whole weights. */
+  public synchronized void add(
+      List<Parameter> parameters, ToIntFunction<Parameter> groupOf, Shards shards) {
+    changeParameters("add", () -> table.add(parameters, groupOf, shards));
   }
 
   @Override

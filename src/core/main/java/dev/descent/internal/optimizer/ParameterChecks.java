@@ -12,6 +12,7 @@ import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.internal.rules.Rules;
 import java.util.Arrays;
+import java.util.List;
 
 /** The checks that a parameter suits its device, rule, storage and stages. */
 public final class ParameterChecks {
@@ -25,9 +26,14 @@ public final class ParameterChecks {
           .parameters()
           .forEach(parameter -> check(parameter, group.rule(), group.storage(), spec));
     }
-    Bindings bindings = new Bindings(spec, spec.parameters(), i -> false);
+    Bindings bindings = bind(spec, spec.parameters());
     bindings.check();
     return bindings;
+  }
+
+  /** Checks only the names and the overlaps of some parameters, which are not the description's. */
+  public static Bindings bind(OptimizerSpec spec, List<Parameter> parameters) {
+    return new Bindings(spec, parameters, i -> false);
   }
 
   static void check(Parameter parameter, Rule rule, Storage storage, OptimizerSpec spec) {

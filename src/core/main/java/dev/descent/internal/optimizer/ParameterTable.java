@@ -107,13 +107,13 @@ public final class ParameterTable implements AutoCloseable {
     return contents.counters();
   }
 
-  void add(List<Parameter> parameters, ToIntFunction<Parameter> groupOf) {
+  void add(List<Parameter> parameters, ToIntFunction<Parameter> groupOf, Shards shards) {
     List<Request> requests = new ArrayList<>();
     for (Parameter parameter : parameters) {
       int group = groupOf.applyAsInt(parameter);
       Require.between("group", group, 0, settings.groups() - 1L);
       check(parameter, group);
-      requests.add(Request.of(parameter, group, settings.spec(group), spec, Shards.NONE));
+      requests.add(Request.of(parameter, group, settings.spec(group), spec, shards));
     }
     change(extend(rows(), requests));
   }

@@ -21,6 +21,12 @@ public final class CudaEvent implements AutoCloseable {
     event.call("Recording an event", e -> JCudaDriver.cuEventRecord(e, Handles.stream(stream)));
   }
 
+  /** Makes later work on a stream wait for this event. The host does not wait. */
+  public void blockStream(long stream) {
+    event.call(
+        "cuStreamWaitEvent", e -> JCudaDriver.cuStreamWaitEvent(Handles.stream(stream), e, 0));
+  }
+
   /** Waits until the stream has reached the event. */
   public void synchronize() {
     event.call("Waiting for an event", JCudaDriver::cuEventSynchronize);

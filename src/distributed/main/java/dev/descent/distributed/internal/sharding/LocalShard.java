@@ -1,0 +1,250 @@
+package dev.descent.distributed.internal.sharding;
+
+import dev.descent.DType;
+import dev.descent.NormReducer;
+import dev.descent.OptimizerSpec;
+import dev.descent.Parameter;
+import dev.descent.Stages;
+import dev.descent.Tensor;
+import dev.descent.distributed.internal.collectives.Collectives;
+import dev.descent.distributed.internal.transport.RankInfo;
+import dev.descent.internal.Internals;
+import dev.descent.internal.memory.Span;
+import dev.descent.internal.optimizer.Bindings;
+import dev.descent.internal.optimizer.FusedOptimizer;
+import dev.descent.internal.optimizer.Shards;
+import dev.descent.internal.settings.Records;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.BitSet;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The caller's whole parameters, and an ordinary optimizer over this worker's pieces of them with
+ * the summed gradients that it reads. That optimizer has every parameter, if only as an empty
+ * piece, so that all counts advance everywhere. No method is collective.
+ */
+public final class LocalShard implements AutoCloseable {
+  /** The sum is a view of the allocation, which the parameters that joined together share. */
+  private record Entry(int group, Placement placement, Tensor sum, Tensor allocation) {}
+
+  private final ShardingConfig config;
+  private final OptimizerSpec spec;
+  private final RankInfo info;
+  private final Collectives collectives;
+  private final FusedOptimizer optimizer;
+  private List<Entry> entries = List.of();
+  private Bindings tensors;
+  private int layoutHash;
+
+  /** The parameters whose sums the optimizer has as gradients, or null if that is unknown. */
+  private @Nullable BitSet active;
+
+  LocalShard(ShardingConfig config, RankInfo info, Collectives collectives) {
+    this.config = config;
+    this.info = info;
+    this.collectives = collectives;
+    spec = config.spec();
+    tensors = Internals.bind(spec);
+    optimizer =
+        Internals.build(localSpec(spec, this::reduceNorm), new Shards(info.worldSize(), Map.of()));
+  }
+
+  /** Returns the bytes of the state and the sums, were these all the parameters. */
+  static long plannedBytes(OptimizerSpec spec, List<Member> members, RankInfo info) {
+    List<Placement> placements =
+        Placement.of(spec, members, new double[info.worldSize()], info.rank());
+    OptimizerSpec pieces =
+        Member.describe(localSpec(spec, (_, _) -> {}), piecesOf(members, placements));
+    return Internals.stateBytes(pieces, Placement.shards(members, placements, info.worldSize()))
+        + Float.BYTES * placements.stream().mapToLong(Placement::paddedSize).sum();
+  }
+
+  public FusedOptimizer optimizer() {
+    return optimizer;
+  }
+
+  /** Returns the whole parameters, in the order in which they were added. */
+  public Bindings tensors() {
+    return tensors;
+  }
+
+  public long firstElement(int parameter) {
+    return entries.get(parameter).placement().first();
+  }
+
+  /** Returns a hash of the parameters' names and of how they are split. */
+  int layoutHash() {
+    return layoutHash;
+  }
+
+  long[] bounds(int parameter) {
+    return entries.get(parameter).placement().bounds();
+  }
+
+  Span sum(int parameter) {
+    return Internals.span(entries.get(parameter).sum());
+  }
+
+  long sumBytes() {
+    return allocations().stream().mapToLong(Tensor::byteSize).sum();
+  }
+
+  /** Returns how many of the parameters joined in each call. */
+  List<Integer> batchSizes() {
+    Map<Tensor, Integer> sizes = new LinkedHashMap<>();
+    entries.forEach(entry -> sizes.merge(entry.allocation(), 1, Integer::sum));
+    return List.copyOf(sizes.values());
+  }
+
+  /** Splits new parameters so that the workers' state comes out level. The others stay put. */
+  void add(List<Member> members) {
+    List<Parameter> all = new ArrayList<>(tensors.all());
+    members.forEach(member -> all.add(member.parameter()));
+    Bindings bindings = Internals.bind(spec, all);
+    double[] loads = new double[info.worldSize()];
+    Arrays.setAll(loads, r -> entries.stream().mapToDouble(e -> e.placement().loadOf(r)).sum());
+    List<Placement> placements = Placement.of(spec, members, loads, info.rank());
+    List<Member> pieces = piecesOf(members, placements);
+    Map<String, Integer> groups = new HashMap<>();
+    members.forEach(member -> groups.put(member.parameter().name(), member.group()));
+    long length = placements.stream().mapToLong(Placement::paddedSize).sum();
+    Tensor allocation = spec.device().allocate(DType.F32, length);
+    try {
+      optimizer.add(
+          pieces.stream().map(Member::parameter).toList(),
+          piece -> Objects.requireNonNull(groups.get(piece.name())),
+          Placement.shards(members, placements, info.worldSize()));
+    } catch (RuntimeException e) {
+      allocation.close();
+      throw e;
+    }
+    List<Entry> next = new ArrayList<>(entries);
+    long offset = 0;
+    for (int i = 0; i < members.size(); i++) {
+      Tensor sum = allocation.slice(offset, pieces.get(i).parameter().weight().shape());
+      next.add(new Entry(members.get(i).group(), placements.get(i), sum, allocation));
+      offset += placements.get(i).paddedSize();
+    }
+    change(next, bindings);
+  }
+
+  void replace(List<Parameter> parameters) {
+    List<Parameter> all = new ArrayList<>(tensors.all());
+    List<Member> members = new ArrayList<>();
+    List<Parameter> pieces = new ArrayList<>();
+    for (Parameter parameter : parameters) {
+      int index = tensors.indexOf(parameter.name());
+      Tensor old = all.set(index, parameter).weight();
+      Tensor weight = parameter.weight();
+      if (weight.type() != old.type() || !Arrays.equals(weight.shape(), old.shape())) {
+        throw new IllegalArgumentException(
+            "Parameter '%s': its weight is now %s, but its state is for %s%s"
+                .formatted(parameter.name(), weight, old.type(), Arrays.toString(old.shape())));
+      }
+      members.add(new Member(parameter, entries.get(index).group()));
+      pieces.add(entries.get(index).placement().pieceOf(parameter));
+    }
+    config.check(members);
+    Bindings bindings = Internals.bind(spec, all);
+    optimizer.replace(pieces);
+    change(entries, bindings);
+  }
+
+  void remove(List<String> names) {
+    optimizer.remove(names);
+    Set<String> leaving = Set.copyOf(names);
+    List<Integer> kept =
+        IntStream.range(0, entries.size())
+            .filter(i -> !leaving.contains(tensors.get(i).name()))
+            .boxed()
+            .toList();
+    Set<Tensor> unused = allocations();
+    change(
+        kept.stream().map(entries::get).toList(),
+        Internals.bind(spec, kept.stream().map(tensors::get).toList()));
+    unused.removeAll(allocations());
+    unused.forEach(Tensor::close);
+  }
+
+  /** Makes the coming steps leave all but these parameters alone. */
+  void activate(BitSet parameters) {
+    if (!parameters.equals(active)) {
+      for (int i = 0; i < entries.size(); i++) {
+        optimizer.setGradient(
+            tensors.get(i).name(), parameters.get(i) ? entries.get(i).sum() : null);
+      }
+      active = parameters;
+    }
+  }
+
+  /** Turns what a step has measured of the pieces into sums over the whole parameters. */
+  void reduceParameterSquares(long stream) {
+    if (spec.stages().measuresParameters()) {
+      collectives.allReduce(Internals.span(optimizer.parameterSquares()), stream);
+    }
+  }
+
+  @Override
+  public void close() {
+    try {
+      optimizer.close();
+    } finally {
+      allocations().forEach(Tensor::close);
+    }
+  }
+
+  private void change(List<Entry> next, Bindings bindings) {
+    entries = next;
+    tensors = bindings;
+    active = null;
+    layoutHash = 0;
+    for (int i = 0; i < entries.size(); i++) {
+      layoutHash = Objects.hash(layoutHash, tensors.get(i).name(), Arrays.hashCode(bounds(i)));
+    }
+  }
+
+  private Set<Tensor> allocations() {
+    return entries.stream().map(Entry::allocation).collect(Collectors.toCollection(HashSet::new));
+  }
+
+  private void reduceNorm(Tensor squaredNorm, long stream) {
+    Span norm = Internals.span(squaredNorm);
+    collectives.allReduce(norm, stream);
+    // On CUDA the host cannot know whether the step will be skipped.
+    if (squaredNorm.device().isCuda() || !Double.isFinite(norm.get(0))) {
+      collectives.allReduce(Internals.span(optimizer.skipCauseFlags()), stream);
+    }
+    NormReducer callers = spec.stages().normReducer();
+    if (callers != null) {
+      callers.reduce(squaredNorm, stream);
+    }
+  }
+
+  private static OptimizerSpec localSpec(OptimizerSpec spec, NormReducer reducer) {
+    // The sums need no zeroing, since each step replaces them.
+    Stages stages = Records.with(spec.stages(), "zeroesGradients", false);
+    return new OptimizerSpec(
+        spec.device(),
+        spec.groups(),
+        stages.measuresNorm() ? stages.with(builder -> builder.reduceNorm(reducer)) : stages);
+  }
+
+  private static List<Member> piecesOf(List<Member> members, List<Placement> placements) {
+    return IntStream.range(0, members.size())
+        .mapToObj(
+            i ->
+                new Member(
+                    placements.get(i).pieceOf(members.get(i).parameter()), members.get(i).group()))
+        .toList();
+  }
+}
