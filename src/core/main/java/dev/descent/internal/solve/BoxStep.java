@@ -31,10 +31,10 @@ final class BoxStep<V> {
   private final V target;
 
   /** 1 for each variable that is not held. */
-  private final V moving;
+  private final V free;
 
   /** g + λ. */
-  private final V force;
+  private final V lagrangianGradient;
 
   private final V residual;
   private final V search;
@@ -45,8 +45,8 @@ final class BoxStep<V> {
     this.box = box;
     this.scaling = scaling;
     target = space.allocate();
-    moving = space.allocate();
-    force = space.allocate();
+    free = space.allocate();
+    lagrangianGradient = space.allocate();
     residual = space.allocate();
     search = space.allocate();
     product = space.allocate();
@@ -66,10 +66,11 @@ final class BoxStep<V> {
   void solve(Point<V> at, V step, BiConsumer<V, V> model) {
     double share = 1;
     for (int cuts = 0; ; cuts++) {
-      space.scale(force, share, at.gradient);
+      space.scale(lagrangianGradient, share, at.gradient);
       minimize(at, step, model);
-      // Bd = -force, so this is the model's change. Holding many variables at once can raise it.
-      double change = share * space.dot(at.gradient, step) - space.dot(force, step) / 2;
+      // Bd = -(g + λ), so this is the model's change. Holding many variables at once can raise it.
+      double change =
+          share * space.dot(at.gradient, step) - space.dot(lagrangianGradient, step) / 2;
       if (change < 0 || cuts == MAX_CUTS) {
         return;
       }
@@ -82,7 +83,7 @@ final class BoxStep<V> {
   /** Cuts a step off at the box, with no regard to a model. Returns false if that changed it. */
   boolean project(Point<V> at, V step) {
     begin(at);
-    boolean cut = holdLeavers(at, step);
+    boolean cut = holdAtBounds(at, step);
     finish(at, step);
     return !cut;
   }
@@ -91,7 +92,7 @@ final class BoxStep<V> {
     begin(at);
     for (int round = 0; round < MAX_ROUNDS; round++) {
       findMultipliers(at, step, model);
-      if (!holdLeavers(at, step)) {
+      if (!holdAtBounds(at, step)) {
         break;
       }
     }
@@ -99,27 +100,27 @@ final class BoxStep<V> {
   }
 
   private void begin(Point<V> at) {
-    space.copy(moving, box.free());
+    space.copy(free, box.free());
     space.copy(target, at.x);
   }
 
   /** Updates the target, and returns whether any more variables are now held. */
-  private boolean holdLeavers(Point<V> at, V step) {
-    double before = space.dot(moving, moving);
+  private boolean holdAtBounds(Point<V> at, V step) {
+    double before = space.dot(free, free);
     space.add(product, 1, at.x, 1, step);
     box.clamp(product);
-    space.map(SELECT, target, 0, moving, product, target);
+    space.map(SELECT, target, 0, free, product, target);
     space.map(CAN_DESCEND, product, -1, step, product, box.lower(), box.upper());
-    space.multiply(moving, moving, product);
-    return space.dot(moving, moving) < before;
+    space.multiply(free, free, product);
+    return space.dot(free, free) < before;
   }
 
   private void finish(Point<V> at, V step) {
     space.add(product, 1, target, -1, at.x);
-    space.map(SELECT, step, 0, moving, step, product);
+    space.map(SELECT, step, 0, free, step, product);
   }
 
-  /** Changes the force on the held variables until the step takes them to the target. */
+  /** Changes the multipliers of the held variables until the step takes them to the target. */
   private void findMultipliers(Point<V> at, V step, BiConsumer<V, V> model) {
     space.add(residual, 1, at.x, -1, target);
     space.add(residual, 1, residual, 1, step);
@@ -142,7 +143,7 @@ final class BoxStep<V> {
       if (!(length > 0 && Double.isFinite(length))) {
         return;
       }
-      space.add(force, 1, force, length, search);
+      space.add(lagrangianGradient, 1, lagrangianGradient, length, search);
       space.add(step, 1, step, length, product);
       space.add(residual, 1, residual, length, product);
       keepHeld(residual);
@@ -151,6 +152,6 @@ final class BoxStep<V> {
 
   private void keepHeld(V vector) {
     space.map(FILL, product, 0, product);
-    space.map(SELECT, vector, 0, moving, product, vector);
+    space.map(SELECT, vector, 0, free, product, vector);
   }
 }

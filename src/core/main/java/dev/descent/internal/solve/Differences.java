@@ -151,25 +151,27 @@ public final class Differences {
   private double differentiate(int j, double a, double b, double[] values, double[] rowMajor) {
     double size = 0;
     double slope = 0;
-    double bend = 0;
+    double curvature = 0;
     for (int i = 0; i < values.length; i++) {
       double slopeA = (first[i] - values[i]) / a;
       double slopeB = (second[i] - values[i]) / b;
-      double ownBend = (slopeA - slopeB) / (a - b);
-      rowMajor[i * point.length + j] = slopeA - ownBend * a;
+      double ownCurvature = (slopeA - slopeB) / (a - b);
+      rowMajor[i * point.length + j] = slopeA - ownCurvature * a;
       size = Math.max(size, Math.abs(values[i]));
-      slope = Math.max(slope, Math.abs(slopeA - ownBend * a));
-      bend = Math.max(bend, Math.abs(ownBend));
+      slope = Math.max(slope, Math.abs(slopeA - ownCurvature * a));
+      curvature = Math.max(curvature, Math.abs(ownCurvature));
     }
     // The results are rounded, and so is the variable's own share in them.
     double position = Math.abs(point[j]);
-    double rounded = size + (slope + Math.sqrt(size * bend)) * position;
+    double rounded = size + (slope + Math.sqrt(size * curvature)) * position;
     // The distance over which the function changes by its own size, or its slope does.
-    double reach = Math.min(rounded / slope, Math.sqrt(size / bend) + slope / bend);
-    double change = Math.max(slope * reach, bend * reach * reach);
-    double best = reach * Math.cbrt(precision * Math.max(1, rounded / change));
+    double distance = Math.min(rounded / slope, Math.sqrt(size / curvature) + slope / curvature);
+    double change = Math.max(slope * distance, curvature * distance * distance);
+    double best = distance * Math.cbrt(precision * Math.max(1, rounded / change));
     double factor =
-        Double.isNaN(best) || best == 0 ? slope + bend == 0 ? MAX_FACTOR : 1 : best / Math.abs(a);
+        Double.isNaN(best) || best == 0
+            ? slope + curvature == 0 ? MAX_FACTOR : 1
+            : best / Math.abs(a);
     return Math.clamp(factor, 1 / (MAX_FACTOR * MAX_FACTOR), MAX_FACTOR);
   }
 

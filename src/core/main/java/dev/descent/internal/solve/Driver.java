@@ -12,25 +12,17 @@ import org.jspecify.annotations.Nullable;
  * proves nothing either. Both lead to {@link #verify}, which measures what is left to gain.
  */
 public final class Driver<V> {
-  /** Steps in a row that may leave f as it is before that is a stall. */
-  private static final int IDLE_STEPS = 10;
-
-  /** Verifications in a row that may be followed by no progress before the run gives up. */
-  private static final int IDLE_VERIFICATIONS = 4;
-
   /** The steps that verifications may take in all, for each iteration of the limit. */
   private static final int VERIFICATION_STEPS = 10;
 
   /** Iterations between the checks for a run that is crawling down an endless valley. */
   private static final int RUNAWAY_PERIOD = 20;
 
-  /** The units are tested after this many iterations, and then at growing intervals. */
-  private static final int FIRST_RESCALING = 50;
+  /** The slope over the first step may promise at most this many times |f|. */
+  private static final double MAX_FIRST_DECREASE = 20;
 
-  private static final int MAX_RESCALING_PERIOD = 200;
-
-  /** They are also tested after a step that is this many times longer or shorter than proposed. */
-  private static final double MISJUDGED = 1e4;
+  /** The last step's gain is compared with its prediction only above this many roundings of f. */
+  private static final double MEASURABLE = 1e4;
 
   /** A run that is this long, although it has found units, has nearly collinear variables. */
   private static final int SLOW_RUN = 2_000;
@@ -50,6 +42,8 @@ public final class Driver<V> {
   private final LineSearch<V> search;
   private final Equilibration<V> equilibration;
   private final NewtonDecrement<V> decrement;
+  private final RescalingSchedule schedule;
+  private final StallDetector stall = new StallDetector();
   private final V work;
   private final Point<V> current;
 
@@ -65,19 +59,12 @@ public final class Driver<V> {
   /** Whether the step that is being taken ends the run. */
   private boolean finishing;
 
-  /** Whether the last step was far from the length proposed, which hints at bad units. */
-  private boolean misjudged;
-
-  /** The fall that the slope promised over the last step, or under a fixed step its direction. */
-  private double lastFall;
+  /**
+   * The decrease that the slope promised over the last step, or under a fixed step its direction.
+   */
+  private double lastDecrease;
 
   private int iterations;
-  private int lastRescaling;
-  private int nextRescaling;
-  private int idleSteps;
-  private int idleVerifications;
-  private double leastFall = Double.POSITIVE_INFINITY;
-  private double valueAtVerification = Double.POSITIVE_INFINITY;
 
   /** Allocates everything that the run will need. */
   public Driver(
@@ -101,15 +88,14 @@ public final class Driver<V> {
     work = space.allocate();
     V second = space.allocate();
     equilibration = new Equilibration<>(space, scaling, probe, box, work, second);
+    // A verification needs a model that learns from steps. A Newton method gets a separate one.
     HessianModel<V> secant =
         settings.method().isQuasiNewton()
             ? model
             : new Lbfgs<>(
                 space, space.size() <= Lbfgs.SMALL ? OptionalInt.empty() : OptionalInt.of(2));
     decrement = new NewtonDecrement<>(space, evaluator, scaling, probe, box, secant, work, second);
-    // With few variables, a quasi-Newton model soon either learns the units or stalls.
-    boolean few = space.size() <= Equilibration.SMALL && settings.method().isQuasiNewton();
-    nextRescaling = few ? MAX_RESCALING_PERIOD : FIRST_RESCALING;
+    schedule = new RescalingSchedule(space.size(), settings.method());
     current = new Point<>(space);
     best = settings.fixedStep().isPresent() ? new Point<>(space) : current;
   }
@@ -160,15 +146,15 @@ public final class Driver<V> {
     restartModels();
     // A step of one unit, or shorter if its slope would promise many times the size of f.
     double norm = scaling.gradientNorm(current.gradient);
-    lastFall = current.value == 0 ? norm : Math.min(norm, 20 * Math.abs(current.value));
+    lastDecrease =
+        current.value == 0 ? norm : Math.min(norm, MAX_FIRST_DECREASE * Math.abs(current.value));
     return iterate(new StoppingTest<>(space, evaluator, settings.gradientTolerance(), current));
   }
 
   private Termination iterate(StoppingTest<V> test) {
     while (true) {
       Termination end = finishing ? Termination.STATIONARY : test.test(current);
-      // A verification's steps are iterations in all but name, so they cannot go on for ever
-      // either.
+      // The limit on iterations also bounds the steps that verifications take.
       long verified = decrement.totalSteps() / VERIFICATION_STEPS;
       if (iterations == settings.maxIterations() || verified > settings.maxIterations()) {
         return end == null ? Termination.ITERATION_LIMIT : end;
@@ -197,21 +183,23 @@ public final class Driver<V> {
     if (iterations == SLOW_RUN && !scaling.isIdentity()) {
       model.lengthenHistory();
     }
-    direction.compute(current, last, lastFall);
+    direction.compute(current, last, lastDecrease);
     last = null;
     learns = true;
-    double fall = -direction.slope() / 2;
-    if (test.hasVanished(current, fall)) {
+    double decrease = -direction.slope() / 2;
+    if (test.hasVanished(current, decrease)) {
       return Termination.STATIONARY;
     }
     if (direction.isFromModel()) {
       double sensitivity = model.exactSensitivity(current.x);
       if (!Double.isNaN(sensitivity)) {
-        Scale scale = test.scale(current, sensitivity, 0);
-        if (test.accepts(fall, scale)) {
-          return test.isNegligible(fall, scale) ? Termination.STATIONARY : finish(fall, scale);
+        ValueScale scale = test.scale(current, sensitivity, 0);
+        if (test.accepts(decrease, scale)) {
+          return test.isNegligible(decrease, scale)
+              ? Termination.STATIONARY
+              : finish(decrease, scale);
         }
-      } else if (test.seemsConverged(current, fall)) {
+      } else if (test.seemsConverged(current, decrease)) {
         return verify(test);
       }
     }
@@ -219,20 +207,13 @@ public final class Driver<V> {
       search.sample(current, settings.fixedStep().getAsDouble());
       return search.trial().isFinite() ? null : Termination.NOT_FINITE;
     }
-    if (iterations >= nextRescaling && !settings.method().isQuasiNewton()) {
-      // A shifted or inexact Hessian can crawl along a narrow valley that the probes resolve.
-      nextRescaling = iterations + FIRST_RESCALING;
+    if (schedule.takeVerification(iterations)) {
       return verify(test);
     }
-    if (iterations >= nextRescaling || (misjudged && iterations > 2 * lastRescaling)) {
-      lastRescaling = iterations;
-      nextRescaling =
-          Math.max(nextRescaling, iterations + Math.min(iterations, MAX_RESCALING_PERIOD));
-      if (rescale()) {
-        direction.compute(current, null, lastFall);
-      }
+    if (schedule.takeRescaling(iterations) && rescale()) {
+      direction.compute(current, null, lastDecrease);
     }
-    Result result = idleSteps < IDLE_STEPS ? searchLine() : Result.FAILED;
+    Result result = stall.stepsHaveStalled() ? Result.FAILED : searchLine();
     return result == Result.FAILED ? verify(test) : unlessFound(result);
   }
 
@@ -243,40 +224,35 @@ public final class Driver<V> {
   private @Nullable Termination verify(StoppingTest<V> test) {
     rescale();
     double length = scaling.stepNorm(current.x);
-    Scale scale =
+    ValueScale scale =
         test.scale(current, equilibration.curvature() * length * length, leastProbeScale());
-    double fall = decrement.measure(current, scale, equilibration, direction.vector());
+    double decrease = decrement.measure(current, scale, equilibration, direction.vector());
     if (box != null && box.holdBlocked(current, direction.vector())) {
-      fall = decrement.measure(current, scale, equilibration, direction.vector());
+      decrease = decrement.measure(current, scale, equilibration, direction.vector());
     }
-    double mostFall = decrement.isComplete() ? fall : Double.POSITIVE_INFINITY;
+    double mostDecrease = decrement.isComplete() ? decrease : Double.POSITIVE_INFINITY;
     double noise = test.noise(current, scale);
-    double gained = valueAtVerification - current.value;
-    boolean idle =
-        gained <= Math.max(1e-4 * fall, 16 * evaluator.precision() * scale.value())
-            && !(fall < leastFall / 4);
-    idleVerifications = idle ? idleVerifications + 1 : 0;
-    leastFall = idleVerifications > 0 || gained <= noise ? Math.min(leastFall, fall) : fall;
-    valueAtVerification = current.value;
-    idleSteps = 0;
+    double rounding = Evaluator.ROUNDINGS * evaluator.precision() * scale.value();
+    stall.verified(current.value, decrease, rounding, noise);
     learns = false;
     boolean whole = direction.adopt(current);
     boolean contradicted = test.contradictsGradient(current, equilibration.mismatch(), scale);
     boolean runOff = test.hasRunOff(current, scale);
-    if (test.accepts(mostFall, scale) && !runOff) {
+    if (test.accepts(mostDecrease, scale) && !runOff) {
       if (contradicted) {
         return Termination.LINE_SEARCH_FAILED;
       }
-      boolean done = idleVerifications > 1 || (box == null && test.isNegligible(fall, scale));
-      return done ? Termination.STATIONARY : finish(fall, scale);
+      boolean done =
+          stall.verificationsRepeat() || (box == null && test.isNegligible(decrease, scale));
+      return done ? Termination.STATIONARY : finish(decrease, scale);
     }
-    if (idleVerifications < (mostFall <= noise ? 1 : IDLE_VERIFICATIONS)) {
+    if (stall.allowsSearch(mostDecrease <= noise)) {
       if (!whole) {
-        direction.compute(current, null, lastFall);
+        direction.compute(current, null, lastDecrease);
       }
       Result result = searchLine();
-      if (result == Result.FAILED && fall > noise) {
-        direction.steepestDescent(current, cauchyFall());
+      if (result == Result.FAILED && decrease > noise) {
+        direction.steepestDescent(current, cauchyDecrease());
         result = searchLine();
       }
       if (result != Result.FAILED) {
@@ -288,18 +264,20 @@ public final class Driver<V> {
     }
     return runOff
         ? Termination.UNBOUNDED
-        : contradicted ? Termination.LINE_SEARCH_FAILED : test.atStall(current, mostFall, scale);
+        : contradicted
+            ? Termination.LINE_SEARCH_FAILED
+            : test.atStall(current, mostDecrease, scale);
   }
 
   /**
-   * Takes the last Newton step, unless rounding makes it raise f. If f clearly does not fall as
+   * Takes the last Newton step, unless rounding makes it raise f. If f clearly does not decrease as
    * promised, the valley is curved and may hold more, so the run goes on.
    */
-  private @Nullable Termination finish(double fall, Scale scale) {
+  private @Nullable Termination finish(double decrease, ValueScale scale) {
     search.sample(current, 1);
-    double gain = search.trial().isFinite() ? current.value - search.trial().value : -fall;
-    double rounding = 1e4 * evaluator.precision() * scale.value();
-    boolean confirmed = fall <= rounding || Math.abs(gain - fall) <= fall / 4;
+    double gain = search.trial().isFinite() ? current.value - search.trial().value : -decrease;
+    double rounding = MEASURABLE * evaluator.precision() * scale.value();
+    boolean confirmed = decrease <= rounding || Math.abs(gain - decrease) <= decrease / 4;
     if (gain >= 0 && search.trial().isFinite()) {
       finishing = confirmed;
       return null;
@@ -319,12 +297,12 @@ public final class Driver<V> {
   private boolean rescale() {
     double scale = Math.max(Math.abs(current.value), leastProbeScale());
     double norm = scaling.gradientNorm(current.gradient);
-    double fall = direction.isFromModel() ? -direction.slope() : lastFall;
-    if (!equilibration.run(current, scale, norm / fall * norm)) {
+    double decrease = direction.isFromModel() ? -direction.slope() : lastDecrease;
+    if (!equilibration.run(current, scale, norm / decrease * norm)) {
       return false;
     }
     restartModels();
-    lastFall = cauchyFall();
+    lastDecrease = cauchyDecrease();
     return true;
   }
 
@@ -334,7 +312,7 @@ public final class Driver<V> {
   }
 
   /** Returns what the slope promises over a step of steepest descent at the typical curvature. */
-  private double cauchyFall() {
+  private double cauchyDecrease() {
     double norm = scaling.gradientNorm(current.gradient);
     return norm / equilibration.curvature() * norm;
   }
@@ -343,7 +321,7 @@ public final class Driver<V> {
   private double leastProbeScale() {
     space.multiply(work, current.gradient, current.x);
     double scale = space.norm(work);
-    return scale > 0 || current.value != 0 ? scale : lastFall;
+    return scale > 0 || current.value != 0 ? scale : lastDecrease;
   }
 
   /**
@@ -401,12 +379,12 @@ public final class Driver<V> {
 
   private void accept(StoppingTest<V> test) {
     Point<V> change = search.trial();
-    // A fixed step's fall says nothing of how near the minimum is; that of its direction does.
+    // A fixed step's decrease says nothing of how near the minimum is; that of its direction does.
     double multiple = settings.fixedStep().isPresent() ? 1 : search.step();
-    double fall = Math.abs(multiple * direction.slope());
-    misjudged = learns && (multiple > MISJUDGED || multiple * MISJUDGED < 1);
-    lastFall = Math.max(fall, space.epsilon() * Math.abs(change.value));
-    idleSteps = change.value == current.value ? idleSteps + 1 : 0;
+    double decrease = Math.abs(multiple * direction.slope());
+    schedule.stepped(learns ? multiple : 1);
+    lastDecrease = Math.max(decrease, space.epsilon() * Math.abs(change.value));
+    stall.stepped(current.value, change.value);
     current.swap(change);
     space.add(change.x, 1, current.x, -1, change.x);
     space.add(change.gradient, 1, current.gradient, -1, change.gradient);

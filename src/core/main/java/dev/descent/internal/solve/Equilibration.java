@@ -115,7 +115,8 @@ final class Equilibration<V> {
     for (int i = 0; i < space.size(); i++) {
       double unit = space.round(guess * space.get(units, i));
       double own = steps == 0 ? 0 : space.get(response, i) / Math.sqrt(steps);
-      double first = Math.sqrt(probe.aim(scale) / scale * (own > 0 ? curvature / own : 1));
+      double first =
+          Math.sqrt(probe.targetCurvature(scale) / scale * (own > 0 ? curvature / own : 1));
       space.set(direction, i, unit);
       boolean free = box == null || space.get(box.free(), i) != 0;
       if (free && probe.measure(at, direction, first, scale)) {
@@ -158,7 +159,8 @@ final class Equilibration<V> {
       box.mask(direction);
       free = space.dot(box.free(), box.free());
     }
-    if (!probe.measure(at, direction, Math.sqrt(probe.aim(scale) / curvature / free), scale)) {
+    if (!probe.measure(
+        at, direction, Math.sqrt(probe.targetCurvature(scale) / curvature / free), scale)) {
       return false;
     }
     if (steps++ == 0) {

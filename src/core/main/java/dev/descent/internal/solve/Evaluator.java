@@ -4,6 +4,9 @@ import org.jspecify.annotations.Nullable;
 
 /** Calls the objective, adds the L1 penalty, and notes how precise the objective's results are. */
 final class Evaluator<V> {
+  /** Values that differ by fewer roundings than this are taken to be equal. */
+  static final double ROUNDINGS = 16;
+
   /** This many different values in a row that fp32 can hold are no coincidence. */
   private static final int FLOAT_VALUES = 4;
 
@@ -39,6 +42,10 @@ final class Evaluator<V> {
   /** Returns the relative rounding error of a value: fp32's if the objective works in fp32. */
   double precision() {
     return floatValues >= FLOAT_VALUES ? Math.ulp(1f) : space.epsilon();
+  }
+
+  boolean worksInFp32() {
+    return precision() > Math.ulp(1.0);
   }
 
   /** Returns the relative rounding error of a gradient. */

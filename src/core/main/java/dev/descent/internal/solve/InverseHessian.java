@@ -34,7 +34,7 @@ final class InverseHessian {
   private final double value;
 
   /** The aᵀHa that each axis a is scaled to. At 1 it would be one standard error long. */
-  private final double effect;
+  private final double targetCurvature;
 
   InverseHessian(Problem<double[]> problem, boolean hasGradient, double[] x) {
     this.problem = problem;
@@ -46,7 +46,7 @@ final class InverseHessian {
     double share = fp32 ? 1e-2 : hasGradient ? 1e-6 : 1e-4;
     double least = (fp32 ? Math.ulp(1f) : Math.ulp(1.0)) * (hasGradient ? 1 : 1e4);
     double magnitude = value == 0 ? 1 : Math.abs(value);
-    effect = Math.max(share * Math.min(1, magnitude), least * magnitude);
+    targetCurvature = Math.max(share * Math.min(1, magnitude), least * magnitude);
   }
 
   double[] compute() {
@@ -81,7 +81,8 @@ final class InverseHessian {
       DMatrixRMaj rotated =
           CommonOps_DDRM.mult(new DMatrixRMaj(rotation), new DMatrixRMaj(axes), null);
       if (least > WELL_CONDITIONED) {
-        return checked(CommonOps_DDRM.multTransA(1 / effect, rotated, rotated, null), diagonal);
+        return checked(
+            CommonOps_DDRM.multTransA(1 / targetCurvature, rotated, rotated, null), diagonal);
       }
       axes = rotated.get2DData();
     }
@@ -97,7 +98,7 @@ final class InverseHessian {
     return covariance.data;
   }
 
-  /** Scales an axis until its aᵀHa is near the effect, and returns that product. */
+  /** Scales an axis until its aᵀHa is near the target, and returns that product. */
   private double stretch(double[] axis) {
     for (int tries = 0; tries < MAX_TRIES; tries++) {
       for (int j = 0; j < size; j++) {
@@ -105,7 +106,8 @@ final class InverseHessian {
         axis[j] = Math.copySign((Math.abs(x[j]) + Math.abs(axis[j])) - Math.abs(x[j]), axis[j]);
       }
       double curvature = difference(axis, new double[size]);
-      double factor = Double.isFinite(curvature) ? Math.sqrt(effect / Math.abs(curvature)) : 1e-4;
+      double factor =
+          Double.isFinite(curvature) ? Math.sqrt(targetCurvature / Math.abs(curvature)) : 1e-4;
       if (factor > 0.7 && factor < 1.4) {
         return curvature;
       }
@@ -114,21 +116,21 @@ final class InverseHessian {
     return Double.NaN;
   }
 
-  /** Returns aᵀHb over the effect, for each two axes. */
+  /** Returns aᵀHb over the target curvature, for each two axes. */
   private DMatrixRMaj hessianAlong(double[][] axes) {
     DMatrixRMaj hessian = new DMatrixRMaj(size, size);
     double[] product = new double[size];
     for (int k = 0; k < size; k++) {
       double[] a = axes[k];
-      hessian.set(k, k, difference(a, product) / effect);
+      hessian.set(k, k, difference(a, product) / targetCurvature);
       for (int l = 0; l < k; l++) {
         double[] b = axes[l];
         double element =
             hasGradient
                 ? dot(product, b)
                 : (difference(plus(a, 1, b), product) - difference(plus(a, -1, b), product)) / 4;
-        hessian.set(k, l, element / effect);
-        hessian.set(l, k, element / effect);
+        hessian.set(k, l, element / targetCurvature);
+        hessian.set(l, k, element / targetCurvature);
       }
     }
     return hessian;

@@ -28,7 +28,7 @@ public final class LevenbergMarquardt {
   private static final int MAX_PLATEAUS = 10;
 
   /** A correction that is longer than this share of its step is not of second order. */
-  private static final double MAX_BEND = 0.5;
+  private static final double MAX_CORRECTION = 0.5;
 
   /** A step is taken if it gains this share of what the linear model predicts. */
   private static final double SUFFICIENT = 1e-4;
@@ -41,8 +41,8 @@ public final class LevenbergMarquardt {
   private final double[] scales;
   private final double[] largestNorms;
   private final double[] step;
-  private final double[] bent;
-  private final double[] bentResiduals;
+  private final double[] corrected;
+  private final double[] correctedResiduals;
   private double[] x;
   private double[] residuals;
   private double[] trial;
@@ -71,8 +71,8 @@ public final class LevenbergMarquardt {
     scales = new double[start.length];
     largestNorms = new double[start.length];
     step = new double[start.length];
-    bent = new double[start.length];
-    bentResiduals = new double[problem.count()];
+    corrected = new double[start.length];
+    correctedResiduals = new double[problem.count()];
     x = start.clone();
     trial = new double[start.length];
     residuals = new double[problem.count()];
@@ -107,8 +107,8 @@ public final class LevenbergMarquardt {
     }
     radius = Math.max(scaledNorm(x), Math.sqrt(value) * 0.1);
     while (true) {
-      double fall = jacobian.gaussNewtonFall();
-      boolean arrived = fall <= Math.max(TOLERANCE * value, roundingOfX());
+      double decrease = jacobian.gaussNewtonDecrease();
+      boolean arrived = decrease <= Math.max(TOLERANCE * value, roundingOfX());
       if (arrived && precise) {
         return Termination.STATIONARY;
       }
@@ -126,7 +126,7 @@ public final class LevenbergMarquardt {
         if (!linearize()) {
           return Termination.NOT_FINITE;
         }
-      } else if (fall <= Math.max(STALL_TOLERANCE * value, 64 * noise())) {
+      } else if (decrease <= Math.max(STALL_TOLERANCE * value, 64 * noise())) {
         return Termination.PRECISION_LIMIT;
       } else if (!(value < valueAtRestart)) {
         return isStationaryAtRankLoss()
@@ -169,7 +169,7 @@ public final class LevenbergMarquardt {
         radius = Math.max(radius, 2 * length);
       }
       if (ratio > SUFFICIENT) {
-        precise |= jacobian.gaussNewtonFall() <= NEAR * value;
+        precise |= jacobian.gaussNewtonDecrease() <= NEAR * value;
         if (moveToTrial(trialValue)) {
           return true;
         }
@@ -193,19 +193,19 @@ public final class LevenbergMarquardt {
     if (!Double.isFinite(straight) || value - straight > 0.75 * predicted) {
       return straight;
     }
-    jacobian.correction(step, residuals, trialResiduals, bent);
-    double bend = scaledNorm(bent) / length;
-    if (!(bend <= MAX_BEND) || predicted < NEAR * value) {
+    jacobian.correction(step, residuals, trialResiduals, corrected);
+    double share = scaledNorm(corrected) / length;
+    if (!(share <= MAX_CORRECTION) || predicted < NEAR * value) {
       return straight;
     }
-    Arrays.setAll(bent, j -> trial[j] + bent[j]);
-    double bentValue = problem.evaluate(bent, bentResiduals);
-    if (!(bentValue < straight)) {
+    Arrays.setAll(corrected, j -> trial[j] + corrected[j]);
+    double correctedValue = problem.evaluate(corrected, correctedResiduals);
+    if (!(correctedValue < straight)) {
       return straight;
     }
-    System.arraycopy(bent, 0, trial, 0, trial.length);
-    System.arraycopy(bentResiduals, 0, trialResiduals, 0, trialResiduals.length);
-    return bentValue;
+    System.arraycopy(corrected, 0, trial, 0, trial.length);
+    System.arraycopy(correctedResiduals, 0, trialResiduals, 0, trialResiduals.length);
+    return correctedValue;
   }
 
   /**
@@ -237,7 +237,7 @@ public final class LevenbergMarquardt {
 
   /**
    * At a minimum where the Jacobian loses rank and residuals remain, the linear model promises a
-   * fall that second derivatives cancel. Only the gradient shows such a minimum.
+   * decrease that second derivatives cancel. Only the gradient shows such a minimum.
    */
   private boolean isStationaryAtRankLoss() {
     for (int j = 0; j < x.length; j++) {

@@ -24,9 +24,6 @@ final class LineSearch<V> {
   /** c₁ of the Wolfe conditions: the share of the decrease that the slope promises. */
   private static final double SUFFICIENT = 1e-4;
 
-  /** Values that differ by fewer roundings than this are taken to be equal. */
-  private static final double NOISE = 16;
-
   /** An interval that is this small a share of the step holds no better one. */
   private static final double NARROW = 0.01;
 
@@ -98,7 +95,7 @@ final class LineSearch<V> {
       return Result.FAILED;
     }
     double epsilon = evaluator.precision();
-    double noise = NOISE * epsilon * Math.abs(from.value);
+    double noise = Evaluator.ROUNDINGS * epsilon * Math.abs(from.value);
     Bracket bracket = new Bracket(slope);
     Lowest lowest = new Lowest(0, from.value, from.gradientNorm);
     double next = shortSteps >= SHORT_STEPS ? 2 : 1;

@@ -94,8 +94,8 @@ final class Newton<V> implements HessianModel<V> {
    */
   @Override
   public boolean negativeCurvature(Point<V> at, V out) {
-    double fall = Math.abs(valueWhenFactored - at.value);
-    if (definite && fall <= Math.sqrt(space.epsilon()) * Math.abs(at.value)) {
+    double decrease = Math.abs(valueWhenFactored - at.value);
+    if (definite && decrease <= Math.sqrt(space.epsilon()) * Math.abs(at.value)) {
       return false; // H was positive definite a negligible step ago.
     }
     derivatives.hessian(at.x, hessian);

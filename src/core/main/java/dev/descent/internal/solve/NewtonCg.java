@@ -32,8 +32,8 @@ final class NewtonCg<V> implements HessianModel<V> {
   @Override
   public boolean propose(Point<V> at, V gradient, @Nullable Step<V> last, V out) {
     double gradientNorm = space.norm(gradient);
-    double fall = gradientNorm / lastGradientNorm;
-    double share = Math.clamp(0.9 * fall * fall, Math.sqrt(space.epsilon()), LOOSEST);
+    double ratio = gradientNorm / lastGradientNorm;
+    double share = Math.clamp(0.9 * ratio * ratio, Math.sqrt(space.epsilon()), LOOSEST);
     lastGradientNorm = gradientNorm;
     V x = at.x;
     double size = size(x);

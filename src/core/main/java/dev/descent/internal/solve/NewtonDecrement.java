@@ -4,8 +4,8 @@ import dev.descent.internal.solve.HessianModel.Step;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Measures how much f can still fall: ½gᵀH⁻¹g, the fall over a Newton step. No linear change of the
- * variables alters that number.
+ * Measures how much f can still decrease: ½gᵀH⁻¹g, the decrease over a Newton step. No linear
+ * change of the variables alters that number.
  *
  * <p>A quasi-Newton model underestimates it where a valley has not been explored yet, as between an
  * intercept and a timestamp. So the model is run on f's second-order expansion, with each curvature
@@ -82,11 +82,11 @@ final class NewtonDecrement<V> {
   }
 
   /**
-   * Returns the fall, and fills {@code step} with the Newton step.
+   * Returns the decrease, and fills {@code step} with the Newton step.
    *
    * @param units as just tested at this point
    */
-  double measure(Point<V> at, Scale scale, Equilibration<V> units, V step) {
+  double measure(Point<V> at, ValueScale scale, Equilibration<V> units, V step) {
     double curvature = units.curvature();
     space.copy(residual, at.gradient);
     space.clear(step);
@@ -97,10 +97,10 @@ final class NewtonDecrement<V> {
     long plenty = 10 * space.size() + 10;
     long limit = Math.min(plenty, Math.max(LEAST_LIMIT, evaluator.count()));
     double leastCurvature = curvature;
-    double fall = 0;
+    double decrease = 0;
     Step<V> last = null;
     complete = true;
-    for (int steps = 0; fall <= FAR * scale.probe(); steps++) {
+    for (int steps = 0; decrease <= FAR * scale.probe(); steps++) {
       double norm = scaling.gradientNorm(residual);
       double remaining = norm / curvature * norm;
       // Curvatures that differ widely hint at a narrower valley still, so they tighten the test.
@@ -114,7 +114,7 @@ final class NewtonDecrement<V> {
       } else if (steps == limit) {
         // With a history of n pairs, only noise outlasts that many steps.
         complete = limit == plenty && space.size() <= Lbfgs.SMALL;
-        fall += remaining / 2;
+        decrease += remaining / 2;
         break;
       }
       if (steps == 2 * space.size() + 2 && space.size() <= SMALL) {
@@ -126,7 +126,8 @@ final class NewtonDecrement<V> {
         scaling.steepestDescent(direction, residual, norm / curvature);
       }
       totalSteps++;
-      double guess = Math.sqrt(probe.aim(scale.probe()) / -space.dot(residual, direction));
+      double guess =
+          Math.sqrt(probe.targetCurvature(scale.probe()) / -space.dot(residual, direction));
       if (!probe.measure(at, direction, guess, scale.probe())) {
         return Double.POSITIVE_INFINITY;
       }
@@ -134,11 +135,11 @@ final class NewtonDecrement<V> {
       double slope = space.dot(residual, change.x);
       double sy = probe.curvature();
       if (slope == 0 || isNoise(at, scale, remaining, slope, sy)) {
-        fall += remaining / 2;
+        decrease += remaining / 2;
         break;
       }
       double multiple = -slope / Math.max(sy, slope / scale.probe() * slope);
-      fall -= multiple * slope / 2;
+      decrease -= multiple * slope / 2;
       space.add(step, 1, step, multiple, change.x);
       space.add(residual, 1, residual, multiple, change.gradient);
       if (quick) {
@@ -151,7 +152,7 @@ final class NewtonDecrement<V> {
       scaling.propose(
           model, at, at.gradient, last, direction); // The model keeps the last pair too.
     }
-    return fall;
+    return decrease;
   }
 
   /** A model that promises far less than steepest descent would gain is out of date. */
@@ -167,7 +168,8 @@ final class NewtonDecrement<V> {
    * Returns whether the slope is only the gradient's rounding, along a direction that f does not
    * depend on. Collinear columns give such a direction.
    */
-  private boolean isNoise(Point<V> at, Scale scale, double remaining, double slope, double sy) {
+  private boolean isNoise(
+      Point<V> at, ValueScale scale, double remaining, double slope, double sy) {
     // Where large terms cancel, the rounding of f is far above its last bit.
     double value = Math.abs(at.value);
     double rounded = Math.max(value, Math.sqrt(value * scale.sensitivity()));

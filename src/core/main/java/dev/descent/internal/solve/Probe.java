@@ -60,19 +60,19 @@ final class Probe<V> {
   }
 
   /** Returns the sᵀy to aim for: far above rounding, and far below the scale of f. */
-  double aim(double scale) {
+  double targetCurvature(double scale) {
     return Math.sqrt(evaluator.gradientPrecision()) * scale;
   }
 
   /**
-   * Looks for a step whose |sᵀy| is near the {@link #aim}. It takes a shorter one where the slope
-   * alone would change f by its scale, or the box is too narrow.
+   * Looks for a step whose |sᵀy| is near the {@link #targetCurvature}. It takes a shorter one where
+   * the slope alone would change f by its scale, or the box is too narrow.
    *
    * @param guess the multiple of the direction to try first
    * @return false if f was not finite at any step
    */
   boolean measure(Point<V> at, V direction, double guess, double scale) {
-    double aim = aim(scale);
+    double target = targetCurvature(scale);
     double window = Math.sqrt(Math.sqrt(1 / evaluator.gradientPrecision()));
     double longest = scale / Math.abs(space.dot(at.gradient, direction));
     longest = box == null ? longest : Math.min(longest, box.longestMultiple(direction));
@@ -82,7 +82,7 @@ final class Probe<V> {
     boolean finite = false;
     for (int tries = 0, stretches = 0; tries < MAX_TRIES && next > 0; tries++) {
       finite = sample(at, direction, next);
-      double excess = finite ? Math.abs(curvature) / aim : Double.POSITIVE_INFINITY;
+      double excess = finite ? Math.abs(curvature) / target : Double.POSITIVE_INFINITY;
       if (excess > window) {
         tooLong = next;
       } else if (excess < 1 / window && next < longest && stretches++ < MAX_STRETCHES) {

@@ -40,7 +40,7 @@ final class ScaledJacobian {
   private final double[] projection;
 
   private double[] scales;
-  private double gaussNewtonFall;
+  private double gaussNewtonDecrease;
   private double damping;
   private int rank;
 
@@ -83,10 +83,10 @@ final class ScaledJacobian {
     qr.getR(triangle, true);
     decompose(columnNorms);
     double least = rankTolerance * Arrays.stream(singular).max().orElseThrow();
-    gaussNewtonFall = 0;
+    gaussNewtonDecrease = 0;
     rank = 0;
     for (int k = 0; k < size; k++) {
-      gaussNewtonFall += singular[k] > least ? projection[k] * projection[k] : 0;
+      gaussNewtonDecrease += singular[k] > least ? projection[k] * projection[k] : 0;
       rank += singular[k] > least ? 1 : 0;
     }
     dropBeyondRank();
@@ -106,8 +106,8 @@ final class ScaledJacobian {
   }
 
   /** Returns by how much the best step would lower the model. */
-  double gaussNewtonFall() {
-    return gaussNewtonFall;
+  double gaussNewtonDecrease() {
+    return gaussNewtonDecrease;
   }
 
   /** Returns element j of the gradient of the sum of squares, 2Jᵀr. */
@@ -155,14 +155,14 @@ final class ScaledJacobian {
       }
       damping += (length / radius - 1) / slope;
     }
-    double fall = 0;
+    double decrease = 0;
     Arrays.fill(out, 0);
     for (int k = 0; k < size; k++) {
       double component = component(k);
-      fall += singular[k] * component * (2 * projection[k] - singular[k] * component);
+      decrease += singular[k] * component * (2 * projection[k] - singular[k] * component);
       subtractAlong(k, component, out);
     }
-    return fall;
+    return decrease;
   }
 
   /**
@@ -173,21 +173,21 @@ final class ScaledJacobian {
    * @param after those at the end of the step
    */
   void correction(double[] step, double[] before, double[] after, double[] out) {
-    double[] pull = new double[size];
+    double[] projected = new double[size];
     for (int i = 0; i < rows; i++) {
       double missed = after[i] - before[i];
       for (int j = 0; j < size; j++) {
         missed -= elements[i * size + j] * step[j];
       }
       for (int j = 0; j < size; j++) {
-        pull[j] += scales[j] == 0 ? 0 : elements[i * size + j] / scales[j] * missed;
+        projected[j] += scales[j] == 0 ? 0 : elements[i * size + j] / scales[j] * missed;
       }
     }
     Arrays.fill(out, 0);
     for (int k = 0; k < size; k++) {
       double component = 0;
       for (int j = 0; singular[k] > 0 && j < size; j++) {
-        component += right.unsafe_get(j, k) * pull[j] / (singular[k] * singular[k] + damping);
+        component += right.unsafe_get(j, k) * projected[j] / (singular[k] * singular[k] + damping);
       }
       subtractAlong(k, component, out);
     }

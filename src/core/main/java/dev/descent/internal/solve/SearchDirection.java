@@ -48,9 +48,9 @@ final class SearchDirection<V> {
   /**
    * Sets a direction whose slope is below zero, if rounding allows one.
    *
-   * @param fall by how much a step of steepest descent should promise to lower f
+   * @param decrease by how much a step of steepest descent should promise to lower f
    */
-  void compute(Point<V> at, @Nullable Step<V> last, double fall) {
+  void compute(Point<V> at, @Nullable Step<V> last, double decrease) {
     fromModel = scaling.propose(model, at, at.gradient, last, vector);
     if (fromModel) {
       if (boxStep != null) {
@@ -61,13 +61,13 @@ final class SearchDirection<V> {
         return;
       }
     }
-    steepestDescent(at, fall);
+    steepestDescent(at, decrease);
   }
 
   /** Drops the model, and turns to steepest descent in the present units. */
-  void steepestDescent(Point<V> at, double fall) {
+  void steepestDescent(Point<V> at, double decrease) {
     scaling.restart(model);
-    scaling.steepestDescent(vector, at.gradient, fall / scaling.gradientNorm(at.gradient));
+    scaling.steepestDescent(vector, at.gradient, decrease / scaling.gradientNorm(at.gradient));
     adopt(at);
   }
 

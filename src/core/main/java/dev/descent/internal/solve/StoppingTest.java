@@ -16,16 +16,25 @@ final class StoppingTest<V> {
    */
   private static final double TOLERANCE = 1e-8;
 
-  /** A value that counts as 0 while each step gains little, as at a singular minimum. */
+  /** The share of min(1, |start value|) that counts as 0 while each step gains little. */
   private static final double SLOW_ZERO = 1e-14;
 
-  /** The same while further digits cost a step or two. */
+  /** The same while f shrinks a hundredfold in two steps, so that more digits are cheap. */
   private static final double FAST_ZERO = 5e-17;
 
   private static final double ZERO_IN_FP32 = 1e-11;
 
   /** How many times the tolerance the last step may have gained, for a verification to begin. */
   private static final double LAST_GAIN = 1e4;
+
+  /** How many times its estimate a rounding error may be. */
+  private static final double MARGIN = 64;
+
+  /** Limits on the share of f that is put down to noise, once no step can lower it. */
+  private static final double LEAST_NOISE = 1e-5;
+
+  private static final double LEAST_NOISE_IN_FP32 = 1e-4;
+  private static final double MOST_NOISE = 1e-3;
 
   private final Space<V> space;
   private final Evaluator<V> evaluator;
@@ -39,7 +48,7 @@ final class StoppingTest<V> {
   /** The length of x, which is needed and kept only while f is negative. */
   private double norm;
 
-  /** As in {@link Scale}, when it was last measured. */
+  /** As in {@link ValueScale}, when it was last measured. */
   private double sensitivity = Double.POSITIVE_INFINITY;
 
   StoppingTest(
@@ -76,7 +85,7 @@ final class StoppingTest<V> {
   }
 
   /** Returns whether only rounding has stopped a run down a valley that has no floor. */
-  boolean hasRunOff(Point<V> at, Scale scale) {
+  boolean hasRunOff(Point<V> at, ValueScale scale) {
     double small = StrictMath.pow(space.epsilon(), 0.4);
     return norm * small * small > startSize
         && at.gradientNorm > small * startGradientNorm
@@ -84,51 +93,53 @@ final class StoppingTest<V> {
   }
 
   /** Returns whether the last step and the model's next one both gain too little to matter. */
-  boolean seemsConverged(Point<V> at, double predictedFall) {
+  boolean seemsConverged(Point<V> at, double predictedDecrease) {
     double tolerance = tolerance() * valueScale(at);
     return gradientTolerance.isEmpty()
-        && predictedFall <= tolerance
+        && predictedDecrease <= tolerance
         && Math.abs(previousValue - at.value) <= LAST_GAIN * tolerance;
   }
 
   /** Returns the scale at a point, and remembers its sensitivity. */
-  Scale scale(Point<V> at, double measuredSensitivity, double relativeGradient) {
+  ValueScale scale(Point<V> at, double measuredSensitivity, double relativeGradient) {
     sensitivity = measuredSensitivity;
-    return new Scale(valueScale(at), relativeGradient, sensitivity);
+    return new ValueScale(valueScale(at), relativeGradient, sensitivity);
   }
 
   /** Returns whether a measured Newton decrement meets the default tolerance. */
-  boolean accepts(double fall, Scale scale) {
-    return gradientTolerance.isEmpty() && fall <= tolerance() * scale.value();
+  boolean accepts(double decrease, ValueScale scale) {
+    return gradientTolerance.isEmpty() && decrease <= tolerance() * scale.value();
   }
 
   /** Returns whether a step that gains this much would not even improve x. */
-  boolean isNegligible(double fall, Scale scale) {
-    return fall <= space.epsilon() * scale.value();
+  boolean isNegligible(double decrease, ValueScale scale) {
+    return decrease <= space.epsilon() * scale.value();
   }
 
-  /** Returns the largest fall that the rounding of x and of f could hide from a line search. */
-  double noise(Point<V> at, Scale scale) {
+  /** Returns the largest decrease that the rounding of x and of f could hide from a line search. */
+  double noise(Point<V> at, ValueScale scale) {
     double epsilon = evaluator.precision();
     double value = Math.abs(at.value);
-    double ofX = 64 * epsilon * epsilon * scale.sensitivity();
+    // Rounding each variable moves f by about ε² times the sensitivity.
+    double ofX = MARGIN * epsilon * epsilon * scale.sensitivity();
+    double rounding = Math.max(Evaluator.ROUNDINGS * epsilon * value, value <= ofX ? ofX : 0);
     // A value near 0 may be a difference of large terms. Then its last bits are all zero.
-    double cancelled = 64 * Math.min(epsilon * scale.sensitivity(), lowestBit(at.value));
-    double ofSums = Math.clamp(epsilon * Math.sqrt(scale.sensitivity() / value), 1e-5, 1e-3);
-    ofSums = epsilon > 1e-10 ? Math.max(ofSums, 1e-4) : ofSums;
-    double rounding = Math.max(16 * epsilon * value, value <= ofX ? ofX : 0);
-    return Math.max(rounding, value == 0 ? cancelled : Math.max(cancelled, ofSums * scale.value()));
+    double cancelled = MARGIN * Math.min(epsilon * scale.sensitivity(), lowestBit(at.value));
+    // In a sum of squares, each residual is rounded at the size of the terms that make it up.
+    double least = evaluator.worksInFp32() ? LEAST_NOISE_IN_FP32 : LEAST_NOISE;
+    double share = Math.clamp(epsilon * Math.sqrt(scale.sensitivity() / value), least, MOST_NOISE);
+    return Math.max(rounding, value == 0 ? cancelled : Math.max(cancelled, share * scale.value()));
   }
 
   /** Returns whether f strayed further from what its gradient predicted than rounding explains. */
-  boolean contradictsGradient(Point<V> at, double mismatch, Scale scale) {
-    double margin = evaluator.precision() > Math.ulp(1.0) ? 10 : 1;
+  boolean contradictsGradient(Point<V> at, double mismatch, ValueScale scale) {
+    double margin = evaluator.worksInFp32() ? 10 : 1;
     return mismatch > margin * Math.max(noise(at, scale), 1e-6 * Math.abs(at.value));
   }
 
   /** Returns what it means that no step lowers f, given the measured Newton decrement. */
-  Termination atStall(Point<V> at, double fall, Scale scale) {
-    if (!(fall <= noise(at, scale))) {
+  Termination atStall(Point<V> at, double decrease, ValueScale scale) {
+    if (!(decrease <= noise(at, scale))) {
       return Termination.LINE_SEARCH_FAILED;
     }
     return gradientTolerance.orElse(0) > 0
@@ -167,11 +178,12 @@ final class StoppingTest<V> {
    * Where the minimum is 0, what is left to gain is never small beside f. Then f must have all but
    * vanished beside its start, and beside 1 too, since the start may be huge.
    */
-  boolean hasVanished(Point<V> at, double predictedFall) {
+  boolean hasVanished(Point<V> at, double predictedDecrease) {
     boolean fast = earlierValue > 100 * at.value;
-    double share =
-        evaluator.precision() > Math.ulp(1.0) ? ZERO_IN_FP32 : fast ? FAST_ZERO : SLOW_ZERO;
+    double share = evaluator.worksInFp32() ? ZERO_IN_FP32 : fast ? FAST_ZERO : SLOW_ZERO;
     double zero = share * Math.min(1, Math.abs(startValue));
-    return gradientTolerance.isEmpty() && Math.abs(at.value) <= zero && predictedFall <= 10 * zero;
+    return gradientTolerance.isEmpty()
+        && Math.abs(at.value) <= zero
+        && predictedDecrease <= 10 * zero;
   }
 }
