@@ -1,5 +1,7 @@
 package dev.descent.solve;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.descent.internal.solve.Covariances;
 import java.util.Arrays;
 import java.util.stream.IntStream;
@@ -25,9 +27,10 @@ public final class Covariance {
    * @param negativeLogLikelihood summed over the data, not averaged. It is called on both sides of
    *     {@code x}, whatever bounds the fit had
    * @param x its minimum
-   * @throws IllegalArgumentException if the Hessian is not positive definite
+   * @throws IllegalArgumentException if the Hessian is not positive definite, or does not fit
    */
   public static Covariance of(Objective negativeLogLikelihood, double[] x) {
+    requireNonNull(negativeLogLikelihood, "negativeLogLikelihood");
     Checks.requireVariables(x.length);
     Objective objective =
         negativeLogLikelihood instanceof NumericObjective numeric

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import dev.descent.internal.solve.Covariances;
 import dev.descent.internal.solve.EvaluationCounter;
+import dev.descent.internal.solve.Heap;
 import dev.descent.internal.solve.LevenbergMarquardt;
 import dev.descent.internal.solve.Observer;
 import dev.descent.internal.solve.ResidualProblem;
@@ -114,6 +115,10 @@ public final class LeastSquares {
           "A Jacobian of %,d x %,d does not fit in a Java array. Use Solver.lbfgs(), which needs none"
               .formatted(count, variables));
     }
+    // J, its scaled copy and its QR factors, and then the singular value decomposition of R.
+    Heap.requireRoom(
+        "A least-squares problem with a %,d x %,d Jacobian".formatted(count, variables),
+        (3.0 * Math.max(count, variables) + 7.0 * variables) * variables);
     return new ResidualProblem(
         count,
         variables,

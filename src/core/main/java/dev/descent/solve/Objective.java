@@ -19,7 +19,8 @@ public interface Objective {
   /**
    * Returns an objective whose gradient comes from central differences, at about 2n calls of the
    * function each. The steps adapt to each variable's scale, and stay within a solver's bounds. A
-   * solver counts each call as an evaluation.
+   * solver counts each call as an evaluation. Both need the solver to be given this very object, so
+   * add any further term inside {@code function}.
    *
    * @param function must not change its argument or keep it
    */

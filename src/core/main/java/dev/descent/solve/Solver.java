@@ -98,8 +98,10 @@ public final class Solver {
   }
 
   /**
-   * Returns L-BFGS with the given number of pairs, from 1 to 1,000. Each takes two vectors. If they
-   * prove too few to reach or verify a minimum, the history grows, to at most 64 MiB.
+   * Returns L-BFGS with the given number of pairs, from 1 to 1,000. Each takes two vectors.
+   *
+   * <p>The number is not a strict limit. If it proves too small to reach or verify a minimum, a
+   * history of less than 64 MiB grows up to that size, unless the memory runs out.
    */
   public static Solver lbfgs(int history) {
     require(history >= 1 && history <= MAX_HISTORY, "history", history, "from 1 to 1,000");

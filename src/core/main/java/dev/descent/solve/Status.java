@@ -16,13 +16,17 @@ public enum Status {
   STOPPED(false, "the callback ended the run"),
   /** No step lowers the value, although the gradient does not show a minimum. */
   LINE_SEARCH_FAILED(
-      false, "the line search found no lower point; the gradient may be wrong or the value noisy"),
+      false,
+      "the line search found no lower point; the derivatives may be wrong, the value noisy, or the"
+          + " variables nearly collinear"),
   /** The value or the gradient is NaN or infinite at the start, or after a fixed step. */
   NOT_FINITE(false, "the value or the gradient is not finite"),
   /** The value reached -∞, or kept falling while the point ran off towards infinity. */
   UNBOUNDED(false, "the objective appears to be unbounded below"),
-  /** The gradient is zero at the start and beside it, although the value changes. */
-  ZERO_GRADIENT(false, "the objective leaves the gradient at zero, although its value changes");
+  /** The gradient, or a column of a Jacobian, stays zero although the value changes. */
+  ZERO_GRADIENT(
+      false,
+      "the gradient or a column of the Jacobian is left at zero, although the value changes");
 
   private final boolean converged;
   private final String description;

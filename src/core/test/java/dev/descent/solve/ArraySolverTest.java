@@ -181,6 +181,20 @@ class ArraySolverTest extends FailureContract {
   }
 
   @Test
+  void aStartOfNanNeverReachesAnObjectiveWithBounds() {
+    Solver solver = Solver.lbfgs().withBounds(new double[2], new double[] {1, 1});
+    assertThat(solver.minimize(Mgh.ROSENBROCK, new double[] {Double.NaN, 0}))
+        .extracting(Result::status, Result::evaluations)
+        .containsExactly(Status.NOT_FINITE, 0);
+  }
+
+  @Test
+  void aRunThatEndsAtItsStartReportsTheL1Penalty() {
+    Solver solver = Solver.lbfgs().withL1(new double[] {2, 3}).withMaxEvaluations(1);
+    assertThat(solver.minimize(Mgh.ROSENBROCK, new double[] {1, 1}).value()).isEqualTo(5);
+  }
+
+  @Test
   void aNumericGradientStaysInBoundsAndCountsEveryCall() {
     int[] calls = {0};
     Objective numeric =

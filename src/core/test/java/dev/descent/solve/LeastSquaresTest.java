@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.within;
 import static org.assertj.core.api.Assertions.withinPercentage;
+import static org.assertj.core.api.Assumptions.assumeThat;
 
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -79,6 +80,49 @@ class LeastSquaresTest {
     Objective objective =
         exact ? gaussian : Objective.numeric(b -> gaussian.evaluate(b, new double[2]));
     Line.fit().check(Covariance.of(objective, LINE.minimize(new double[2]).x()), 4);
+  }
+
+  /** The columns' differences are enough for the first offset, and too coarse for the last. */
+  @ParameterizedTest
+  @ValueSource(doubles = {1e7, 1e9, 1.7e12})
+  void differencesResolveATimestampWithAHugeOffset(double offset) {
+    LeastSquares problem =
+        LeastSquares.of(
+            ROWS, (b, r) -> Arrays.setAll(r, i -> b[0] + b[1] * (offset + 36 * i) - Y[i]));
+    Result result = problem.minimize(new double[2]);
+    Line line = Line.fit();
+    assertThat(result.converged()).as("%s", result).isTrue();
+    assertThat(result.value()).isCloseTo(line.squares, withinPercentage(0.01));
+    assertThat(problem.covariance(result.x()).standardErrors()[1])
+        .isCloseTo(100 * Math.sqrt(line.squares / (ROWS - 2) / line.spread), withinPercentage(0.1));
+  }
+
+  @Test
+  void aColumnLeftAtZeroIsNamedUnlessItsVariableIsUnused() {
+    Jacobian interceptOnly = (_, matrix) -> Arrays.setAll(matrix, k -> 1 - k % 2);
+    assertThat(LINE.withJacobian(interceptOnly).minimize(new double[2]).status())
+        .isEqualTo(Status.ZERO_GRADIENT);
+    assertThat(LINE.minimize(new double[3]).converged()).isTrue();
+  }
+
+  @Test
+  void matricesThatExceedTheHeapAreRefused() {
+    int n = 46_000;
+    assumeThat(Runtime.getRuntime().maxMemory()).isLessThan(48L * n * n);
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> LINE.minimize(new double[n]))
+        .withMessageContaining("-Xmx");
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Covariance.of((_, _) -> 1, new double[n]))
+        .withMessageContaining("-Xmx");
+  }
+
+  @Test
+  void aCovarianceOnTheEdgeOfTheDomainSaysSo() {
+    Objective halfLine = Objective.numeric(x -> x[0] < 0 ? Double.NaN : 1.1 + x[0] * x[0]);
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Covariance.of(halfLine, new double[1]))
+        .withMessageContaining("not finite beside x");
   }
 
   @Test

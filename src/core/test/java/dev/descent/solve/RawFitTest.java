@@ -4,11 +4,13 @@ import static java.lang.Double.NEGATIVE_INFINITY;
 import static java.lang.Double.POSITIVE_INFINITY;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
+import static org.assertj.core.api.Assertions.withinPercentage;
 
 import java.util.Arrays;
 import java.util.List;
 import java.util.SplittableRandom;
 import java.util.function.IntPredicate;
+import java.util.function.IntToDoubleFunction;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -28,6 +30,49 @@ class RawFitTest {
   @Test
   void newtonSolvesThemWithTheExactHessian() {
     assertSolves(90, seed -> solves(Solver.newton(fit(seed, false)::hessian), fit(seed, false)));
+  }
+
+  /** Milliseconds since 1970 that span one second: the offset is 6e9 standard deviations. */
+  @ParameterizedTest
+  @MethodSource("dev.descent.solve.FailureContract#methods")
+  void aTimestampWithAHugeOffsetIsResolved(Solver solver) {
+    // Beside a constant column of 1.7e12, no variable needs new units.
+    for (double constant : new double[] {1, 1.7e12}) {
+      Objective raw = line(constant, i -> 1.7e12 + 25 * i);
+      Result result = solver.minimize(raw, new double[2]);
+      assertThat(result.converged()).as("%s", result).isTrue();
+      assertThat(result.value()).isCloseTo(lineMinimum(), withinPercentage(0.01));
+    }
+  }
+
+  @Test
+  void aNumericGradientThatCannotResolveAnOffsetDoesNotConverge() {
+    Objective raw = line(1, i -> 1.7e12 + 25 * i);
+    Result result =
+        Solver.lbfgs()
+            .minimize(Objective.numeric(x -> raw.evaluate(x, new double[2])), new double[2]);
+    assertThat(!result.converged() || result.value() < 1.001 * lineMinimum())
+        .as("%s", result)
+        .isTrue();
+  }
+
+  @Test
+  void theRoundingOfAGradientAlongARedundantColumnIsNotTakenForAValley() {
+    assertSolves(
+        18,
+        seed -> {
+          RawFit fit = new RawFit(seed, 4, false, 1);
+          Objective redundant =
+              (x, gradient) -> {
+                double[] merged = {x[0], x[1], x[2], x[3] + 0.3 * x[4]};
+                double value = fit.evaluate(merged, gradient);
+                gradient[4] = 0.3 * gradient[3];
+                Arrays.setAll(gradient, j -> (float) gradient[j]);
+                return value;
+              };
+          Result result = Solver.lbfgs().minimize(redundant, new double[5]);
+          return fit.isSolved(result, result.value(), fit.minimum());
+        });
   }
 
   /** The verification changes its method after n = 20, and the search for units after 32. */
@@ -131,6 +176,24 @@ class RawFitTest {
           }
           return fit.isSolved(result, result.value(), reference.value());
         });
+  }
+
+  private static Objective line(double constant, IntToDoubleFunction time) {
+    return (b, gradient) -> {
+      double sum = 0;
+      for (int i = 0; i < 40; i++) {
+        double t = time.applyAsDouble(i);
+        double error = b[0] * constant + b[1] * t - (20 + 0.5 * i + Math.sin(i * i));
+        sum += error * error;
+        gradient[0] += 2 * error * constant;
+        gradient[1] += 2 * error * t;
+      }
+      return sum;
+    };
+  }
+
+  private static double lineMinimum() {
+    return Solver.newton().minimize(line(1, i -> i), new double[2]).value();
   }
 
   private static RawFit fit(int seed, boolean fp32) {

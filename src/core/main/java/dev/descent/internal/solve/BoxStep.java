@@ -14,7 +14,9 @@ import java.util.function.BiConsumer;
  * zero except for the held variables, and conjugate gradients find them.
  */
 final class BoxStep<V> {
+  /** How often more variables may be held, and the steps that then find the multipliers. */
   private static final int MAX_ROUNDS = 8;
+
   private static final int MAX_CG_STEPS = 25;
 
   /** The held variables may miss their bounds by this share of the step's length. */

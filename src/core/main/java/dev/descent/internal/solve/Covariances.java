@@ -16,10 +16,8 @@ public final class Covariances {
     }
     double[] residuals = new double[problem.count()];
     double variance = requireFinite(problem.evaluate(x, residuals)) / freedom;
-    ScaledJacobian jacobian =
-        new ScaledJacobian(problem.count(), x.length, problem.jacobianPrecision());
-    problem.jacobian(x, residuals, jacobian.elements(), true);
-    if (!jacobian.factor(residuals)) {
+    ScaledJacobian jacobian = new ScaledJacobian(problem.count(), x.length);
+    if (!problem.linearize(x, residuals, jacobian, true)) {
       throw new IllegalArgumentException("The Jacobian is not finite at x");
     }
     if (jacobian.rank() < x.length) {
@@ -35,6 +33,9 @@ public final class Covariances {
    * @param hasGradient false if the objective only returns its value
    */
   public static double[] ofObjective(Problem<double[]> problem, boolean hasGradient, double[] x) {
+    // The axes, the Hessian, its eigenvectors, and their products.
+    Heap.requireRoom(
+        "A covariance of %,d variables".formatted(x.length), 6.0 * x.length * x.length);
     return new InverseHessian(problem, hasGradient, x).compute();
   }
 

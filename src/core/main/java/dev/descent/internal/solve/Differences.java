@@ -21,7 +21,9 @@ public final class Differences {
   /** A step is kept while it is within this factor of the best one. */
   private static final double WINDOW = 30;
 
+  /** How many times longer one try may be than the one before. */
   private static final double MAX_FACTOR = 1e4;
+
   private static final int MAX_TRIES = 8;
 
   private final Function function;

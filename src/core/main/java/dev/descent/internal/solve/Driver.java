@@ -113,6 +113,11 @@ public final class Driver<V> {
   public Termination run() {
     if (box != null) {
       box.clamp(best.x);
+      if (Double.isNaN(space.maxAbs(best.x))) {
+        best.value = Double.NaN;
+        best.gradientNorm = Double.NaN;
+        return Termination.NOT_FINITE; // NaN is within no bounds, so the objective must not see it.
+      }
     }
     if (best != current) {
       space.copy(current.x, best.x);
@@ -135,12 +140,14 @@ public final class Driver<V> {
   }
 
   private Termination start() {
-    if (current.gradientNorm == 0 && gradientIsLeftAtZero()) {
-      return Termination.ZERO_GRADIENT;
-    }
-    if (box != null) {
-      box.start(current);
-      keep();
+    try {
+      if (current.gradientNorm == 0 && gradientIsLeftAtZero()) {
+        return Termination.ZERO_GRADIENT;
+      }
+    } finally {
+      if (box != null) {
+        box.start(current); // However the run ends, its value includes the L1 penalty.
+      }
     }
     scaling.guess(current);
     restartModels();

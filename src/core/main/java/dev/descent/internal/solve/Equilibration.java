@@ -28,7 +28,9 @@ final class Equilibration<V> {
   /** One random step can leave a response near zero by chance, so up to this many are averaged. */
   private static final int TEST_STEPS = 3;
 
+  /** The random steps in a round of {@link #iterate}, once the units are roughly right. */
   private static final int FINE_STEPS = 8;
+
   private static final int MAX_ROUNDS = 16;
 
   private final Space<V> space;

@@ -37,9 +37,14 @@ interface HessianModel<V> {
    */
   void restart(@Nullable V units);
 
-  /** Makes room for as many steps as is reasonable. If that is more than before, it drops them. */
+  /** Grows a limited history to its longest and empties it, or returns false if it cannot grow. */
   default boolean lengthenHistory() {
     return false;
+  }
+
+  /** Returns whether the model can remember a step along each of the n directions. */
+  default boolean hasFullMemory() {
+    return true;
   }
 
   /** Returns whether {@link #propose} takes the gradient and the step, and gives out, in units. */

@@ -19,6 +19,8 @@ import org.ejml.interfaces.decomposition.EigenDecomposition_F64;
 final class InverseHessian {
   private static final int MAX_ROUNDS = 6;
   private static final int MAX_TRIES = 12;
+
+  /** The least eigenvalue that will do, in axes that give the Hessian a diagonal of about 1. */
   private static final double WELL_CONDITIONED = 0.05;
 
   /**
@@ -42,6 +44,7 @@ final class InverseHessian {
     this.x = x;
     size = x.length;
     value = Covariances.requireFinite(problem.evaluate(x, new double[size]));
+    // The less precise the differences, the longer their steps must be.
     boolean fp32 = value == (float) value;
     double share = fp32 ? 1e-2 : hasGradient ? 1e-6 : 1e-4;
     double least = (fp32 ? Math.ulp(1f) : Math.ulp(1.0)) * (hasGradient ? 1 : 1e4);
@@ -100,18 +103,25 @@ final class InverseHessian {
 
   /** Scales an axis until its aᵀHa is near the target, and returns that product. */
   private double stretch(double[] axis) {
+    boolean leftDomain = false;
     for (int tries = 0; tries < MAX_TRIES; tries++) {
       for (int j = 0; j < size; j++) {
         // Rounded so that x takes the step exactly.
         axis[j] = Math.copySign((Math.abs(x[j]) + Math.abs(axis[j])) - Math.abs(x[j]), axis[j]);
       }
       double curvature = difference(axis, new double[size]);
+      leftDomain |= !Double.isFinite(curvature);
       double factor =
           Double.isFinite(curvature) ? Math.sqrt(targetCurvature / Math.abs(curvature)) : 1e-4;
       if (factor > 0.7 && factor < 1.4) {
         return curvature;
       }
       Arrays.setAll(axis, j -> axis[j] * Math.clamp(factor, 1e-4, 1e4));
+    }
+    if (leftDomain) {
+      throw new IllegalArgumentException(
+          "The objective is not finite beside x, so there is no covariance. It needs values on both"
+              + " sides of x, which a minimum on the edge of the domain does not have");
     }
     return Double.NaN;
   }

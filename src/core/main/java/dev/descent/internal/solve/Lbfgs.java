@@ -1,8 +1,10 @@
 package dev.descent.internal.solve;
 
+import dev.descent.OutOfDeviceMemoryException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.OptionalInt;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -24,7 +26,7 @@ final class Lbfgs<V> implements HessianModel<V> {
    */
   private static final int LONGEST_HISTORY = 1_000;
 
-  /** The elements that a lengthened history may hold: 64 MiB in float64. */
+  /** The elements of all pairs after they have grown: 64 MiB in float64. */
   private static final long MAX_ELEMENTS = 1 << 23;
 
   private final Space<V> space;
@@ -45,6 +47,7 @@ final class Lbfgs<V> implements HessianModel<V> {
   private double[][] yy = {};
   private int capacity;
   private int count;
+  private boolean outOfMemory;
 
   Lbfgs(Space<V> space, OptionalInt history) {
     long n = space.size();
@@ -83,23 +86,36 @@ final class Lbfgs<V> implements HessianModel<V> {
   public boolean lengthenHistory() {
     long n = space.size();
     int longest = (int) Math.min(Math.min(3 * n / 2, LONGEST_HISTORY), MAX_ELEMENTS / (2 * n));
-    if (longest <= capacity) {
+    if (longest <= capacity || outOfMemory) {
+      return false;
+    }
+    try {
+      reserve(longest);
+    } catch (OutOfMemoryError | OutOfDeviceMemoryException e) {
+      outOfMemory = true; // The user never asked for this memory, so the run goes on without it.
       return false;
     }
     count = 0;
-    reserve(longest);
     return true;
   }
 
+  @Override
+  public boolean hasFullMemory() {
+    return capacity >= space.size();
+  }
+
+  /** Changes nothing if the memory runs out. */
   private void reserve(int history) {
+    double[][] newSy = new double[history][history];
+    double[][] newYy = new double[history][history];
+    double[] newSums = new double[4 * (history + 1)];
+    double[] newWeights = new double[2 * history + 1];
+    pairs.addAll(Stream.generate(() -> new Point<>(space)).limit(history - capacity).toList());
     capacity = history;
-    while (pairs.size() < capacity) {
-      pairs.add(new Point<>(space));
-    }
-    sy = new double[capacity][capacity];
-    yy = new double[capacity][capacity];
-    sums = new double[4 * (capacity + 1)];
-    weights = new double[2 * capacity + 1];
+    sy = newSy;
+    yy = newYy;
+    sums = newSums;
+    weights = newWeights;
   }
 
   private void listBasis() {

@@ -18,13 +18,16 @@ public final class LevenbergMarquardt {
   /** The same where no step gains anything, as with residuals that were worked out in fp32. */
   private static final double STALL_TOLERANCE = 1e-6;
 
-  /** From this share on, the run is near its end. */
+  /** From this share on, the run is near its end, and needs central differences. */
   private static final double NEAR = 1e-9;
 
   /** A column that one step shrinks to this share of its norm has all but vanished. */
   private static final double COLLAPSE = 1e-6;
 
-  /** After this many, the plateau is taken to be where the minimum lies. */
+  /**
+   * After this many steps onto a plateau have been undone, the plateau is taken to be where the
+   * minimum lies.
+   */
   private static final int MAX_PLATEAUS = 10;
 
   /** A correction that is longer than this share of its step is not of second order. */
@@ -67,7 +70,7 @@ public final class LevenbergMarquardt {
     this.counter = counter;
     this.maxIterations = maxIterations;
     this.observer = observer;
-    jacobian = new ScaledJacobian(problem.count(), start.length, problem.jacobianPrecision());
+    jacobian = new ScaledJacobian(problem.count(), start.length);
     scales = new double[start.length];
     largestNorms = new double[start.length];
     step = new double[start.length];
@@ -91,7 +94,8 @@ public final class LevenbergMarquardt {
   public Termination run() {
     value = problem.evaluate(x, residuals);
     try {
-      return Double.isFinite(value) ? iterate() : Termination.NOT_FINITE;
+      Termination end = Double.isFinite(value) ? iterate() : Termination.NOT_FINITE;
+      return end.converged() && isColumnLeftAtZero() ? Termination.ZERO_GRADIENT : end;
     } catch (EvaluationCounter.Exhausted e) {
       return Termination.EVALUATION_LIMIT;
     }
@@ -102,9 +106,7 @@ public final class LevenbergMarquardt {
     if (!linearize()) {
       return Termination.NOT_FINITE;
     }
-    if (jacobian.isZero() && value > 0) {
-      return isJacobianLeftAtZero() ? Termination.ZERO_GRADIENT : Termination.STATIONARY;
-    }
+
     radius = Math.max(scaledNorm(x), Math.sqrt(value) * 0.1);
     while (true) {
       double decrease = jacobian.gaussNewtonDecrease();
@@ -144,8 +146,7 @@ public final class LevenbergMarquardt {
   /** Factors the Jacobian at x, and returns false if it is not finite. */
   private boolean linearize() {
     gradientNorm = Double.NaN;
-    problem.jacobian(x, residuals, jacobian.elements(), precise);
-    if (!jacobian.factor(residuals)) {
+    if (!problem.linearize(x, residuals, jacobian, precise)) {
       return false;
     }
     gradientNorm = jacobian.gradientNorm();
@@ -184,8 +185,8 @@ public final class LevenbergMarquardt {
 
   /**
    * Evaluates the step, and returns the value there. In a curved valley a straight step climbs the
-   * wall. The residuals at its end show by how much, so a second evaluation can bend it back, much
-   * as geodesic acceleration does (Transtrum and Sethna, 2012).
+   * wall. The residuals at its end show by how much, so a second evaluation can correct it, much as
+   * geodesic acceleration does (Transtrum and Sethna, 2012).
    */
   private double tryStep(double length, double predicted) {
     Arrays.setAll(trial, j -> x[j] + step[j]);
@@ -259,14 +260,25 @@ public final class LevenbergMarquardt {
     return sum;
   }
 
-  private boolean isJacobianLeftAtZero() {
-    Arrays.setAll(trial, j -> x[j] + 1e-3 * (x[j] == 0 ? 1 : x[j]) / (j + 1));
+  /** Returns whether a column is zero here and nearby, although such variables change the value. */
+  private boolean isColumnLeftAtZero() {
+    int n = x.length;
+    int[] zero = IntStream.range(0, n).filter(j -> largestNorms[j] == 0).toArray();
+    if (zero.length == 0 || value == 0) {
+      return false;
+    }
+    System.arraycopy(x, 0, trial, 0, n);
+    for (int j : zero) {
+      trial[j] += 1e-3 * (x[j] == 0 ? 1 : x[j]) / (j + 1);
+    }
     double nearby = problem.evaluate(trial, trialResiduals);
     if (nearby == value || !Double.isFinite(nearby)) {
       return false;
     }
-    problem.jacobian(trial, trialResiduals, jacobian.elements(), true);
-    return Arrays.stream(jacobian.elements()).allMatch(element -> element == 0);
+    double[] elements = jacobian.elements();
+    problem.jacobian(trial, trialResiduals, elements, true);
+    return Arrays.stream(zero)
+        .allMatch(j -> IntStream.range(0, problem.count()).allMatch(i -> elements[i * n + j] == 0));
   }
 
   private void swapWithTrial(double trialValue) {

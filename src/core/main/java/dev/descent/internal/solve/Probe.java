@@ -14,6 +14,7 @@ final class Probe<V> {
   /** Stretching this often without an effect shows a direction that f does not depend on. */
   private static final int MAX_STRETCHES = 5;
 
+  /** How many times longer or shorter one try may be than the one before. */
   private static final double MAX_FACTOR = 1e4;
 
   private final Space<V> space;

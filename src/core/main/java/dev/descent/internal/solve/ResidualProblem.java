@@ -5,6 +5,9 @@ import org.jspecify.annotations.Nullable;
 
 /** The user's residuals, with the user's Jacobian or one from differences. */
 public final class ResidualProblem {
+  /** The relative error of a column from central differences: about ε to the power 2/3. */
+  private static final double DIFFERENCES_PRECISION = 1e-10;
+
   private final int count;
   private final Differences.Function residuals;
   private final Differences.@Nullable Function jacobian;
@@ -54,8 +57,14 @@ public final class ResidualProblem {
     }
   }
 
-  /** Returns the relative error of the Jacobian's columns. */
-  double jacobianPrecision() {
-    return jacobian == null ? 1e-10 : Math.ulp(1.0);
+  /** Fills and factors the Jacobian at x, and returns false if it is not finite. */
+  boolean linearize(double[] x, double[] residualsAtX, ScaledJacobian out, boolean precise) {
+    jacobian(x, residualsAtX, out.elements(), precise);
+    if (jacobian != null) {
+      return out.factor(residualsAtX, Math.ulp(1.0));
+    }
+    return out.factor(residualsAtX, DIFFERENCES_PRECISION)
+        && (!precise
+            || new WeakDirections(this, out, x, residualsAtX).correct(DIFFERENCES_PRECISION));
   }
 }

@@ -1,6 +1,9 @@
 package dev.descent.internal.solve;
 
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
+import java.util.stream.IntStream;
 import org.ejml.data.DMatrixRMaj;
 import org.ejml.dense.row.decomposition.qr.QRDecompositionHouseholderColumn_DDRM;
 import org.ejml.dense.row.factory.DecompositionFactory_DDRM;
@@ -14,9 +17,6 @@ import org.ejml.interfaces.decomposition.SingularValueDecomposition_F64;
 final class ScaledJacobian {
   private final int rows;
   private final int size;
-
-  /** Singular values below this share of the largest are taken to be zero. */
-  private final double rankTolerance;
 
   private final double[] elements;
   private final double[] columnNorms;
@@ -44,10 +44,10 @@ final class ScaledJacobian {
   private double damping;
   private int rank;
 
-  ScaledJacobian(int rows, int size, double precision) {
+  ScaledJacobian(int rows, int size) {
     this.rows = rows;
     this.size = size;
-    rankTolerance = precision * Math.max(8, Math.min(Math.sqrt(rows), 1e-14 / precision));
+
     elements = new double[rows * size];
     columnNorms = new double[size];
     scales = columnNorms;
@@ -66,8 +66,12 @@ final class ScaledJacobian {
     return elements;
   }
 
-  /** Returns false if J is not finite. */
-  boolean factor(double[] residuals) {
+  /**
+   * Returns false if J is not finite.
+   *
+   * @param precision the relative error of J's columns
+   */
+  boolean factor(double[] residuals, double precision) {
     if (!Differences.isFinite(elements)) {
       return false;
     }
@@ -82,7 +86,10 @@ final class ScaledJacobian {
     qr.decompose(augmented); // It returns false for a column of zeros, but the factor is right.
     qr.getR(triangle, true);
     decompose(columnNorms);
-    double least = rankTolerance * Arrays.stream(singular).max().orElseThrow();
+    // A singular value within the error of J counts as 0. An exact J has only the factorization's
+    // error, which grows with the rows.
+    double tolerance = precision * Math.max(8, Math.min(Math.sqrt(rows), 1e-14 / precision));
+    double least = tolerance * largestSingularValue();
     gaussNewtonDecrease = 0;
     rank = 0;
     for (int k = 0; k < size; k++) {
@@ -95,10 +102,6 @@ final class ScaledJacobian {
 
   double columnNorm(int j) {
     return columnNorms[j];
-  }
-
-  boolean isZero() {
-    return rank == 0;
   }
 
   int rank() {
@@ -175,10 +178,7 @@ final class ScaledJacobian {
   void correction(double[] step, double[] before, double[] after, double[] out) {
     double[] projected = new double[size];
     for (int i = 0; i < rows; i++) {
-      double missed = after[i] - before[i];
-      for (int j = 0; j < size; j++) {
-        missed -= elements[i * size + j] * step[j];
-      }
+      double missed = after[i] - before[i] - rowTimes(i, step);
       for (int j = 0; j < size; j++) {
         projected[j] += scales[j] == 0 ? 0 : elements[i * size + j] / scales[j] * missed;
       }
@@ -208,6 +208,36 @@ final class ScaledJacobian {
     return inverse;
   }
 
+  /**
+   * Returns the steps d of scaled length 1 along the singular values below a share of the largest,
+   * for a J that has just been factored. It leaves out those along columns of zeros.
+   */
+  List<double[]> weakDirections(double share) {
+    double limit = share * largestSingularValue();
+    List<double[]> directions = new ArrayList<>();
+    for (int k = 0; k < size; k++) {
+      if (singular[k] < limit) {
+        double[] direction = new double[size];
+        subtractAlong(k, 1, direction);
+        if (scaledSquare(direction) > 0.25) {
+          directions.add(direction);
+        }
+      }
+    }
+    return directions;
+  }
+
+  /** Makes Jd equal the slopes by the least change of the scaled J, as Broyden's update does. */
+  void setSlopes(double[] direction, double[] slopes) {
+    double square = scaledSquare(direction);
+    for (int i = 0; i < rows; i++) {
+      double missed = (slopes[i] - rowTimes(i, direction)) / square;
+      for (int j = 0; j < size; j++) {
+        elements[i * size + j] += missed * (direction[j] * columnNorms[j]) * columnNorms[j];
+      }
+    }
+  }
+
   /** Returns the variable that has the largest part in a direction which J does not see. */
   int leastDetermined() {
     int variable = 0;
@@ -221,6 +251,22 @@ final class ScaledJacobian {
       }
     }
     return variable;
+  }
+
+  private double largestSingularValue() {
+    return Arrays.stream(singular).max().orElseThrow();
+  }
+
+  private double rowTimes(int i, double[] step) {
+    double sum = 0;
+    for (int j = 0; j < size; j++) {
+      sum += elements[i * size + j] * step[j];
+    }
+    return sum;
+  }
+
+  private double scaledSquare(double[] step) {
+    return IntStream.range(0, size).mapToDouble(j -> Math.pow(step[j] * columnNorms[j], 2)).sum();
   }
 
   private void subtractAlong(int k, double component, double[] out) {

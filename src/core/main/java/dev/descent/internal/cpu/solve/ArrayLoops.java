@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.solve;
 
+import dev.descent.internal.solve.Heap;
 import dev.descent.internal.solve.Operation;
 import java.util.Arrays;
 import java.util.List;

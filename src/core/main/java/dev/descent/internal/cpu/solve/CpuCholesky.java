@@ -2,6 +2,7 @@ package dev.descent.internal.cpu.solve;
 
 import dev.descent.internal.cpu.threads.Workers;
 import dev.descent.internal.solve.Cholesky;
+import dev.descent.internal.solve.Heap;
 import org.jspecify.annotations.Nullable;
 
 /** Factors in float64 on the heap, whatever the type of H. */

@@ -1,17 +1,17 @@
-package dev.descent.internal.cpu.solve;
+package dev.descent.internal.solve;
 
 import dev.descent.OutOfDeviceMemoryException;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
 
-/** Puts square matrices of doubles on the Java heap, or refuses at once. */
-final class Heap {
+/** Puts matrices of doubles on the Java heap, or refuses at once. */
+public final class Heap {
   /** The largest n for which one array can hold n² elements. */
   private static final int LARGEST_SQUARE = 46_340;
 
   private Heap() {}
 
-  static double[] square(long size) {
+  public static double[] square(long size) {
     if (size > LARGEST_SQUARE) {
       throw new OutOfDeviceMemoryException("A Java array holds at most 46,340 x 46,340 elements");
     }
@@ -19,7 +19,7 @@ final class Heap {
   }
 
   /** Returns the rows of a lower triangle. */
-  static double[][] triangle(long size) {
+  public static double[][] triangle(long size) {
     return allocate(
         size,
         () ->
@@ -28,9 +28,17 @@ final class Heap {
                 .toArray(double[][]::new));
   }
 
-  static <T> T allocate(long size, Supplier<T> matrix) {
+  /** Refuses work that would need more doubles than the heap can hold. */
+  public static void requireRoom(String work, double elements) {
+    double bytes = elements * Double.BYTES;
+    if (exceedsHeap(bytes)) {
+      throw new IllegalArgumentException(work + " does not fit. " + refusal(bytes).getMessage());
+    }
+  }
+
+  public static <T> T allocate(long size, Supplier<T> matrix) {
     double bytes = (double) size * (double) size * Double.BYTES;
-    if (bytes > (double) Runtime.getRuntime().maxMemory()) {
+    if (exceedsHeap(bytes)) {
       throw refusal(bytes);
     }
     try {
@@ -38,6 +46,10 @@ final class Heap {
     } catch (OutOfMemoryError e) {
       throw refusal(bytes);
     }
+  }
+
+  private static boolean exceedsHeap(double bytes) {
+    return bytes > (double) Runtime.getRuntime().maxMemory();
   }
 
   private static OutOfDeviceMemoryException refusal(double bytes) {
