@@ -20,7 +20,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn, optim
 from torch.optim.swa_utils import AveragedModel
-from torch_to_descent import DTYPES, Weights, by_name, rule_of, trained_parameters
+from torch_to_descent import DTYPES, Weights, by_name, check_average, rule_of, trained_parameters
 
 CHECKSUM_BYTES = 1 << 18
 COMPACT_BLOCK = 32
@@ -36,7 +36,7 @@ class Progress:
     attempted_steps: int  # With the skipped ones: the number of batches done.
     loss_scale: float | None
     metadata: dict[str, str]
-    missing: list[str]  # Trained by an optimizer, but not in the file.
+    missing: list[str]  # Trainable, but not in the file.
     unused: list[str]  # In the file, but not in the model.
 
 
@@ -56,6 +56,7 @@ def load(
     strict: whether to refuse a parameter that only one side has, unless it is frozen
     """
     weights, precise, averages = by_name(model), by_name(masters), by_name(average)
+    check_average(averages, weights)
     try:
         fields, saved = _read(Path(path))
         unused = [name for name in saved if name not in weights]
@@ -69,6 +70,8 @@ def load(
                 states[trained] = _torch_state(used[weights[name]], optimizer, group)
             elif weights[name].requires_grad:
                 missing.append(name)
+        if not optimizers:
+            missing = [name for name, w in weights.items() if w.requires_grad and w not in used]
         if strict and (unused or missing):
             side, name = ("the model", unused[0]) if unused else ("it", missing[0])
             raise ValueError(f"{side} has no parameter '{name}'; strict=False loads the others")
@@ -88,6 +91,8 @@ def load(
                 averages[name].copy_(entry.average())
     for optimizer in optimizers:
         _replace_state(optimizer, states)
+    if averages and not any("average" in entry.buffers for entry in used.values()):
+        warnings.warn("The checkpoint holds no average, so average gets its weights", stacklevel=3)
     progress = json.loads(fields["descent.progress"])
     if isinstance(average, AveragedModel):
         average.n_averaged.fill_(progress["steps"])

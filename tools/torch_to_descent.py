@@ -40,9 +40,12 @@ def export(
     average: the averaged weights, such as an AveragedModel
     masters: the fp32 copies of a 16-bit model's weights, which the optimizers train
     """
+    if not optimizers:
+        raise ValueError("export writes what the optimizers train, so pass at least one")
     weights, precise = by_name(model), by_name(masters)
     has_started = not isinstance(average, AveragedModel) or average.n_averaged > 0
     averages = by_name(average) if has_started else {}
+    check_average(averages, weights)
     tensors: dict[str, Tensor] = {}
     parameters: dict[str, Any] = {}
     for name, trained, optimizer, group in trained_parameters(optimizers, weights, precise):
@@ -85,6 +88,17 @@ def by_name(weights: Weights | None) -> dict[str, Tensor]:
         prefix = "" if key in wrapped else f"{key}."
         named |= {prefix + name: weight for name, weight in by_name(child).items()}
     return named
+
+
+def check_average(averages: Mapping[str, Tensor], weights: Mapping[str, Tensor]) -> None:
+    """Refuses an average that lacks a trainable weight, as one with a wrapper's prefix does."""
+    averaged = {weight for name, weight in weights.items() if name in averages}
+    for name, weight in weights.items():
+        if averages and weight.requires_grad and weight not in averaged:
+            raise ValueError(
+                f"The average has no parameter '{name}'; its first is '{next(iter(averages))}'. "
+                "Pass the module itself, or a dict with the bare model's names"
+            )
 
 
 def trained_parameters(

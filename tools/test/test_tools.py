@@ -138,6 +138,33 @@ class DescentFiles(unittest.TestCase):
                 load(path, model, optimizer)
             self.assertFalse(optimizer.state or any(w.any() for w in model.parameters()))
 
+    def test_a_model_alone_is_told_of_a_weight_that_the_file_lacks(self) -> None:
+        model = zeros(w=(67, 63), head=(1,))
+        with self.assertRaisesRegex(ValueError, "it has no parameter 'head'"):
+            load(folder / "F32-FULL", model)
+        self.assertEqual(load(folder / "F32-FULL", model, strict=False).missing, ["head"])
+        model["head"].requires_grad = False
+        self.assertEqual(load(folder / "F32-FULL", model).missing, [])
+
+    def test_an_average_with_other_names_is_refused_both_ways(self) -> None:
+        model = zeros()
+        optimizer, prefixed = optim.AdamW(model.parameters()), AveragedModel(model).state_dict()
+        with self.assertRaisesRegex(ValueError, "average has no parameter 'w'"):
+            load(folder / "F32-FULL", model, optimizer, average=prefixed)
+        with self.assertRaisesRegex(ValueError, "average has no parameter 'w'"):
+            export(folder / "refused", model, optimizer, steps=0, average=prefixed)
+
+    def test_an_average_that_the_file_lacks_is_named(self) -> None:
+        model = zeros()
+        export(folder / "plain", model, optim.AdamW(model.parameters()), steps=0)
+        with self.assertWarnsRegex(UserWarning, "holds no average") as caught:
+            load(folder / "plain", model, average=model)
+        self.assertEqual(caught.filename, __file__)
+
+    def test_an_export_with_no_optimizer_is_refused(self) -> None:
+        with self.assertRaisesRegex(ValueError, "at least one"):
+            export(folder / "refused", zeros(), steps=0)
+
 
 class RoundTrips(unittest.TestCase):
     def test_every_optimizer_continues_as_if_it_had_never_stopped(self) -> None:
