@@ -1,10 +1,11 @@
-// Copies that convert between fp32, bf16 and fp16, rounding to nearest even.
+// Copies and sums that convert between fp32, bf16 and fp16, rounding to nearest even.
 #include "halves.cuh"
 
 struct CopyArgs {
   const void* source;
   void* target;
   int64_t size;
+  double factor;  // Of addScaled.
 };
 
 constexpr int kThreads = 256;
@@ -60,3 +61,17 @@ CONVERSION(BF16, F32)
 CONVERSION(BF16, F16)
 CONVERSION(F16, F32)
 CONVERSION(F16, BF16)
+
+// target += factor * source, for an fp32 source.
+template <class To>
+__device__ void addScaled(const CopyArgs& args) {
+  const int64_t stride = int64_t{gridDim.x} * blockDim.x;
+  for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < args.size; i += stride) {
+    To& target = static_cast<To*>(args.target)[i];
+    target.set(target.get() + float(args.factor) * static_cast<const float*>(args.source)[i]);
+  }
+}
+
+DESCENT_KERNEL(add_scaled_F32, kThreads, CopyArgs) { addScaled<F32>(args); }
+DESCENT_KERNEL(add_scaled_BF16, kThreads, CopyArgs) { addScaled<BF16>(args); }
+DESCENT_KERNEL(add_scaled_F16, kThreads, CopyArgs) { addScaled<F16>(args); }

@@ -154,7 +154,9 @@ struct Frame {
       Element& e = elements[j] = element(j);
       e.orthogonalized = fromBf16(orthogonalized[j]);
       float change = rule().update(e);
-      if (slot.step.decoupledDecay != 0) change += slot.step.decoupledDecay * e.weight;
+      if (slot.step.decoupledDecay != 0 && !(change * e.weight < slot.step.decayThreshold)) {
+        change += slot.step.decoupledDecay * e.weight;
+      }
       // Adding -0 changes nothing, unless the gradient is not finite. That frees its register.
       next[j] = __fmaf_rn(fabsf(gradient(j)), -0.0f, e.weight - change);
       total += weights.magnitude(j, next[j]);

@@ -16,7 +16,7 @@ struct Lion {
     float& firstMoment = e.state[0];
     const float blend = beta1.mix(firstMoment, e.gradient);
     firstMoment = beta2.mix(firstMoment, e.gradient);
-    return rate * (blend > 0 ? 1.0f : blend < 0 ? -1.0f : 0.0f);
+    return rate * sign(blend);
   }
 };
 

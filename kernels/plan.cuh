@@ -16,7 +16,7 @@ struct Control {
 // Written by Tables.java.
 struct Group {
   double rate;
-  int64_t family, maximize;
+  int64_t family, maximize, decaysCautiously;
   double coupledDecay, decoupledDecay;
   double settings[8];  // The rule's own Settings.
 };
@@ -36,13 +36,13 @@ struct Step {
   uint32_t noise;
   int isFirst;
   Verdict verdict;
-  int padding;
+  float decayThreshold;  // Decoupled decay is skipped where change * weight is below this.
 };
 
 // Written by Tables.java.
 struct Slot {
   uint64_t gradientWord;  // Its address, plus 1 if it is fp32; 0 if there is none.
-  void *weight, *extra, *average, *direction;
+  void *weight, *extra, *average, *direction, *rateHistory;
   void *states[kMaxStates], *scales[kMaxStates];  // Null where the options leave a state unused.
   int64_t size, lead, firstElement, group, isF16, isSparse;
   uint64_t noiseStream;
@@ -51,7 +51,7 @@ struct Slot {
   __device__ void* gradient() const { return reinterpret_cast<void*>(gradientWord & ~1ull); }
   __device__ bool gradientIsWide() const { return gradientWord & 1; }
 };
-static_assert(sizeof(Slot) == 29 * 8);
+static_assert(sizeof(Slot) == 30 * 8);
 
 // The elements from index * kChunk - lead on.
 struct Chunk {

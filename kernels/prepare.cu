@@ -52,12 +52,15 @@ __device__ void prepareSlot(const PrepareArgs& args, int64_t index, double facto
   const int64_t count = ++args.stepCounts[index];
   const double rate = group.rate * factor;
   Step& step = slot.step;
-  prepareRule(step, group, {rate, count, slot.isSparse != 0});
+  Clock clock{rate, count, slot.isSparse != 0};
+  if (slot.rateHistory) static_cast<RateHistory*>(slot.rateHistory)->advance(clock);
+  prepareRule(step, group, clock);
   step.unscale = args.tables.unscale();
   step.limit = args.tables.clipValue;
   step.rescale = group.maximize ? -clip : clip;
   step.coupledDecay = group.coupledDecay;
   step.decoupledDecay = rate * group.decoupledDecay;
+  step.decayThreshold = group.decaysCautiously ? 0 : -INFINITY;
   step.averageWeight =
       (1 - args.averageDecay) / (args.debiasesAverage ? correction(args.averageDecay, count) : 1);
   step.noise =

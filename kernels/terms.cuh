@@ -35,6 +35,20 @@ struct Clock {
   double rate;
   int64_t step;
   bool isSparse;
+  double previousRate, weightedSteps;  // Set only for a rule that has a RateHistory.
+};
+
+// What a rule that averages its iterates needs to know of past rates. Mirrors RateHistory.java.
+struct RateHistory {
+  double latestRate, largestRate, weightedSteps;
+
+  __device__ void advance(Clock& t) {
+    if (t.step == 1 || weightedSteps == 0) *this = {t.rate, t.rate, t.step - 1.0};
+    const double ratio = t.rate > largestRate ? largestRate / t.rate : 1;
+    t.previousRate = latestRate;
+    t.weightedSteps = weightedSteps * ratio * ratio + 1;
+    *this = {t.rate, t.rate > largestRate ? t.rate : largestRate, t.weightedSteps};
+  }
 };
 
 // By squaring, which gives the same bits on every back end.
@@ -47,6 +61,9 @@ __device__ inline double power(double base, int64_t exponent) {
 }
 
 __device__ inline double correction(double beta, int64_t step) { return 1 - power(beta, step); }
+
+// A NaN gives 0.
+__device__ inline float sign(float x) { return x > 0 ? 1.0f : x < 0 ? -1.0f : 0.0f; }
 
 // The greater of two sizes. Unlike fmaxf, it keeps a NaN for the guard.
 __device__ inline float peak(float kept, float fresh) {

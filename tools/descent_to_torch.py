@@ -26,6 +26,8 @@ CHECKSUM_BYTES = 1 << 18
 COMPACT_BLOCK = 32
 MANIFEST = re.compile(r"descent-shards 1\s+workers ([1-9][0-9]{0,3})\s+id ([0-9a-f]{16})\s*")
 MASTER_BUFFERS = {"residual", "correction", "master"}
+# Those that every piece of a parameter holds whole.
+WHOLE_BUFFERS = {"rateHistory"}
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,10 @@ def load(
     except (ValueError, SafetensorError) as cause:
         raise ValueError(f"Cannot load {path}: {cause}") from None
 
+    settings = json.loads(fields.get("descent.settings", "{}"))
+    changed = settings.get("changed", {})
     if optimizers:
-        _warn_of_losses(fields, used, states, averages)
+        _warn_of_losses(changed, used, states, averages)
     for name, weight in weights.items():
         if weight in used:
             entry = used[weight]
@@ -88,7 +92,7 @@ def load(
             if name in precise:
                 precise[name].copy_(master)
             if name in averages:
-                averages[name].copy_(entry.average())
+                averages[name].copy_(entry.average(settings.get("built", {}) | changed))
     for optimizer in optimizers:
         _replace_state(optimizer, states)
     if averages and not any("average" in entry.buffers for entry in used.values()):
@@ -148,16 +152,23 @@ class _Saved:
                 return bits.view(torch.float32).where(visible != 0, visible)
         return visible
 
-    def average(self) -> Tensor:
-        """An average starts from the weight at the parameter's first step."""
-        has_started = "average" in self.buffers and self.record["steps"] > 0
-        return self.buffers["average"] if has_started else self.master()
+    def average(self, settings: Mapping[str, str]) -> Tensor:
+        """Returns what swapInAverage would show."""
+        if self.record["steps"] == 0:
+            return self.master()
+        for name in ("average", "iterateAverage"):
+            if name in self.buffers:
+                return self.buffers[name]
+        if "iterateOffset" in self.buffers:
+            beta1 = float(settings[f"{self.record['group']}.beta1"])
+            return self.master() + (1 - 1 / beta1) * self.buffers["iterateOffset"]
+        return self.master()
 
 
 def _torch_state(saved: _Saved, optimizer: optim.Optimizer, group: dict[str, Any]) -> dict:
     """Returns one parameter's state as optimizer.load_state_dict takes it."""
     rule, keys = rule_of(optimizer, group)
-    held = saved.buffers.keys() - MASTER_BUFFERS - {"weight", "average"}
+    held = saved.buffers.keys() - MASTER_BUFFERS - {"weight", "average", "rateHistory"}
     if rule != saved.record["rule"] or held != keys.keys():
         raise ValueError(
             f"parameter '{saved.name}' has the rule '{saved.record['rule']}' with the state "
@@ -173,6 +184,13 @@ def _torch_state(saved: _Saved, optimizer: optim.Optimizer, group: dict[str, Any
         fade = 0.96 ** group["momentum_decay"]
         terms = range(1, min(steps, 200) + 1)  # Later ones cannot be told from zero beside 1.
         state["mu_product"] = math.prod(group["betas"][0] * (1 - fade**t / 2) for t in terms)
+    if rule == "asgd":
+        rate, _, known = saved.buffers["rateHistory"].tolist()
+        rate = rate if known else float(group["lr"])
+        state["eta"] = rate / (1 + group["lambd"] * rate * steps) ** group["alpha"]
+        state["mu"] = 1 / max(1, steps - group["t0"])
+    if rule == "rprop":  # A step size of 0 is one that has not started yet.
+        state["step_size"] = state["step_size"].where(state["step_size"] != 0, group["lr"])
     keeps_count = rule not in ("sgd", "momentum", "nesterov", "muon")
     return state | ({"step": steps} if keeps_count else {})
 
@@ -199,7 +217,7 @@ def _like(value: Any, weight: Tensor) -> Any:
 
 
 def _warn_of_losses(
-    fields: Mapping[str, str],
+    changed: Mapping[str, str],
     used: Mapping[Tensor, _Saved],
     states: Mapping[Tensor, Any],
     averages: Mapping[str, Tensor],
@@ -213,7 +231,6 @@ def _warn_of_losses(
         for weight, entry in used.items()
     ):
         notes.append("holds fp32 masters, which are left behind; pass masters or an fp32 model")
-    changed = json.loads(fields.get("descent.settings", "{}")).get("changed", {})
     if of_rules := {key: value for key, value in changed.items() if key[0].isdigit()}:
         notes.append(f"is from a run that changed {of_rules}; the optimizers keep their settings")
     for note in notes:
@@ -290,7 +307,8 @@ def _decode(stored: Mapping[str, Tensor], version: str) -> dict[str, Tensor]:
         if f"{name}Scale" in stored:
             decoded[name] = _decode_compact(values.flatten(), stored[f"{name}Scale"], version)
         elif not name.endswith("Scale"):
-            decoded[name] = values if name in {"weight", *MASTER_BUFFERS} else values.float()
+            is_bf16_state = values.dtype == torch.bfloat16 and name != "weight"
+            decoded[name] = values.float() if is_bf16_state else values
     return decoded
 
 
@@ -319,8 +337,9 @@ def _join(pieces: list[_Saved]) -> _Saved:
         if piece.record.get("first", 0) == covered:
             covered += size
             for name, values in piece.buffers.items():
-                parts[name].append(values.flatten())
+                if name not in WHOLE_BUFFERS:
+                    parts[name].append(values.flatten())
     if covered != math.prod(shape):
         raise ValueError(f"element {covered} of parameter '{whole.name}' is in none of its files")
     buffers = {name: torch.cat(runs).view(shape) for name, runs in parts.items()}
-    return _Saved(whole.name, whole.record, buffers)
+    return _Saved(whole.name, whole.record, whole.buffers | buffers)

@@ -56,6 +56,8 @@ def export(
         state = optimizer.state.get(trained, {})
         buffers = _weight_buffers(precise.get(name, weight), weight.dtype)
         buffers |= _state_buffers(optimizer, trained, keys)
+        if rule == "asgd":
+            buffers["rateHistory"] = _rate_history(state, group)
         if name in averages:
             buffers["average"] = _copy(averages[name], torch.float32)
         tensors |= {f"{buffer}/{name}": values for buffer, values in buffers.items()}
@@ -147,6 +149,10 @@ def rule_of(optimizer: optim.Optimizer, group: dict[str, Any]) -> tuple[str, dic
             return "nadam", MOMENTS  # Descent works mu_product out from the step count.
         case optim.RAdam():
             return "radam", MOMENTS
+        case optim.ASGD():
+            return "asgd", {"iterateAverage": "ax"}
+        case optim.Rprop():
+            return "rprop", {"previousSign": "prev", "stepSize": "step_size"}
         case _ if isinstance(optimizer, getattr(optim, "Muon", ())):  # Since PyTorch 2.9.
             return "muon", VELOCITY
     raise ValueError(f"Descent has no rule for {type(optimizer).__name__}")
@@ -178,7 +184,18 @@ def _state_buffers(
     }
     if "variance" in buffers:
         buffers["variance"].sub_(buffers["mean"].square()).clamp_(min=0)
+    if "previousSign" in buffers:
+        buffers["previousSign"].sign_()
     return buffers
+
+
+def _rate_history(state: dict[str, Any], group: dict[str, Any]) -> Tensor:
+    """ASGD keeps its next step size, eta. Descent keeps the rate from which that was worked out."""
+    eta, steps = float(state.get("eta", 0)), float(state.get("step", 0))
+    rate = eta
+    for _ in range(200):  # Each pass shrinks the error by a factor below alpha.
+        rate = eta * (1 + group["lambd"] * rate * steps) ** group["alpha"]
+    return torch.tensor([rate, rate, steps], dtype=torch.float64, device="cpu")
 
 
 def _count(state: dict[str, Any], keys: dict[str, str], steps: int) -> int:

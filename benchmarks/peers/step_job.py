@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from step_rules import Lamb, Lion
+from step_rules import AdEMAMix, CountingRule, ForeachRule, Lamb, Lion, ScheduleFreeAdamW
 from torch import Tensor, optim
 
 RATE = 1e-4
@@ -27,6 +27,10 @@ RULES: dict[str, tuple[Any, dict[str, Any]]] = {
     "adamax": (optim.Adamax, {}),
     "nadam": (optim.NAdam, {}),
     "radam": (optim.RAdam, {}),
+    "asgd": (optim.ASGD, {}),
+    "rprop": (optim.Rprop, {}),
+    "ademamix": (AdEMAMix, {}),
+    "schedulefreeadamw": (ScheduleFreeAdamW, {}),
     "lion": (Lion, {}),
     "lamb": (Lamb, {}),
     "muon": (getattr(optim, "Muon", None), {}),
@@ -93,7 +97,7 @@ class Job:
     def label(self, path: str) -> str:
         if self.sparse:
             return "sparse"
-        return path + "*" if self._kind in (Lion, Lamb) else path
+        return path + "*" if issubclass(self._kind, ForeachRule) else path
 
     def refill(self) -> None:
         """Stands in for the backward pass, outside the timing, where a step zeroes gradients."""
@@ -120,7 +124,8 @@ class Job:
         options = {
             "fused": path == "fused",
             "foreach": path == "foreach",
-            "capturable": capturable and (self._device == "cuda" or self._kind is Lamb),
+            "capturable": capturable
+            and (self._device == "cuda" or issubclass(self._kind, CountingRule)),
         }
         known = {name: value for name, value in options.items() if name in self._options}
         return self._kind(self._weights, lr=RATE, **self._settings, **known)

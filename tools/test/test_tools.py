@@ -70,6 +70,8 @@ class DescentFiles(unittest.TestCase):
         assert_equal(model["w"].detach(), stored["master/w"])
         load(folder / "F16-FULL", model, average=model)
         assert_equal(model["w"].detach(), stored["average/w"])
+        load(folder / "schedule-free", model, average=model)
+        assert_equal(model["w"].detach(), load_file(folder / "swapped")["weight/w"])
 
     def test_state_alone_needs_the_weights_that_it_was_saved_with(self) -> None:
         model, masters, expected = zeros(torch.bfloat16), zeros(), zeros()
@@ -180,6 +182,9 @@ class RoundTrips(unittest.TestCase):
                 train(model, optimizer, range(7, 12))
                 train(resumed, continued, range(7, 12))
                 assert_close(dict(resumed), dict(model), rtol=0, atol=1e-6)
+                if name == "asgd":
+                    states = [list(each.state.values()) for each in (continued, optimizer)]
+                    assert_close(*states)
 
     def test_sparse_adam_and_a_tied_weight_under_its_second_name(self) -> None:
         model = nn.ParameterDict({"head": torch.zeros(3, 4)})

@@ -10,7 +10,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Random;
 
-/** Saves AdamW runs in every type and storage, for test_tools.py to load. */
+/** Saves runs in every type and storage, for test_tools.py to load. */
 public class SaveRuns {
   public static void main(String[] args) {
     Path folder = Path.of(args[0]);
@@ -31,10 +31,30 @@ public class SaveRuns {
           widened.save(folder.resolve(name + "-widened"));
         }
       }
+      saveScheduleFree(device, folder);
       Optimizer lowered = build(device, DType.F32, Storage.FULL);
       lowered.setLearningRate(0, 0.001);
       lowered.save(folder.resolve("lowered"));
     }
+  }
+
+  /** The second file's weight is the first one's average. */
+  static void saveScheduleFree(Device device, Path folder) {
+    Parameter parameter =
+        new Parameter("w", device.allocate(DType.F32, 67, 63), device.allocate(DType.F32, 67, 63));
+    Optimizer optimizer =
+        Optimizer.builder(device).add(Rule.scheduleFreeAdamW(0.1), List.of(parameter)).build();
+    optimizer.setRule(0, Rule.scheduleFreeAdamW(0.1).withBetas(0.5, 0.9));
+    for (int step = 0; step < 3; step++) {
+      fill(parameter.gradient(), step);
+      optimizer.step();
+    }
+    optimizer.save(folder.resolve("schedule-free"));
+    optimizer.swapInAverage();
+    Optimizer.builder(device)
+        .add(Rule.sgd(1), List.of(parameter))
+        .build()
+        .save(folder.resolve("swapped"));
   }
 
   /** The weight is large enough for reduced storage, and its last block is not full. */

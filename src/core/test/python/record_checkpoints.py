@@ -32,6 +32,8 @@ OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
     "adamax": optim.Adamax,
     "nadam": optim.NAdam,
     "radam": optim.RAdam,
+    "asgd": partial(optim.ASGD, lambd=0.5, t0=3),
+    "rprop": optim.Rprop,
     "muon": optim.Muon,
 }
 

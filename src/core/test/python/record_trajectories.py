@@ -2,7 +2,8 @@
 
     python src/core/test/python/record_trajectories.py
 
-Where torch.optim lacks a rule or a variant, the row is written with tensor operations.
+Where torch.optim lacks a rule or a variant, the row is written with tensor operations, or
+recorded by record_optax.py.
 """
 
 from collections.abc import Callable
@@ -53,6 +54,23 @@ def lamb(beta1: float, beta2: float, eps: float, decay: float) -> Direction:
         return r * w.norm() / r.norm()
 
     return direction
+
+
+def cautious_adamw(w: Tensor, g: Tensor, m: Tensor, v: Tensor, t: int) -> Tensor:
+    first, second = m.lerp_(g, 0.1) / (1 - 0.9**t), v.lerp_(g * g, 0.001) / (1 - 0.999**t)
+    u = first / (second.sqrt() + 1e-8)
+    return u + 0.3 * w * (u * w >= 0)
+
+
+def rprop_with_decay(params: list[Tensor]) -> optim.Optimizer:
+    """PyTorch's Rprop has no weight decay, so a hook adds it to the gradient."""
+
+    def decay(*_: Any) -> None:
+        params[0].grad.add_(params[0], alpha=0.1)
+
+    optimizer = optim.Rprop(params, lr=0.02, etas=(0.7, 1.5), step_sizes=(0.01, 0.04))
+    optimizer.register_step_pre_hook(decay)
+    return optimizer
 
 
 def adagrad_inside(w: Tensor, g: Tensor, m: Tensor, v: Tensor, t: int) -> Tensor:
@@ -108,6 +126,7 @@ ROWS: dict[str, Callable[[list[Tensor]], optim.Optimizer]] = {
     "adam-uncorrected": partial(Written, lr=0.02, direction=adam_uncorrected),
     "adamw": partial(optim.AdamW, lr=0.02),
     "adamw-maximize": partial(optim.AdamW, lr=0.02, weight_decay=0.3, maximize=True),
+    "adamw-cautious": partial(Written, lr=0.02, direction=cautious_adamw),
     "adamax": partial(optim.Adamax, lr=0.02),
     "adamax-options": partial(optim.Adamax, lr=0.02, betas=BETAS, eps=0.01, weight_decay=0.1),
     "nadam": NADAM,
@@ -116,6 +135,10 @@ ROWS: dict[str, Callable[[list[Tensor]], optim.Optimizer]] = {
     "radam": RADAM,
     "radam-decay": partial(RADAM, betas=BETAS, weight_decay=0.1),
     "radam-decoupled": partial(RADAM, **DECOUPLED),
+    "asgd": partial(optim.ASGD, lr=0.05),
+    "asgd-options": partial(optim.ASGD, lr=0.05, lambd=0.3, alpha=0.6, t0=5, weight_decay=0.1),
+    "rprop": partial(optim.Rprop, lr=0.02),
+    "rprop-options": rprop_with_decay,
     "lion": partial(Written, lr=0.01, direction=lion(0.9, 0.99, 0)),
     "lion-options": partial(Written, lr=0.01, direction=lion(0.5, 0.8, 0.1)),
     "lamb": partial(Written, lr=0.02, direction=lamb(0.9, 0.999, 1e-6, 0.01)),
@@ -144,6 +167,8 @@ def dense(name: str, start: Tensor, gradients: Tensor) -> list[str]:
             optimizer.param_groups[0]["lr"] /= 4
             if name.endswith("in-velocity"):  # The old gradients keep the rate that they met.
                 optimizer.state[weight]["momentum_buffer"] *= 4
+    if isinstance(optimizer, optim.ASGD):
+        lines.append(line(f"{name}@average", optimizer.state[weight]["ax"]))
     return lines
 
 

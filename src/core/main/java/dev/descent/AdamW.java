@@ -12,8 +12,9 @@ public record AdamW(
     double epsilon,
     boolean epsilonInsideRoot,
     boolean biasCorrection,
-    boolean amsGrad)
-    implements Rule.Typed<AdamW>, Options.AdamFamily<AdamW> {
+    boolean amsGrad,
+    boolean cautiousDecay)
+    implements Rule.Typed<AdamW>, Options.AdamFamily<AdamW>, Options.HasCautiousDecay<AdamW> {
   /** Checks the settings. */
   public AdamW {
     Require.basics(learningRate, weightDecay);

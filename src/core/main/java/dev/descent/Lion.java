@@ -11,8 +11,13 @@ import dev.descent.internal.settings.Require;
  * </pre>
  */
 public record Lion(
-    double learningRate, double weightDecay, boolean maximize, double beta1, double beta2)
-    implements Rule.Typed<Lion>, Options.HasBetas<Lion> {
+    double learningRate,
+    double weightDecay,
+    boolean maximize,
+    double beta1,
+    double beta2,
+    boolean cautiousDecay)
+    implements Rule.Typed<Lion>, Options.HasBetas<Lion>, Options.HasCautiousDecay<Lion> {
   /** Checks the settings. */
   public Lion {
     Require.basics(learningRate, weightDecay);

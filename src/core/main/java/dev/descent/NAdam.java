@@ -20,7 +20,8 @@ public record NAdam(
     double beta2,
     double epsilon,
     boolean decoupledWeightDecay,
-    double momentumDecay)
+    double momentumDecay,
+    boolean cautiousDecay)
     implements Rule.Typed<NAdam>,
         Options.HasBetas<NAdam>,
         Options.HasEpsilon<NAdam>,
@@ -29,6 +30,7 @@ public record NAdam(
   public NAdam {
     Require.basics(learningRate, weightDecay);
     Require.betas(beta1, beta2);
+    Require.decoupledIfCautious(decoupledWeightDecay, cautiousDecay);
     Require.nonNegative("epsilon", epsilon);
     Require.nonNegative("momentumDecay", momentumDecay);
   }

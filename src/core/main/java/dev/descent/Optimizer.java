@@ -177,8 +177,10 @@ public interface Optimizer extends AutoCloseable {
   long stateBytes();
 
   /**
-   * Puts the averages in place of the weights, for evaluation. A copy of the weights is held until
-   * {@link #swapOutAverage}, and {@code step} and {@code save} throw meanwhile. Waits.
+   * Puts the averages in place of the weights, for evaluation. They are those of {@code
+   * averageWeights}, or without it those that {@link Asgd} and {@link ScheduleFreeAdamW} keep. A
+   * copy of the weights is held until {@link #swapOutAverage}, and {@code step} and {@code save}
+   * throw meanwhile. Waits.
    */
   void swapInAverage();
 

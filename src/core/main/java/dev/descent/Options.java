@@ -100,14 +100,34 @@ public final class Options {
     }
   }
 
+  /** A rule with decoupled weight decay. */
+  public interface HasCautiousDecay<R extends Rule> {
+    /** Returns whether decay spares the weights that the rule moves away from zero. */
+    boolean cautiousDecay();
+
+    /**
+     * Returns the form with cautious weight decay (Chen et al., 2025). Where the rule's own step is
+     * θ −= u, decay acts only if uθ ≥ 0, so that it never works against that step.
+     */
+    default R withCautiousDecay() {
+      return with(this, "cautiousDecay", true);
+    }
+  }
+
   /** A rule that can decay weights either way. */
-  public interface HasDecayChoice<R extends Rule> {
+  public interface HasDecayChoice<R extends Rule> extends HasCautiousDecay<R> {
     /** Returns whether decay is θ ×= 1 − λw instead of g += wθ. */
     boolean decoupledWeightDecay();
 
     /** Returns the form that decays weights as AdamW does. */
     default R withDecoupledWeightDecay() {
       return with(this, "decoupledWeightDecay", true);
+    }
+
+    /** Also makes the decay decoupled. */
+    @Override
+    default R withCautiousDecay() {
+      return with(withDecoupledWeightDecay(), "cautiousDecay", true);
     }
   }
 }

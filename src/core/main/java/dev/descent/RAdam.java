@@ -18,7 +18,8 @@ public record RAdam(
     double beta1,
     double beta2,
     double epsilon,
-    boolean decoupledWeightDecay)
+    boolean decoupledWeightDecay,
+    boolean cautiousDecay)
     implements Rule.Typed<RAdam>,
         Options.HasBetas<RAdam>,
         Options.HasEpsilon<RAdam>,
@@ -27,6 +28,7 @@ public record RAdam(
   public RAdam {
     Require.basics(learningRate, weightDecay);
     Require.betas(beta1, beta2);
+    Require.decoupledIfCautious(decoupledWeightDecay, cautiousDecay);
     Require.nonNegative("epsilon", epsilon);
   }
 }

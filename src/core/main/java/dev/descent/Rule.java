@@ -24,6 +24,10 @@ public sealed interface Rule {
           Adamax,
           NAdam,
           RAdam,
+          Asgd,
+          Rprop,
+          AdEMAMix,
+          ScheduleFreeAdamW,
           Lion,
           Lamb,
           Muon {
@@ -138,7 +142,7 @@ public sealed interface Rule {
 
   /** Returns AdamW with Adam's defaults and weight decay 0.01. */
   static AdamW adamW(double learningRate) {
-    return new AdamW(learningRate, 0.01, false, 0.9, 0.999, 1e-8, false, true, false);
+    return new AdamW(learningRate, 0.01, false, 0.9, 0.999, 1e-8, false, true, false, false);
   }
 
   /** Returns Adamax with Adam's defaults. */
@@ -148,17 +152,37 @@ public sealed interface Rule {
 
   /** Returns NAdam with Adam's defaults and momentum decay 0.004. */
   static NAdam nadam(double learningRate) {
-    return new NAdam(learningRate, 0, false, 0.9, 0.999, 1e-8, false, 0.004);
+    return new NAdam(learningRate, 0, false, 0.9, 0.999, 1e-8, false, 0.004, false);
   }
 
   /** Returns RAdam with Adam's defaults. */
   static RAdam radam(double learningRate) {
-    return new RAdam(learningRate, 0, false, 0.9, 0.999, 1e-8, false);
+    return new RAdam(learningRate, 0, false, 0.9, 0.999, 1e-8, false, false);
+  }
+
+  /** Returns averaged SGD with k 1e-4 and α 0.75, which averages from step 1,000,000 on. */
+  static Asgd asgd(double learningRate) {
+    return new Asgd(learningRate, 0, false, 1e-4, 0.75, 1e6);
+  }
+
+  /** Returns Rprop with the factors 0.5 and 1.2, and steps from 1e-6 to 50. */
+  static Rprop rprop(double learningRate) {
+    return new Rprop(learningRate, 0, false, 0.5, 1.2, 1e-6, 50);
+  }
+
+  /** Returns AdEMAMix with Adam's defaults, β₃ 0.9999 and α 5. */
+  static AdEMAMix ademamix(double learningRate) {
+    return new AdEMAMix(learningRate, 0, false, 0.9, 0.999, 0.9999, 5, 1e-8, false);
+  }
+
+  /** Returns schedule-free AdamW with Adam's defaults. */
+  static ScheduleFreeAdamW scheduleFreeAdamW(double learningRate) {
+    return new ScheduleFreeAdamW(learningRate, 0, false, 0.9, 0.999, 1e-8);
   }
 
   /** Returns Lion with β 0.9 and 0.99. */
   static Lion lion(double learningRate) {
-    return new Lion(learningRate, 0, false, 0.9, 0.99);
+    return new Lion(learningRate, 0, false, 0.9, 0.99, false);
   }
 
   /** Returns LAMB with β 0.9 and 0.999, ε 1e-6 and weight decay 0.01. */

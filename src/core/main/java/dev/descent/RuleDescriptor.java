@@ -8,8 +8,11 @@ import java.util.List;
  * @param states what the rule keeps for each element, in an order that is the same in every release
  * @param decay how the rule applies its weight decay, even if that is 0
  * @param needsWholeTensor whether an element's step depends on the rest of its tensor
+ * @param keepsAverage whether the rule has its own average of the weights, for {@link
+ *     Optimizer#swapInAverage}
  */
-public record RuleDescriptor(List<State> states, Decay decay, boolean needsWholeTensor) {
+public record RuleDescriptor(
+    List<State> states, Decay decay, boolean needsWholeTensor, boolean keepsAverage) {
   /** Copies the list. */
   public RuleDescriptor {
     states = List.copyOf(states);

@@ -109,7 +109,10 @@ class SettingsTest {
     assertThat(Rule.rmsprop(1).withMomentum(0.5).descriptor())
         .isEqualTo(
             new RuleDescriptor(
-                List.of(new State("cache", 0), new State("velocity", 0)), Decay.COUPLED, false));
+                List.of(new State("cache", 0), new State("velocity", 0)),
+                Decay.COUPLED,
+                false,
+                false));
     assertThat(Rule.adagrad(1).withInitialAccumulator(0.1).descriptor().states())
         .containsExactly(new State("cache", 0.1));
     assertThat(Rule.radam(1).withDecoupledWeightDecay().descriptor().decay())

@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.within;
 
 import dev.descent.contract.RuleTable;
 import dev.descent.contract.RuleTable.Row;
+import dev.descent.internal.rules.Rules;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.EnumMap;
@@ -88,11 +89,14 @@ class StorageAccuracyTest {
     device.close();
   }
 
-  /** Each rule with each of its sets of states. */
+  /** Each rule with each of its sets of states, unless all of them stay in fp32. */
   private static Stream<Row> rules() {
     Set<Object> seen = new HashSet<>();
     return RuleTable.rows().stream()
-        .filter(row -> !row.rule().descriptor().states().isEmpty())
+        .filter(
+            row ->
+                Rules.spec(row.rule()).states().stream()
+                    .anyMatch(state -> state.narrowest() != Storage.FULL))
         .filter(row -> seen.add(List.of(row.rule().name(), row.rule().descriptor().states())));
   }
 

@@ -1,18 +1,26 @@
 package dev.descent.contract;
 
+import static dev.descent.contract.Fixtures.assertClose;
 import static dev.descent.contract.Fixtures.builderOf;
+import static dev.descent.contract.Fixtures.gaussian;
 import static dev.descent.contract.Fixtures.step;
+import static dev.descent.contract.Fixtures.weights;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
+import dev.descent.DType;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
+import java.util.List;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
 
-/** The average of the weights at decays near 1, and without the bias of its start. */
+/** The averages of the weights: that of {@code averageWeights}, and those that rules keep. */
 abstract class AverageContract extends Contract {
   /** Each step's share of the move is less than half of fp32's spacing at 1. */
   @ParameterizedTest
@@ -29,6 +37,80 @@ abstract class AverageContract extends Contract {
     }
     double moved = Fixtures.mean(Fixtures.state(optimizer, "w", "average")) - start;
     assertThat(moved / (target - start) / (1 - Math.pow(decay, 500))).isCloseTo(1, within(0.02));
+  }
+
+  static Stream<Rule> averagingRules() {
+    return Stream.of(Rule.asgd(1).withDecay(0.1).withAveragingStart(2), Rule.scheduleFreeAdamW(1));
+  }
+
+  /** The parameters start at different rates, so they have different histories at equal counts. */
+  @ParameterizedTest
+  @MethodSource("averagingRules")
+  void aRulesOwnAverageFollowsEachParametersRates(Rule rule) {
+    double[] rates = {0, 0.01, 0.03, 0.02, 0.05, 0.05, 0.01, 0.04};
+    List<Parameter> parameters =
+        List.of(vector("a", gaussian(0, 37)), vector("b", gaussian(0, 37)));
+    List<Specification> expected =
+        parameters.stream().map(_ -> new Specification(rule, gaussian(0, 37), 1)).toList();
+    Parameter plain = vector("plain", 7);
+    Optimizer optimizer =
+        Optimizer.builder(device)
+            .add(rule, parameters)
+            .add(Rule.sgd(1), List.of(plain))
+            .clipNorm(1e9)
+            .build();
+    for (int t = 0; t < rates.length; t++) {
+      optimizer.setLearningRate(0, rates[t]);
+      for (int i = 0; i < 2; i++) {
+        boolean rests = t == (i == 0 ? 2 : 0);
+        Parameter parameter = parameters.get(i);
+        parameter.gradient().copyFrom(gaussian(t + 1, 37));
+        optimizer.setGradient(parameter.name(), rests ? null : parameter.gradient());
+        if (!rests) {
+          expected.get(i).setLearningRate(rates[t]);
+          expected.get(i).step(gaussian(t + 1, 37));
+        }
+      }
+      optimizer.step();
+    }
+    optimizer.swapInAverage();
+    assertThat(weights(plain)).containsExactly(7);
+    for (int i = 0; i < 2; i++) {
+      assertClose(weights(parameters.get(i)), expected.get(i).average(), RuleContract.TOLERANCE);
+    }
+    optimizer.swapOutAverage();
+    for (int i = 0; i < 2; i++) {
+      assertClose(weights(parameters.get(i)), expected.get(i).weights(), RuleContract.TOLERANCE);
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"BF16, 0.008", "F16, 0.001"})
+  void theScheduleFreeAverageOfAHalfWeightUsesThePresentBeta(DType type, double tolerance) {
+    Parameter parameter = Fixtures.parameter(device, "w", type, gaussian(0, 37));
+    Optimizer optimizer = builderOf(Rule.scheduleFreeAdamW(0.5), parameter).build();
+    step(optimizer, parameter, gaussian(1, 37));
+    step(optimizer, parameter, gaussian(2, 37));
+    optimizer.setRule(0, Rule.scheduleFreeAdamW(0.5).withBetas(0.5, 0.999));
+    float[] y = weights(parameter);
+    float[] offsets = Fixtures.state(optimizer, "w", "iterateOffset");
+    optimizer.swapInAverage();
+    assertClose(
+        weights(parameter),
+        IntStream.range(0, 37).mapToDouble(i -> y[i] - offsets[i]).toArray(),
+        tolerance);
+    optimizer.swapOutAverage();
+    assertThat(weights(parameter)).isEqualTo(y);
+  }
+
+  @Test
+  void averageWeightsTakesThePlaceOfARulesOwnAverage() {
+    Parameter parameter = vector("w", 4);
+    Optimizer optimizer =
+        builderOf(Rule.asgd(1).withDecay(0), parameter).averageWeights(0.5).build();
+    step(optimizer, parameter, 2);
+    optimizer.swapInAverage();
+    assertThat(weights(parameter)).containsExactly(3);
   }
 
   @Test

@@ -44,6 +44,7 @@ abstract class GuardContract extends Contract {
     Optimizer optimizer = builderOf(row.rule(), good, bad).averageWeights(0.5).build();
     step(optimizer, bad, gaussian(1, 35));
     List<Tensor> tensors = new ArrayList<>(optimizer.state("bad").values());
+    tensors.removeIf(state -> state.size() != bad.weight().size());
     tensors.add(bad.weight());
     List<float[]> before = tensors.stream().map(Tensor::toFloatArray).toList();
     float[] gradient = gaussian(2, 35);
@@ -124,6 +125,9 @@ abstract class GuardContract extends Contract {
     Optimizer optimizer = builderOf(row.rule(), parameter).build();
     step(optimizer, parameter, gaussian(1, 64));
     for (Tensor state : optimizer.state("w").values()) {
+      if (state.type() == DType.F64) {
+        continue; // The history of the rates belongs to no element.
+      }
       float[] values = state.toFloatArray();
       for (int bits : new int[] {0x7fc00000, 0xffc00000}) {
         float[] spoiled = values.clone();

@@ -3,18 +3,21 @@ package dev.descent.contract;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
+import java.util.List;
 import java.util.Objects;
 import java.util.Properties;
 
-/** What {@code test/python/record_trajectories.py} saw PyTorch do. */
+/** What the scripts in {@code test/python} saw PyTorch and optax do. */
 final class Recording {
   private static final Properties LINES = new Properties();
 
   static {
-    try (InputStream in = Recording.class.getResourceAsStream("trajectories.properties")) {
-      LINES.load(in);
-    } catch (IOException e) {
-      throw new UncheckedIOException(e);
+    for (String file : List.of("trajectories.properties", "optax.properties")) {
+      try (InputStream in = Recording.class.getResourceAsStream(file)) {
+        LINES.load(in);
+      } catch (IOException e) {
+        throw new UncheckedIOException(e);
+      }
     }
   }
 

@@ -14,6 +14,7 @@ import static org.assertj.core.api.Assertions.within;
 import dev.descent.DType;
 import dev.descent.Muon;
 import dev.descent.Optimizer;
+import dev.descent.Options;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Tensor;
@@ -21,13 +22,14 @@ import dev.descent.contract.RuleTable.Row;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Each rule gives the numbers of its specification and of PyTorch. */
+/** Each rule gives the numbers of its specification and of PyTorch or optax. */
 abstract class RuleContract extends Contract {
   /** About 16 roundings of fp32, after 40 steps. */
   static final double TOLERANCE = 2e-6;
@@ -62,7 +64,7 @@ abstract class RuleContract extends Contract {
 
   @ParameterizedTest
   @MethodSource("dev.descent.contract.RuleTable#recorded")
-  void followsPyTorch(Row row) {
+  void followsThePeersRecording(Row row) {
     Parameter parameter = parameter(device, "w", DType.F32, Recording.floats("start"), 5, 3);
     Optimizer optimizer = builderOf(row.rule(), parameter).build();
     for (int t = 1; t <= STEPS; t++) {
@@ -75,6 +77,34 @@ abstract class RuleContract extends Contract {
         optimizer.setLearningRate(0, row.rule().learningRate() / 4);
       }
     }
+    if (row.rule().descriptor().keepsAverage()) {
+      optimizer.swapInAverage();
+      assertClose(weights(parameter), widen(Recording.floats(row.name() + "@average")), TOLERANCE);
+    }
+  }
+
+  static Stream<Rule> cautiousRules() {
+    return Rule.all().stream()
+        .flatMap(
+            rule ->
+                rule instanceof Options.HasCautiousDecay<?> r
+                    ? Stream.of(r.withCautiousDecay())
+                    : Stream.empty());
+  }
+
+  /** Without the option, every weight would lose 10% in each step. */
+  @ParameterizedTest
+  @MethodSource("cautiousRules")
+  void cautiousDecaySparesTheWeightsThatTheRuleMovesAwayFromZero(Rule cautious) {
+    Rule rule = cautious.withLearningRate(0.01).withWeightDecay(10);
+    Parameter parameter = parameter(device, "w", DType.F32, gaussian(0, 35), 5, 7);
+    Optimizer optimizer = builderOf(rule, parameter).build();
+    Specification specification = new Specification(rule, gaussian(0, 35), 7);
+    for (int t = 1; t <= 2; t++) {
+      step(optimizer, parameter, gaussian(t, 35));
+      specification.step(gaussian(t, 35));
+    }
+    assertClose(weights(parameter), specification.weights(), tolerance(new Row("", rule)));
   }
 
   @Test

@@ -45,9 +45,7 @@ public final class RuleTable {
     return rows;
   }
 
-  /**
-   * Returns the rows that record_trajectories.py has run in PyTorch, each rule's defaults first.
-   */
+  /** Returns the rows that the scripts in test/python have recorded, each rule's defaults first. */
   static List<Row> recorded() {
     return List.of(
         new Row("sgd", Rule.sgd(0.05)),
@@ -84,6 +82,7 @@ public final class RuleTable {
         new Row("adam-uncorrected", Rule.adam(0.02).withoutBiasCorrection()),
         new Row("adamw", Rule.adamW(0.02)),
         new Row("adamw-maximize", Rule.adamW(0.02).withWeightDecay(0.3).withMaximize()),
+        new Row("adamw-cautious", Rule.adamW(0.02).withWeightDecay(0.3).withCautiousDecay()),
         new Row("adamax", Rule.adamax(0.02)),
         new Row(
             "adamax-options",
@@ -102,6 +101,34 @@ public final class RuleTable {
         new Row(
             "radam-decoupled",
             Rule.radam(0.02).withEpsilon(0.01).withWeightDecay(0.1).withDecoupledWeightDecay()),
+        new Row("asgd", Rule.asgd(0.05)),
+        new Row(
+            "asgd-options",
+            Rule.asgd(0.05)
+                .withDecay(0.3)
+                .withPower(0.6)
+                .withAveragingStart(5)
+                .withWeightDecay(0.1)),
+        new Row("rprop", Rule.rprop(0.02)),
+        new Row(
+            "rprop-options",
+            Rule.rprop(0.02).withFactors(0.7, 1.5).withStepLimits(0.01, 0.04).withWeightDecay(0.1)),
+        new Row("ademamix", Rule.ademamix(0.02)),
+        new Row(
+            "ademamix-options",
+            Rule.ademamix(0.02)
+                .withBetas(0.8, 0.9)
+                .withBeta3(0.95)
+                .withAlpha(2)
+                .withEpsilon(0.01)
+                .withWeightDecay(0.1)),
+        new Row("schedule-free", Rule.scheduleFreeAdamW(0.02)),
+        new Row(
+            "schedule-free-options",
+            Rule.scheduleFreeAdamW(0.02)
+                .withBetas(0.8, 0.9)
+                .withEpsilon(0.01)
+                .withWeightDecay(0.1)),
         new Row("lion", Rule.lion(0.01)),
         new Row("lion-options", Rule.lion(0.01).withBetas(0.5, 0.8).withWeightDecay(0.1)),
         new Row("lamb", Rule.lamb(0.02)),
@@ -125,6 +152,7 @@ public final class RuleTable {
     return switch (setting) {
       case "learningRate", "maximize" ->
           true; // Tests change the rate, and no formula sees the sign.
+      case "cautiousDecay" -> true; // No formula sees it. RuleContract tries it on every rule.
       case "weightDecay" ->
           recorded.anyMatch(rule -> rule.getClass() == plain.getClass() && rule.weightDecay() > 0);
       default -> {

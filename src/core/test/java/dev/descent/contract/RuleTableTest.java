@@ -8,6 +8,7 @@ import dev.descent.contract.RuleTable.Row;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.stream.DoubleStream;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -56,7 +57,9 @@ class RuleTableTest {
         specification.setLearningRate(rule.learningRate() / 4);
       }
     }
-    return specification.weights();
+    return DoubleStream.concat(
+            Arrays.stream(specification.weights()), Arrays.stream(specification.average()))
+        .toArray();
   }
 
   private static Stream<Class<?>> leaves(Class<?> type) {

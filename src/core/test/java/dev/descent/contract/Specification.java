@@ -5,10 +5,12 @@ import static java.lang.Math.max;
 import static java.lang.Math.pow;
 import static java.lang.Math.sqrt;
 
+import dev.descent.AdEMAMix;
 import dev.descent.AdaGrad;
 import dev.descent.Adadelta;
 import dev.descent.AdamW;
 import dev.descent.Adamax;
+import dev.descent.Asgd;
 import dev.descent.Lamb;
 import dev.descent.Lion;
 import dev.descent.Momentum;
@@ -18,7 +20,9 @@ import dev.descent.Nesterov;
 import dev.descent.Options;
 import dev.descent.RAdam;
 import dev.descent.RmsProp;
+import dev.descent.Rprop;
 import dev.descent.Rule;
+import dev.descent.ScheduleFreeAdamW;
 import dev.descent.Sgd;
 import java.util.Arrays;
 import java.util.stream.IntStream;
@@ -33,6 +37,9 @@ public final class Specification {
   private final double[] third;
   private double rate;
   private double momentumProduct = 1;
+  private double previousRate;
+  private double largestRate;
+  private double sumOfSquaredRates;
   private int t;
 
   /** Only Muon minds the number of columns. */
@@ -46,11 +53,19 @@ public final class Specification {
     third = new double[start.length];
     if (rule instanceof AdaGrad adaGrad) {
       Arrays.fill(v, adaGrad.initialAccumulator());
+    } else if (rule instanceof ScheduleFreeAdamW) {
+      Arrays.setAll(m, i -> weights[i]);
+      Arrays.setAll(third, i -> weights[i]);
     }
   }
 
   public double[] weights() {
     return weights.clone();
+  }
+
+  /** Returns the rule's own average of the weights, or the weights if it keeps none. */
+  public double[] average() {
+    return rule instanceof Asgd || rule instanceof ScheduleFreeAdamW ? third.clone() : weights();
   }
 
   public void setLearningRate(double rate) {
@@ -59,15 +74,22 @@ public final class Specification {
 
   public void step(float[] gradient) {
     t++;
+    previousRate = t == 1 ? rate : previousRate;
+    largestRate = max(largestRate, rate);
+    sumOfSquaredRates += largestRate * largestRate;
     if (rule instanceof NAdam nadam) {
       momentumProduct *= momentum(nadam, t);
     }
     boolean decoupled =
         rule instanceof AdamW
+            || rule instanceof AdEMAMix
             || rule instanceof Lion
             || rule instanceof Muon
             || (rule instanceof Options.HasDecayChoice<?> r && r.decoupledWeightDecay());
-    double coupled = decoupled || rule instanceof Lamb ? 0 : rule.weightDecay();
+    double coupled =
+        decoupled || rule instanceof Lamb || rule instanceof ScheduleFreeAdamW
+            ? 0
+            : rule.weightDecay();
     double[] change = new double[weights.length];
     Arrays.setAll(
         change, i -> change(i, (rule.maximize() ? -1 : 1) * gradient[i] + coupled * weights[i]));
@@ -78,15 +100,18 @@ public final class Specification {
       factor = rate * adjustment(muon);
       change = orthogonalize(muon, change);
     }
+    boolean cautious = rule instanceof Options.HasCautiousDecay<?> r && r.cautiousDecay();
     for (int i = 0; i < weights.length; i++) {
-      weights[i] =
-          weights[i] * (decoupled ? 1 - rate * rule.weightDecay() : 1) - factor * change[i];
+      boolean decays = decoupled && (!cautious || change[i] * weights[i] >= 0);
+      weights[i] = weights[i] * (decays ? 1 - rate * rule.weightDecay() : 1) - factor * change[i];
     }
+    previousRate = rate;
   }
 
   /** For LAMB and Muon this is only the direction. */
   private double change(int i, double g) {
-    if (rule instanceof Options.HasBetas<?> r && !(rule instanceof Lion)) {
+    if (rule instanceof Options.HasBetas<?> r
+        && !(rule instanceof Lion || rule instanceof ScheduleFreeAdamW)) {
       m[i] = r.beta1() * m[i] + (1 - r.beta1()) * g;
       v[i] = r.beta2() * v[i] + (1 - r.beta2()) * g * g;
     }
@@ -143,6 +168,32 @@ public final class Specification {
         double rectifier = sqrt((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho));
         double adaptive = sqrt(1 - pow(r.beta2(), t)) / (sqrt(v[i]) + r.epsilon());
         yield rate * unbiased(m[i], r.beta1()) * (rho > 5 ? rectifier * adaptive : 1);
+      }
+      case Asgd r -> {
+        double eta = previousRate / pow(1 + r.decay() * previousRate * (t - 1), r.power());
+        double next = weights[i] * (1 - r.decay() * eta) - eta * g;
+        third[i] += (next - third[i]) / max(1, t - 1 - r.averagingStart());
+        yield weights[i] - next;
+      }
+      case Rprop r -> {
+        double factor = g * m[i] > 0 ? r.growth() : g * m[i] < 0 ? r.shrinkage() : 1;
+        v[i] = Math.clamp((t == 1 ? rate : v[i]) * factor, r.minStep(), r.maxStep());
+        m[i] = g * m[i] < 0 ? 0 : g;
+        yield v[i] * Math.signum(m[i]);
+      }
+      case AdEMAMix r -> {
+        third[i] = r.beta3() * third[i] + (1 - r.beta3()) * g;
+        double mixed = unbiased(m[i], r.beta1()) + r.alpha() * third[i];
+        yield rate * mixed / (sqrt(unbiased(v[i], r.beta2())) + r.epsilon());
+      }
+      case ScheduleFreeAdamW r -> { // m is z, and third is x.
+        v[i] = r.beta2() * v[i] + (1 - r.beta2()) * g * g;
+        double adaptive = g / (sqrt(unbiased(v[i], r.beta2())) + r.epsilon());
+        m[i] -= rate * (adaptive + r.weightDecay() * weights[i]);
+        if (largestRate > 0) {
+          third[i] += (m[i] - third[i]) * largestRate * largestRate / sumOfSquaredRates;
+        }
+        yield weights[i] - (r.beta1() * third[i] + (1 - r.beta1()) * m[i]);
       }
       case Lion r -> {
         double sign = Math.signum(r.beta1() * m[i] + (1 - r.beta1()) * g);

@@ -143,7 +143,12 @@ abstract class SteeringContract extends Contract {
                     new double[] {needsNewState ? 0 : 0.25, name.equals("epsilon") ? 0.5 : 0}) {
                   Map<String, Object> settings = new HashMap<>(rule.settings());
                   settings.put(name, other);
-                  rules.add(Rule.of(rule.name(), settings));
+                  try {
+                    rules.add(Rule.of(rule.name(), settings));
+                  } catch (IllegalArgumentException outOfItsRange) {
+                    settings.put(name, 1.05 * own);
+                    rules.add(Rule.of(rule.name(), settings));
+                  }
                 }
               }
             });

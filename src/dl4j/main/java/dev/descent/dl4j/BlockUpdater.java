@@ -116,6 +116,9 @@ final class BlockUpdater implements GradientUpdater<DescentUpdater> {
     if (rule.descriptor().needsWholeTensor()) {
       throw needsFusedRoute(config.ruleName() + " works on one whole variable at a time");
     }
+    if (rule.descriptor().keepsAverage()) {
+      throw needsFusedRoute(config.ruleName() + " keeps an average of the weights");
+    }
     if (rule.weightDecay() != 0) {
       throw needsFusedRoute(config.ruleName() + " has weight decay " + rule.weightDecay());
     }

@@ -50,7 +50,7 @@ class DescentUpdaterTest {
 
   static Stream<Rule> elementWise() {
     return rules().stream()
-        .filter(rule -> !rule.descriptor().needsWholeTensor())
+        .filter(rule -> !rule.descriptor().needsWholeTensor() && !rule.descriptor().keepsAverage())
         .map(rule -> rule.withWeightDecay(0))
         .distinct();
   }

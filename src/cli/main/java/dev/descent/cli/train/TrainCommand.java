@@ -96,11 +96,22 @@ public final class TrainCommand implements Callable<Integer> {
         if (checkpoint != null) {
           checkpoint.save(optimizer, done);
         }
-        progress.finish(train.score(), model.evaluate(test));
+        progress.finish(train.score(), evaluate(model, test, optimizer));
       }
       reportSkips(optimizer.report());
+      return evaluate(model, test, optimizer);
+    }
+  }
+
+  /** A rule that averages the weights is judged by its average. */
+  private static Score evaluate(Classifier model, Feed test, Optimizer optimizer) {
+    if (!optimizer.rule(0).descriptor().keepsAverage()) {
       return model.evaluate(test);
     }
+    optimizer.swapInAverage();
+    Score score = model.evaluate(test);
+    optimizer.swapOutAverage();
+    return score;
   }
 
   private static void runEpoch(

@@ -49,6 +49,12 @@ public interface Backend extends AutoCloseable {
    */
   void copy(Span source, Span target, long stream);
 
+  /**
+   * Does target += factor × source in fp32, in stream order and without waiting. The source is F32,
+   * and the target an equally long span of F32, BF16 or F16.
+   */
+  void addScaled(float factor, Span source, Span target, long stream);
+
   /** Sets a span to zero, in stream order and without waiting. */
   void clear(Span target, long stream);
 

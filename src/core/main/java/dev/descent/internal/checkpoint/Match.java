@@ -4,7 +4,9 @@ import static java.util.Objects.requireNonNull;
 
 import dev.descent.DType;
 import dev.descent.internal.memory.Span;
+import dev.descent.internal.plan.BufferSpec;
 import dev.descent.internal.plan.Layout;
+import dev.descent.internal.plan.RateHistory;
 import dev.descent.internal.plan.Slot;
 import dev.descent.internal.plan.StateSpec;
 import java.util.HashMap;
@@ -56,6 +58,7 @@ final class Match {
     match.weight();
     match.master();
     match.average();
+    match.rateHistory();
     for (StateSpec state : slot.layout().rule().states()) {
       if (state.used() && state.isPerElement()) {
         match.state(state);
@@ -110,6 +113,20 @@ final class Match {
       work.startAverage(shared(slot.weight()), shared(target));
     } else if (source != null) {
       work.dropAverage();
+    }
+  }
+
+  /** Every piece of a parameter has the same one, so a slot takes that of its first elements. */
+  private void rateHistory() {
+    BufferSpec spec = RateHistory.BUFFER;
+    Span target = slot.buffers().get(spec.name());
+    if (target != null) {
+      Entry entry = required(take(spec.name(), spec.size(), spec.type()), spec.name());
+      if (first == slot.firstElement()) {
+        Range source = new Range(file, entry, 0, spec.size());
+        work.check(new SavedState(source, null), false);
+        work.add(new Move.Copy(source, target));
+      }
     }
   }
 

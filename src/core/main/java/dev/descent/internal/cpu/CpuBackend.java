@@ -75,13 +75,18 @@ public final class CpuBackend implements Backend {
     if (source.type() == target.type()) {
       target.memory().copyFrom(source.memory());
     } else {
-      sweep(Copies.assign(source, target), source, target);
+      sweep(Copies.assign(source, target), 1, source, target);
     }
   }
 
   /** Does target += source, for equally long spans that are each F32, BF16 or F16. */
   public void add(Span source, Span target) {
-    sweep(Copies.add(source, target), source, target);
+    sweep(Copies.add(source, target), 1, source, target);
+  }
+
+  @Override
+  public void addScaled(float factor, Span source, Span target, long stream) {
+    sweep(Copies.addScaled(source, target), factor, source, target);
   }
 
   @Override
@@ -118,13 +123,15 @@ public final class CpuBackend implements Backend {
     workers.close();
   }
 
-  private void sweep(Program program, Span source, Span target) {
+  private void sweep(Program program, float factor, Span source, Span target) {
     Pins.whileAlive(
-        new MemorySegment[] {source.memory(), target.memory()}, () -> run(program, source, target));
+        new MemorySegment[] {source.memory(), target.memory()},
+        () -> run(program, factor, source, target));
   }
 
-  private void run(Program program, Span source, Span target) {
+  private void run(Program program, float factor, Span source, Span target) {
     Operands operands = new Operands();
+    operands.factor = factor;
     operands.place(Operand.GRADIENT, source);
     operands.place(Operand.WEIGHT, target);
     Team team = copiers.get();

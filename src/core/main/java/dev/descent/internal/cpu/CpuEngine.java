@@ -191,7 +191,7 @@ final class CpuEngine implements Engine {
   private void update() {
     for (CpuSlot slot : slots) {
       if (slot.passes != null) {
-        slot.prepare(counters.advance(slot.index()), counters);
+        slot.advance(counters);
       }
     }
     wholeTensors.prepare();

@@ -7,6 +7,7 @@ import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.trace.Operands;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
+import dev.descent.internal.plan.RateHistory;
 import dev.descent.internal.plan.Slot;
 import dev.descent.internal.plan.StateSpec;
 import java.util.List;
@@ -15,7 +16,11 @@ import org.jspecify.annotations.Nullable;
 
 /** One parameter as the kernels need it, with the gradient that is bound now. */
 final class CpuSlot {
+  /** Shared by the rules that have none, so that it stays in the cache. It never advances. */
+  private static final RateHistory NO_HISTORY = new RateHistory();
+
   final Operands operands = new Operands();
+  final RateHistory history;
 
   /** The loops to run, or null while there is no gradient. */
   @Nullable Passes passes;
@@ -30,6 +35,7 @@ final class CpuSlot {
   private final Slot slot;
   private final long noiseStream;
   private final boolean noisy;
+  private final @Nullable Span historyBuffer;
   private @Nullable Recipe recipe;
   private float[] ownCoefficients = new float[0];
 
@@ -37,6 +43,8 @@ final class CpuSlot {
     this.index = index;
     this.slot = slot;
     noiseStream = slot.noiseStream();
+    historyBuffer = slot.buffers().get(RateHistory.BUFFER.name());
+    history = historyBuffer == null ? NO_HISTORY : new RateHistory();
     noisy = slot.layout().storage() != Storage.FULL || slot.layout().averaged();
     place(Operand.WEIGHT, slot.weight());
     place(Operand.EXTRA, slot.extra());
@@ -80,6 +88,15 @@ final class CpuSlot {
   void unbind() {
     passes = null;
     operands.clear(Operand.GRADIENT);
+  }
+
+  /** Counts a step of this parameter, and prepares it. */
+  void advance(CpuCounters counters) {
+    long step = counters.advance(index);
+    if (historyBuffer != null) {
+      history.advance(historyBuffer.memory(), counters.rate(slot.group()), step);
+    }
+    prepare(step, counters);
   }
 
   /** Works out the coefficients and the noise for this parameter's {@code step}-th step. */

@@ -3,6 +3,7 @@ package dev.descent.internal.cpu;
 import dev.descent.internal.cpu.frame.Coefficients;
 import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Variant;
+import dev.descent.internal.plan.RateHistory;
 
 /**
  * A variant's loops, and the coefficients that neighbouring tensors share while their rates and
@@ -17,6 +18,7 @@ final class Recipe {
   private long sharedRound = -1;
   private long sharedStep;
   private double sharedRate;
+  private RateHistory sharedHistory = new RateHistory();
   private int sharedIndex;
 
   Recipe(Variant variant, Passes passes, Coefficients coefficients) {
@@ -34,12 +36,15 @@ final class Recipe {
     if (sharedRound != counters.round()
         || sharedIndex >= tensor.index()
         || sharedStep != step
-        || sharedRate != rate) {
-      coefficients.evaluate(own, rate, step, counters.unscale(), counters.clipFactor());
+        || sharedRate != rate
+        || !sharedHistory.agreesWith(tensor.history)) {
+      coefficients.evaluate(
+          own, rate, step, tensor.history, counters.unscale(), counters.clipFactor());
       shared = own;
       sharedRound = counters.round();
       sharedStep = step;
       sharedRate = rate;
+      sharedHistory = tensor.history;
       sharedIndex = tensor.index();
     }
     return shared;

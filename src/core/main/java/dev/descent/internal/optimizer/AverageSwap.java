@@ -2,6 +2,7 @@ package dev.descent.internal.optimizer;
 
 import dev.descent.DType;
 import dev.descent.Parameter;
+import dev.descent.Rule;
 import dev.descent.Tensor;
 import dev.descent.internal.backend.Backend;
 import dev.descent.internal.device.Allocations;
@@ -10,45 +11,53 @@ import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.Slot;
+import dev.descent.internal.rules.Formula;
+import dev.descent.internal.rules.Rules;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
+import java.util.function.IntFunction;
 
 /** The averages standing in for the weights, which wait in a copy until this is closed. */
 final class AverageSwap implements AutoCloseable {
-  private record Saved(Tensor owner, Span weight, Span copy, Span average) {}
+  private record Saved(Tensor owner, Span weight, Span copy) {}
 
   private final Backend backend;
   private final Allocations memory;
   private final List<Saved> saved = new ArrayList<>();
 
   /**
-   * A parameter that has never taken a step has no average yet, and stays as it is. A copy of more
-   * than {@code deviceRoom} bytes is offloaded.
+   * A parameter stays as it is if it has no average, or has never taken a step. A copy of more than
+   * {@code deviceRoom} bytes is offloaded.
+   *
+   * @param rules gives each group's present rule
    */
   AverageSwap(
       BackendDevice device,
       List<Parameter> parameters,
       List<Slot> slots,
       long[] stepCounts,
-      long deviceRoom) {
+      long deviceRoom,
+      IntFunction<Rule> rules) {
     backend = device.backend();
     memory = new Allocations(device);
-    long bytes = slots.stream().mapToLong(slot -> padded(slot.weight())).sum();
+    long bytes =
+        slots.stream()
+            .filter(AverageSwap::hasAverage)
+            .mapToLong(slot -> padded(slot.weight()))
+            .sum();
     Span room = memory.allocate(DType.U8, bytes, bytes > deviceRoom).span();
     long used = 0;
     for (int i = 0; i < slots.size(); i++) {
-      Span weight = slots.get(i).weight();
-      if (stepCounts[i] > 0) {
+      Slot slot = slots.get(i);
+      Span weight = slot.weight();
+      if (stepCounts[i] > 0 && hasAverage(slot)) {
         Span copy = new Span(room.slice(used, weight.memory().byteSize()).memory(), weight.type());
-        Span average = Objects.requireNonNull(slots.get(i).buffers().get(Layout.AVERAGE));
-        saved.add(new Saved(parameters.get(i).weight(), weight, copy, average));
+        saved.add(new Saved(parameters.get(i).weight(), weight, copy));
         used += padded(weight);
+        backend.copy(weight, copy, 0);
+        showAverage(slot, rules.apply(slot.group()));
       }
-    }
-    for (Saved one : saved) {
-      backend.copy(one.weight(), one.copy(), 0);
-      backend.copy(one.average(), one.weight(), 0);
     }
     backend.synchronize();
   }
@@ -68,6 +77,23 @@ final class AverageSwap implements AutoCloseable {
         }
       }
       backend.synchronize();
+    }
+  }
+
+  private static boolean hasAverage(Slot slot) {
+    return slot.layout().averaged() || slot.layout().rule().keepsAverage();
+  }
+
+  private void showAverage(Slot slot, Rule rule) {
+    Formula.Averaging own =
+        slot.layout().averaged() ? null : (Formula.Averaging) Rules.formula(rule);
+    Span state =
+        Objects.requireNonNull(
+            slot.buffers().get(own == null ? Layout.AVERAGE : own.averageState()));
+    if (own != null && own.offsetFactor().isPresent()) {
+      backend.addScaled((float) own.offsetFactor().getAsDouble(), state, slot.weight(), 0);
+    } else {
+      backend.copy(state, slot.weight(), 0);
     }
   }
 

@@ -273,7 +273,8 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   @Override
   public synchronized void swapInAverage() {
     checkTraining("swapInAverage");
-    if (!stages.averages()) {
+    if (!stages.averages()
+        && IntStream.range(0, settings.groups()).noneMatch(g -> settings.spec(g).keepsAverage())) {
       throw new IllegalStateException("There is no average; build with averageWeights(decay)");
     }
     table.bindings().checkWeightsAndState();
@@ -283,7 +284,8 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
             parameters(),
             table.slots(),
             table.counters().read(Column.STEPS),
-            table.deviceRoom());
+            table.deviceRoom(),
+            settings::rule);
   }
 
   @Override

@@ -64,6 +64,9 @@ public record Layout(RuleSpec rule, DType weightType, Storage storage, boolean a
     if (extra != null) {
       buffers.add(extra);
     }
+    if (rule.keepsAverage()) {
+      buffers.add(RateHistory.BUFFER);
+    }
     if (averaged) {
       buffers.add(new BufferSpec(AVERAGE, DType.F32, size));
     }

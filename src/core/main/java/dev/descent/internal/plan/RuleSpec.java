@@ -1,5 +1,6 @@
 package dev.descent.internal.plan;
 
+import dev.descent.Options;
 import dev.descent.Rule;
 import dev.descent.RuleDescriptor.Decay;
 import java.util.List;
@@ -12,6 +13,8 @@ import java.util.List;
  * @param settings in the order of the kernel's {@code Settings}; a flag is 0 or 1
  * @param needsWholeTensor whether an element's step depends on the rest of its tensor
  * @param takesSparseRows whether the rule means something when applied to touched rows alone
+ * @param keepsAverage whether the rule averages its iterates, for which it has a {@link
+ *     RateHistory}
  */
 public record RuleSpec(
     Rule rule,
@@ -20,7 +23,8 @@ public record RuleSpec(
     List<StateSpec> states,
     List<Double> settings,
     boolean needsWholeTensor,
-    boolean takesSparseRows) {
+    boolean takesSparseRows,
+    boolean keepsAverage) {
   /** The most states of any rule. */
   public static final int MAX_STATES = 3;
 
@@ -43,6 +47,11 @@ public record RuleSpec(
   /** Returns w where the frame applies g += wθ, and otherwise 0. */
   public double coupledDecay() {
     return decay == Decay.COUPLED ? rule.weightDecay() : 0;
+  }
+
+  /** Returns whether the decoupled decay spares elements whose own step leads away from zero. */
+  public boolean decaysCautiously() {
+    return rule instanceof Options.HasCautiousDecay<?> option && option.cautiousDecay();
   }
 
   /** Returns w where the frame applies θ −= λwθ, and otherwise 0. */

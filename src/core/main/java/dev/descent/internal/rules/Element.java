@@ -1,12 +1,18 @@
 package dev.descent.internal.rules;
 
 import dev.descent.internal.cpu.trace.Floats;
+import dev.descent.internal.plan.RateHistory;
 
 /** What a rule sees: fp32 values, whatever their storage, after every earlier stage. */
 public interface Element {
   /** A number that is the same for all of a tensor's elements in one step. */
   interface Coefficient {
     double at(double rate, long step);
+  }
+
+  /** A coefficient of a {@link Formula.Averaging} rule, which also depends on past rates. */
+  interface HistoryCoefficient {
+    double at(double rate, long step, RateHistory history);
   }
 
   Floats weight();
@@ -19,7 +25,11 @@ public interface Element {
   Floats store(String name, Floats value);
 
   /** Returns a coefficient that is worked out in double for each step, then rounded. */
-  Floats coefficient(Coefficient coefficient);
+  Floats coefficient(HistoryCoefficient coefficient);
+
+  default Floats coefficient(Coefficient coefficient) {
+    return coefficient((rate, step, _) -> coefficient.at(rate, step));
+  }
 
   default Floats constant(double setting) {
     return coefficient((_, _) -> setting);

@@ -2,6 +2,7 @@ package dev.descent.internal.rules;
 
 import static dev.descent.internal.rules.Terms.average;
 import static dev.descent.internal.rules.Terms.mix;
+import static dev.descent.internal.rules.Terms.sign;
 
 import dev.descent.Lion;
 import dev.descent.internal.cpu.trace.Floats;
@@ -12,9 +13,6 @@ record LionFormula(Lion rule) implements Formula {
   public Floats update(Element e) {
     Floats blend = mix(e, rule.beta1(), e.state("firstMoment"), e.gradient());
     average(e, "firstMoment", rule.beta2(), e.gradient());
-    Floats zero = blend.constant(0);
-    Floats sign =
-        zero.blend(blend.constant(1), zero.lt(blend)).blend(blend.constant(-1), blend.lt(zero));
-    return e.rate().mul(sign);
+    return e.rate().mul(sign(blend));
   }
 }

@@ -33,6 +33,9 @@ public final class Rules {
   /** A running maximum keeps each rounding upwards, which in 8 bits can be 12%. */
   private static final StateSpec INFINITY_NORM = unsigned("infinityNorm").atLeast(Storage.BF16);
 
+  /** It is only ever multiplied, so the errors of 8 bits would compound. */
+  private static final StateSpec STEP_SIZE = unsigned("stepSize").atLeast(Storage.BF16);
+
   /** Each row's rate trains the command line's classifier well, and is its default there. */
   private static final List<Row<?>> TABLE =
       List.of(
@@ -96,6 +99,38 @@ public final class Rules {
                   new Entry("radam", new RAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
                       .settings(r.beta1(), r.beta2(), r.epsilon())),
           new Row<>(
+              Rule.asgd(0.2),
+              r ->
+                  new Entry("asgd", new AsgdFormula(r), COUPLED, longLived("iterateAverage"))
+                      .settings(r.decay(), r.power(), r.averagingStart())),
+          new Row<>(
+              Rule.rprop(0.002),
+              r ->
+                  new Entry(
+                          "rprop", new RpropFormula(r), COUPLED, signed("previousSign"), STEP_SIZE)
+                      .settings(r.shrinkage(), r.growth(), r.minStep(), r.maxStep())),
+          new Row<>(
+              Rule.ademamix(0.002),
+              r ->
+                  new Entry(
+                          "ademamix",
+                          new AdEMAMixFormula(r),
+                          DECOUPLED,
+                          FIRST_MOMENT,
+                          SECOND_MOMENT,
+                          longLived("slowMoment"))
+                      .settings(r.beta1(), r.beta2(), r.beta3(), r.alpha(), r.epsilon())),
+          new Row<>(
+              Rule.scheduleFreeAdamW(0.01),
+              r ->
+                  new Entry(
+                          "schedule_free",
+                          new ScheduleFreeAdamWFormula(r),
+                          IN_FORMULA,
+                          SECOND_MOMENT,
+                          longLived("iterateOffset"))
+                      .settings(r.beta1(), r.beta2(), r.epsilon(), r.weightDecay())),
+          new Row<>(
               Rule.lion(0.0003),
               r ->
                   new Entry("lion", new LionFormula(r), DECOUPLED, FIRST_MOMENT)
@@ -126,14 +161,21 @@ public final class Rules {
             .filter(StateSpec::used)
             .map(state -> new RuleDescriptor.State(state.name(), state.initial()))
             .toList();
-    return new RuleDescriptor(states, spec.decay(), spec.needsWholeTensor());
+    return new RuleDescriptor(states, spec.decay(), spec.needsWholeTensor(), spec.keepsAverage());
   }
 
   public static RuleSpec spec(Rule rule) {
     Entry entry = entry(rule);
     boolean whole = entry.formula instanceof Formula.WholeTensor;
     return new RuleSpec(
-        rule, entry.kernel, entry.decay, entry.states, entry.settings, whole, entry.sparse);
+        rule,
+        entry.kernel,
+        entry.decay,
+        entry.states,
+        entry.settings,
+        whole,
+        entry.sparse,
+        entry.formula instanceof Formula.Averaging);
   }
 
   /**
@@ -190,6 +232,11 @@ public final class Rules {
   private static StateSpec rmsPropCache(RmsProp r) {
     StateSpec cache = r.centered() ? unsigned("variance") : CACHE;
     return r.centered() || r.momentum() > 0 ? cache.atLeast(Storage.BF16) : cache;
+  }
+
+  /** A state that remembers 10,000 steps or more would gather as many rounding errors. */
+  private static StateSpec longLived(String name) {
+    return signed(name).atLeast(Storage.FULL);
   }
 
   private static Decay decayOf(Options.HasDecayChoice<?> rule) {

@@ -29,6 +29,12 @@ public final class Terms {
     return 1 - power(beta, step);
   }
 
+  /** Returns −1, 0 or 1. A NaN gives 0. */
+  static Floats sign(Floats x) {
+    Floats zero = x.constant(0);
+    return zero.blend(x.constant(1), zero.lt(x)).blend(x.constant(-1), x.lt(zero));
+  }
+
   /** Returns weight × x², which overflows only if the result does. */
   static Floats weightedSquare(Floats weight, Floats x) {
     Floats size = x.abs().maxOfPositive(x.constant(LEAST_SQUARED));

@@ -14,6 +14,12 @@ public final class Require {
     belowOne("beta2", beta2);
   }
 
+  public static void decoupledIfCautious(boolean decoupled, boolean cautious) {
+    if (cautious && !decoupled) {
+      throw new IllegalArgumentException("cautiousDecay needs decoupledWeightDecay");
+    }
+  }
+
   public static void finite(String name, double value) {
     that(Float.isFinite((float) value), name, value, "finite");
   }

@@ -89,6 +89,8 @@ class RecordedFilesTest extends OnCpu {
         Arguments.of("adamax", Rule.adamax(0.1)),
         Arguments.of("nadam", Rule.nadam(0.1)),
         Arguments.of("radam", Rule.radam(0.1)),
+        Arguments.of("asgd", Rule.asgd(0.1).withDecay(0.5).withAveragingStart(3)),
+        Arguments.of("rprop", Rule.rprop(0.1)),
         Arguments.of("muon", Rule.muon(0.1)));
   }
 

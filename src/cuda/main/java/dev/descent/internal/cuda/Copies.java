@@ -2,9 +2,11 @@ package dev.descent.internal.cuda;
 
 import dev.descent.DType;
 import dev.descent.internal.memory.Span;
+import java.util.EnumMap;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import jcuda.driver.JCudaDriver;
 
 /** Copies within a device. Those that change the type run {@code kernels/copy.cu}. */
@@ -19,11 +21,14 @@ final class Copies {
   private final Context context;
   private final int maxBlocks;
   private final Map<Conversion, Launch> conversions = new HashMap<>();
+  private final Map<DType, Launch> sums = new EnumMap<>(DType.class);
 
   Copies(Context context, Modules modules, int multiprocessors) {
     this.context = context;
     this.maxBlocks = multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
     for (DType from : CONVERTIBLE) {
+      Kernel sum = modules.kernel(Copies.class, "copy", "add_scaled_" + from.name());
+      sums.put(from, sum.newLaunch(Structs.COPY_ARGS));
       for (DType to : CONVERTIBLE) {
         if (from != to) {
           Kernel kernel =
@@ -56,12 +61,24 @@ final class Copies {
     }
   }
 
+  synchronized void addScaled(float factor, Span source, Span target, long stream) {
+    if (source.size() > 0) {
+      Launch launch = Objects.requireNonNull(sums.get(target.type()));
+      launch.arguments().set("factor", factor);
+      run(launch, source, target, stream);
+    }
+  }
+
   private synchronized void convert(Span source, Span target, long stream) {
     Launch launch = conversions.get(new Conversion(source.type(), target.type()));
     if (launch == null) {
       throw new IllegalArgumentException(
           "The device cannot convert " + source.type() + " to " + target.type());
     }
+    run(launch, source, target, stream);
+  }
+
+  private void run(Launch launch, Span source, Span target, long stream) {
     launch.arguments().set("source", source).set("target", target).set("size", source.size());
     long blocks = Math.ceilDiv(source.size(), ELEMENTS_PER_BLOCK);
     launch.run((int) Math.min(blocks, maxBlocks), THREADS, stream);

@@ -74,6 +74,11 @@ public abstract class CudaBackend implements Backend {
   }
 
   @Override
+  public void addScaled(float factor, Span source, Span target, long stream) {
+    gpu.copies().addScaled(factor, source, target, stream);
+  }
+
+  @Override
   public void clear(Span target, long stream) {
     fill(target.address(), (byte) 0, target.memory().byteSize(), stream);
   }

@@ -14,7 +14,7 @@ public final class Structs {
   public static final StructType GROUP =
       StructType.in("plan.cuh", "Group")
           .float64("rate")
-          .int64("family", "maximize")
+          .int64("family", "maximize", "decaysCautiously")
           .float64("coupledDecay", "decoupledDecay")
           .array("settings", JAVA_DOUBLE, 8);
 
@@ -24,12 +24,13 @@ public final class Structs {
           .array("rule", JAVA_FLOAT, 10)
           .float32("unscale", "limit", "rescale", "coupledDecay", "decoupledDecay")
           .float32("averageWeight", "factor", "inverseNorm")
-          .int32("noise", "isFirst", "verdict", "padding");
+          .int32("noise", "isFirst", "verdict")
+          .float32("decayThreshold");
 
   public static final StructType SLOT =
       StructType.in("plan.cuh", "Slot")
           .int64("gradientWord")
-          .pointer("weight", "extra", "average", "direction")
+          .pointer("weight", "extra", "average", "direction", "rateHistory")
           .array("states", ADDRESS, MAX_STATES)
           .array("scales", ADDRESS, MAX_STATES)
           .int64("size", "lead", "firstElement", "group", "isF16", "isSparse", "noiseStream")
@@ -99,7 +100,10 @@ public final class Structs {
           .array("words", JAVA_LONG, 255);
 
   public static final StructType COPY_ARGS =
-      StructType.in("copy.cu", "CopyArgs").pointer("source", "target").int64("size");
+      StructType.in("copy.cu", "CopyArgs")
+          .pointer("source", "target")
+          .int64("size")
+          .float64("factor");
 
   public static final StructType SWEEP_ARGS =
       StructType.in("solve.cu", "SweepArgs")

@@ -3,9 +3,10 @@ package dev.descent.internal.cpu.frame;
 import dev.descent.Stages;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Trace;
+import dev.descent.internal.plan.RateHistory;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.rules.Element;
-import dev.descent.internal.rules.Element.Coefficient;
+import dev.descent.internal.rules.Element.HistoryCoefficient;
 import dev.descent.internal.rules.Formula;
 import dev.descent.internal.rules.Rules;
 import dev.descent.internal.rules.Terms;
@@ -40,7 +41,7 @@ public final class Coefficients {
 
   private final RuleSpec rule;
   private final Stages stages;
-  private final List<Coefficient> ofFormula = new ArrayList<>();
+  private final List<HistoryCoefficient> ofFormula = new ArrayList<>();
 
   /** Finds a rule's coefficients, by running its formula on placeholders. */
   public Coefficients(RuleSpec rule, boolean sparse, Stages stages) {
@@ -60,7 +61,8 @@ public final class Coefficients {
   }
 
   /** Mirrors prepareSlot in prepare.cu. */
-  public void evaluate(float[] values, double rate, long step, float unscale, float clip) {
+  public void evaluate(
+      float[] values, double rate, long step, RateHistory history, float unscale, float clip) {
     values[UNSCALE] = unscale;
     values[RESCALE] = rule.rule().maximize() ? -clip : clip;
     values[LIMIT] = (float) stages.clipValue();
@@ -71,14 +73,15 @@ public final class Coefficients {
     values[AVERAGE_WEIGHT] = (float) ((1 - stages.averageDecay()) / bias);
     values[AVERAGE_START] = step == 1 ? 0 : Float.NaN;
     for (int i = 0; i < ofFormula.size(); i++) {
-      values[FIRST_OF_UPDATE + i] = (float) ofFormula.get(i).at(rate, step);
+      values[FIRST_OF_UPDATE + i] = (float) ofFormula.get(i).at(rate, step, history);
     }
   }
 
   /** Lists the coefficients that a formula asks for, and answers everything with one value. */
-  private record Collector(Floats any, boolean sparse, List<Coefficient> found) implements Element {
+  private record Collector(Floats any, boolean sparse, List<HistoryCoefficient> found)
+      implements Element {
     @Override
-    public Floats coefficient(Coefficient coefficient) {
+    public Floats coefficient(HistoryCoefficient coefficient) {
       found.add(coefficient);
       return any;
     }

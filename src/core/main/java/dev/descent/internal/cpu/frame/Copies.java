@@ -11,7 +11,14 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /** Loops from {@link Operand#GRADIENT} to {@link Operand#WEIGHT}, among F32, BF16 and F16. */
 public final class Copies {
-  private record Key(DType from, MemoryKind fromKind, DType to, MemoryKind toKind, boolean adds) {}
+  private enum Operation {
+    ASSIGN,
+    ADD,
+    ADD_SCALED
+  }
+
+  private record Key(
+      DType from, MemoryKind fromKind, DType to, MemoryKind toKind, Operation operation) {}
 
   private static final Map<Key, Program> PROGRAMS = new ConcurrentHashMap<>();
 
@@ -19,26 +26,37 @@ public final class Copies {
 
   /** Returns the loop target = source. */
   public static Program assign(Span source, Span target) {
-    return program(source, target, false);
+    return program(source, target, Operation.ASSIGN);
   }
 
   /** Returns the loop target += source. */
   public static Program add(Span source, Span target) {
-    return program(source, target, true);
+    return program(source, target, Operation.ADD);
   }
 
-  private static Program program(Span source, Span target, boolean adds) {
+  /** Returns the loop target += factor × source, with the factor of its operands. */
+  public static Program addScaled(Span source, Span target) {
+    return program(source, target, Operation.ADD_SCALED);
+  }
+
+  private static Program program(Span source, Span target, Operation operation) {
     MemoryKind fromKind = MemoryKind.of(source);
     MemoryKind toKind = MemoryKind.of(target);
     return PROGRAMS.computeIfAbsent(
-        new Key(source.type(), fromKind, target.type(), toKind, adds), Copies::trace);
+        new Key(source.type(), fromKind, target.type(), toKind, operation), Copies::trace);
   }
 
   private static Program trace(Key key) {
     Trace trace = new Trace(1);
     Cell target = trace.cell(Operand.WEIGHT, key.to(), key.toKind());
     Floats value = Halves.load(trace.cell(Operand.GRADIENT, key.from(), key.fromKind()), 0);
-    Halves.store(target, key.adds() ? Halves.load(target, 0).add(value) : value);
+    Halves.store(
+        target,
+        switch (key.operation()) {
+          case ASSIGN -> value;
+          case ADD -> Halves.load(target, 0).add(value);
+          case ADD_SCALED -> Halves.load(target, 0).add(trace.factor().mul(value));
+        });
     return Program.of(trace, "Copy");
   }
 }

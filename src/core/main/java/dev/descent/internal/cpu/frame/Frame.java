@@ -124,7 +124,11 @@ final class Frame implements Element {
   private Floats nextWeight(Formula formula) {
     Floats change = formula.update(this);
     if (layout.rule().decoupledDecay() != 0) {
-      change = change.add(trace.coefficient(Coefficients.DECOUPLED_DECAY).mul(weight()));
+      Floats decayed = change.add(trace.coefficient(Coefficients.DECOUPLED_DECAY).mul(weight()));
+      change =
+          layout.rule().decaysCautiously()
+              ? decayed.blend(change, change.mul(weight()).lt(trace.constant(0f)))
+              : decayed;
     }
     weight.requireOld(guard);
     return weight().sub(change);
@@ -218,7 +222,7 @@ final class Frame implements Element {
   }
 
   @Override
-  public Floats coefficient(Coefficient coefficient) {
+  public Floats coefficient(HistoryCoefficient coefficient) {
     return trace.coefficient(nextCoefficient++);
   }
 

@@ -11,6 +11,7 @@ import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.Plan;
+import dev.descent.internal.plan.RateHistory;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.Slot;
 import dev.descent.internal.plan.StateSpec;
@@ -134,6 +135,7 @@ final class Tables {
         .set("extra", slot.extra())
         .set("average", slot.buffers().get(Layout.AVERAGE))
         .set("direction", direction)
+        .set("rateHistory", slot.buffers().get(RateHistory.BUFFER.name()))
         .set("size", slot.size())
         .set("lead", leadOf(slot))
         .set("firstElement", slot.firstElement())
@@ -158,6 +160,7 @@ final class Tables {
               .set("rate", spec.rule().learningRate())
               .set("family", spec.family().hashCode())
               .set("maximize", spec.rule().maximize())
+              .set("decaysCautiously", spec.decaysCautiously())
               .set("coupledDecay", spec.coupledDecay())
               .set("decoupledDecay", spec.decoupledDecay());
       for (int i = 0; i < spec.settings().size(); i++) {
