@@ -121,10 +121,20 @@ struct Frame {
 
   __device__ float gradient(int j) const { return gradients.value(j, true, kF16); }
 
+  // Clips by norm, maximizes and adds coupled decay. Each choice is made once for the pack.
+  __device__ void finishGradients() {
+    const float rescale = slot.step.rescale, decay = slot.step.coupledDecay;
+#pragma unroll
+    for (int j = 0; j < N; j++) gradients.set(j, gradient(j) * rescale);
+    if (decay != 0) {
+#pragma unroll
+      for (int j = 0; j < N; j++) gradients.set(j, gradient(j) + decay * weights.value(j));
+    }
+  }
+
   __device__ Element element(int j) {
     const Step& step = slot.step;
-    Element e{weights.value(j), gradient(j) * step.rescale};
-    if (step.coupledDecay != 0) e.gradient += step.coupledDecay * e.weight;
+    Element e{weights.value(j), gradient(j)};
     states.each([&](auto& state, int i) { e.state[i] = state.value(j); });
     e.tensorFactor = step.factor;
     return e;
@@ -145,6 +155,7 @@ struct Frame {
       measure(ChunkSquares::kGradient, window, [&](int j) { return gradient(j); });
       measure(ChunkSquares::kWeight, window, [&](int j) { return weights.value(j); });
     }
+    finishGradients();
     const Noise noise = Noise::at(slot.step.noise, window.first);
     Element elements[N];
     float next[N];
@@ -205,6 +216,7 @@ struct Frame {
   // The dry run that measures the direction and the weights, and keeps Muon's direction.
   __device__ void preview(Squares& ofDirection, Squares& ofWeights) {
     Pack<uint16_t, N> directions{};
+    finishGradients();
 #pragma unroll
     for (int j = 0; j < N; j++) {
       Element e = element(j);

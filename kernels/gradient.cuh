@@ -46,6 +46,9 @@ struct GradientPack {
     }
   }
 
+  // Replaces a gradient after takeIn.
+  __device__ void set(int j, float x) { wide.words[j] = __float_as_uint(x); }
+
   __device__ static void zero(void* array, bool isWide, Window window) {
     if (isWide) {
       Pack<uint32_t, N>{}.store(array, window);

@@ -42,11 +42,12 @@ struct Step {
 // Written by Tables.java.
 struct Slot {
   uint64_t gradientWord;  // Its address, plus 1 if it is fp32; 0 if there is none.
-  void *weight, *extra, *average, *direction, *rateHistory;
+  void *weight, *extra, *average, *direction;
   void *states[kMaxStates], *scales[kMaxStates];  // Null where the options leave a state unused.
   int64_t size, lead, firstElement, group, isF16, isSparse;
   uint64_t noiseStream;
-  Step step;
+  Step step;  // On a 16-byte boundary, so that the kernels read it in wide loads.
+  void* rateHistory;
 
   __device__ void* gradient() const { return reinterpret_cast<void*>(gradientWord & ~1ull); }
   __device__ bool gradientIsWide() const { return gradientWord & 1; }

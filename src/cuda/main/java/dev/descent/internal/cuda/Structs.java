@@ -30,11 +30,12 @@ public final class Structs {
   public static final StructType SLOT =
       StructType.in("plan.cuh", "Slot")
           .int64("gradientWord")
-          .pointer("weight", "extra", "average", "direction", "rateHistory")
+          .pointer("weight", "extra", "average", "direction")
           .array("states", ADDRESS, MAX_STATES)
           .array("scales", ADDRESS, MAX_STATES)
           .int64("size", "lead", "firstElement", "group", "isF16", "isSparse", "noiseStream")
-          .struct("step", STEP);
+          .struct("step", STEP)
+          .pointer("rateHistory");
 
   public static final StructType CHUNK = StructType.in("plan.cuh", "Chunk").int32("slot", "index");
 
