@@ -1,6 +1,7 @@
 package dev.descent.cli.options;
 
 import dev.descent.Muon;
+import dev.descent.Rprop;
 import dev.descent.Rule;
 import java.util.Iterator;
 import java.util.List;
@@ -31,11 +32,14 @@ public record RuleName(Rule rule) {
     return rule.name().toLowerCase(Locale.ROOT);
   }
 
-  /** With this adjustment one rate serves both Muon and the AdamW that goes with it. */
   private static Rule adjusted(Rule rule) {
-    return rule instanceof Muon muon
-        ? muon.withRateAdjustment(Muon.RateAdjustment.MATCH_RMS_ADAMW)
-        : rule;
+    return switch (rule) {
+      // With this adjustment one rate serves both Muon and the AdamW that goes with it.
+      case Muon muon -> muon.withRateAdjustment(Muon.RateAdjustment.MATCH_RMS_ADAMW);
+      // Minibatches flip signs so often that the default limits let the steps vanish.
+      case Rprop rprop -> rprop.withStepLimits(0.0005, 0.01);
+      default -> rule;
+    };
   }
 
   /** The names, for a flag's help. */
