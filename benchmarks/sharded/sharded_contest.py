@@ -30,7 +30,7 @@ WORKLOADS = {
     "odd": [length | 1 for length in random.Random(1).sample(range(400_000), 150)],
 }
 # Layers, width, context, rows for each worker, and steps to time. The first is the default model.
-GPTS = {"120K": (2, 64, 64, 8, 200), "11M": (6, 384, 128, 4, 6)}
+GPTS = {"120K": (2, 64, 64, 8, 400), "11M": (6, 384, 128, 4, 6)}
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 

@@ -25,7 +25,7 @@ public final class ShardedStep {
       for (String workload : List.of(arguments).subList(1, arguments.length)) {
         try (Device device = Device.cpu(1);
             ShardedOptimizer optimizer = worker.shard(builder(device, workload))) {
-          medianMillis(worker, optimizer, seconds); // Warms up.
+          medianMillis(worker, optimizer, 2 * seconds); // The JIT has no idle core to work on.
           double millis = medianMillis(worker, optimizer, seconds);
           System.out.printf(Locale.ROOT, "%nresult %f %d%n", millis, optimizer.stateBytes());
         }

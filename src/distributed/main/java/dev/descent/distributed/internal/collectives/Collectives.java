@@ -1,6 +1,7 @@
 package dev.descent.distributed.internal.collectives;
 
 import dev.descent.internal.memory.Span;
+import java.util.function.IntPredicate;
 
 /**
  * Moves a device's data among the workers. On CUDA each call is queued and does not wait.
@@ -23,8 +24,10 @@ public interface Collectives extends AutoCloseable {
   /**
    * Runs rounds that are marked ready, on any thread and over the background channel. Every worker
    * must run the same rounds this way, but each may do so at its own time.
+   *
+   * @param starts is asked before each round, until it says that one is not to start
    */
-  void reduceScatterEarly(Reduction reduction, int firstRound, int endRound);
+  void reduceScatterEarly(Reduction reduction, int firstRound, IntPredicate starts);
 
   /** Makes later work on a stream wait for the early rounds. */
   default void joinEarly(long stream) {}

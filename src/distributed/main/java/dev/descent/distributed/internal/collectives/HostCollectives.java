@@ -14,6 +14,7 @@ import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.IntConsumer;
+import java.util.function.IntPredicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -56,12 +57,13 @@ public final class HostCollectives implements Collectives {
 
   @Override
   public void reduceScatter(Reduction reduction, int firstRound, long stream) {
-    reduceScatter(reduction, firstRound, reduction.plan().rounds(), group.foreground());
+    reduceScatter(
+        reduction, firstRound, round -> round < reduction.plan().rounds(), group.foreground());
   }
 
   @Override
-  public void reduceScatterEarly(Reduction reduction, int firstRound, int endRound) {
-    reduceScatter(reduction, firstRound, endRound, group.background());
+  public void reduceScatterEarly(Reduction reduction, int firstRound, IntPredicate starts) {
+    reduceScatter(reduction, firstRound, starts, group.background());
   }
 
   @Override
@@ -69,7 +71,7 @@ public final class HostCollectives implements Collectives {
     pipeline(
         group.foreground(),
         0,
-        peers.length == 0 ? 0 : plan.rounds(),
+        round -> peers.length > 0 && round < plan.rounds(),
         round -> postPieces(plan, tensors, round),
         round -> unpackPieces(plan, tensors, round));
   }
@@ -85,23 +87,30 @@ public final class HostCollectives implements Collectives {
     arena.close();
   }
 
-  private void reduceScatter(Reduction reduction, int first, int end, MessageChannel channel) {
+  private void reduceScatter(
+      Reduction reduction, int first, IntPredicate starts, MessageChannel channel) {
     pipeline(
         channel,
         first,
-        end,
+        starts,
         round -> postGradients(reduction, round, channel),
         round -> reduction.gradients().use(() -> addGradients(reduction, round)));
   }
 
   private void pipeline(
-      MessageChannel channel, int first, int end, IntConsumer post, IntConsumer finish) {
+      MessageChannel channel,
+      int first,
+      IntPredicate starts,
+      IntConsumer post,
+      IntConsumer finish) {
     // Here, so that no message is in flight when an exception lets go of the caller's memory.
     group.inLockstep(
         () -> {
-          for (int round = first; round <= end; round++) {
+          boolean more = true;
+          for (int round = first; more; round++) {
             int earlier = channel.pending();
-            if (round < end) {
+            more = starts.test(round);
+            if (more) {
               post.accept(round);
             }
             channel.await(earlier);

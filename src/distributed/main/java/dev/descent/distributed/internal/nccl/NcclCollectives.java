@@ -22,6 +22,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.IntConsumer;
+import java.util.function.IntPredicate;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -98,9 +99,9 @@ public final class NcclCollectives implements Collectives {
   }
 
   @Override
-  public void reduceScatterEarly(Reduction reduction, int firstRound, int endRound) {
+  public void reduceScatterEarly(Reduction reduction, int firstRound, IntPredicate starts) {
     long stream = earlyStream.handle();
-    for (int next = firstRound; next < endRound; next++) {
+    for (int next = firstRound; starts.test(next); next++) {
       int round = next;
       // The hosts meet first. A GPU that waited for a round which another host has not queued would
       // hang any caller who waits for the device.

@@ -26,9 +26,6 @@ import org.jspecify.annotations.Nullable;
  * step is refused, nothing is lost: the step runs those rounds again.
  */
 final class EarlyReduction {
-  /** How many rounds the thread takes at a time. The step takes over the rest. */
-  private static final int MOST_ROUNDS = 4;
-
   private final ProcessGroup group;
   private final Collectives collectives;
   private final Executor executor;
@@ -125,26 +122,27 @@ final class EarlyReduction {
     }
     IntStream.range(own, rounds).forEach(round -> collectives.markReady(round, stream));
     Reduction rest = new Reduction(plan, current == null ? gradients : current, sums);
-    collectives.reduceScatterEarly(rest, own, rounds);
+    collectives.reduceScatterEarly(rest, own, round -> round < rounds);
     collectives.joinEarly(stream);
   }
 
   private void work() {
     Reduction reduction = new Reduction(plan, gradients, sums);
-    while (true) {
-      int first;
-      int end;
-      synchronized (this) {
-        first = started;
-        end = Math.min(released, first + MOST_ROUNDS);
-        started = end;
-        busy = first < end;
-        if (!busy) {
-          return;
-        }
-      }
-      collectives.reduceScatterEarly(reduction, first, end);
+    for (int round = nextOrStop(); round >= 0; round = nextOrStop()) {
+      collectives.reduceScatterEarly(reduction, round, this::start);
     }
+  }
+
+  /** Returns the next round if it may start. Otherwise it returns −1, and the task must end. */
+  private synchronized int nextOrStop() {
+    busy = started < released;
+    return busy ? started : -1;
+  }
+
+  /** Counts the next round as started, if it may start. */
+  private synchronized boolean start(int round) {
+    started = Math.min(round + 1, released);
+    return round < released;
   }
 
   /** The caller's thread is elsewhere, so the tensors are used only in short, guarded spells. */

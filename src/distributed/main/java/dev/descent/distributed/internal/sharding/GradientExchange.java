@@ -232,7 +232,12 @@ public final class GradientExchange implements AutoCloseable {
             .filter(presence.present()::get)
             .map(i -> new BucketPlan.Item(i, presence.typeOf(i, shard.tensors()), shard.bounds(i)))
             .toList();
-    return new Plans(presence, plan(gradients), weightPlan(presence.present().stream()));
+    // Smaller rounds start sooner, and leave less to do when backward ends.
+    long bucketBytes = config.bucketBytes() / (overlap.order().isEmpty() ? 1 : 2);
+    return new Plans(
+        presence,
+        new BucketPlan(gradients, group.worldSize(), bucketBytes),
+        weightPlan(presence.present().stream()));
   }
 
   private BucketPlan weightPlan(IntStream parameters) {
