@@ -1,15 +1,16 @@
 # shellcheck shell=sh
-# What the launchers share. Set root to the top of the project or of a pack, source this file, and:
+# What the launchers share. Set root to the top of the project or of a GPU test bundle, source this
+# file, and:
 #
 #   run_jar MODULE JAR [java arguments...]    for example: run_jar benchmarks benchmarks.jar Main
 #
-# A pack has its own Java in runtime/, its jars where Maven would put them, and no pom.xml.
+# A bundle has its own Java in runtime/, its jars where Maven would put them, and no pom.xml.
 : "${root:?must name the top of the project}"
 
 # Reads the version from the release file, which is much quicker than starting a JVM.
 is_java_25() {
   [ -x "$1/bin/java" ] && grep -Eqs '^JAVA_VERSION="(2[5-9]|[3-9][0-9])' "$1/release" &&
-    { [ -x "$1/bin/javac" ] || [ ! -f "$root/pom.xml" ]; } # Only a pack can do with a runtime.
+    { [ -x "$1/bin/javac" ] || [ ! -f "$root/pom.xml" ]; } # A bundle needs only a runtime.
 }
 
 # Exports JAVA_HOME as a Java 25 or later.

@@ -19,6 +19,7 @@ record Case(Workload workload, Method method, Variant variant) {
       case BF16 -> elements * (method.floorBytes() + 2);
       case BF16_STATE -> elements * 14;
       case COMPACT -> elements * 12;
+      case OFFLOAD -> elements * (method.floorBytes() - 12); // Only the state crosses the link.
       case SPARSE -> Variant.ROWS * workload.shapes().getFirst().getLast() * method.floorBytes();
     };
   }
@@ -37,7 +38,10 @@ record Case(Workload workload, Method method, Variant variant) {
    * fill the driver's queue, which would count as host time.
    */
   int burst() {
-    boolean slow = method.equals(Method.MUON) || workload.equals(Workload.REHEARSAL);
+    boolean slow =
+        method.equals(Method.MUON)
+            || variant == Variant.OFFLOAD
+            || workload.equals(Workload.REHEARSAL);
     return slow ? 2 : Math.clamp(10_000_000_000L / floorBytes(), 1, 32);
   }
 }

@@ -53,6 +53,9 @@ final class Catalog {
       cases.add(new Case(model, ADAMW, Variant.BF16_STATE));
       cases.add(new Case(model, ADAMW, Variant.COMPACT));
     }
+    if (cuda && model.equals(Workload.GPT2)) {
+      cases.add(new Case(model, ADAMW, Variant.OFFLOAD));
+    }
     return cases;
   }
 

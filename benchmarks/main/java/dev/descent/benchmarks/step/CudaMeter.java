@@ -8,11 +8,14 @@ import dev.descent.benchmarks.harness.Work;
 import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.CudaEvent;
+import dev.descent.internal.cuda.CudaStream;
 import dev.descent.internal.memory.Span;
+import java.lang.foreign.Arena;
 
 /** A GPU's bandwidth is that of a copy from one half of the working set to the other. */
 final class CudaMeter implements Meter {
   private static final int COPIES = 8;
+  private static final long LARGEST_LINK_COPY = 256 << 20;
 
   private final CudaBackend backend;
   private final Span memory;
@@ -39,6 +42,23 @@ final class CudaMeter implements Meter {
     Span target = memory.slice(half, half);
     Timing copy = timer(() -> backend.copy(source, target, 0), COPIES).time(seconds);
     return 2e3 * half / copy.eventMillis();
+  }
+
+  /** Returns the bytes a second between the GPU and pinned host memory, both ways at once. */
+  double linkBandwidth(long workingSet, double seconds) {
+    long half = Math.min(workingSet, LARGEST_LINK_COPY) / 2 & -256;
+    try (Arena arena = Arena.ofConfined();
+        CudaStream up = backend.newStream();
+        CudaStream down = backend.newStream()) {
+      Span host = new Span(backend.allocateOnHost(2 * half, arena), DType.U8);
+      Work bothWays =
+          () -> {
+            backend.copy(host.slice(0, half), memory.slice(0, half), up.handle());
+            backend.copy(memory.slice(half, half), host.slice(half, half), down.handle());
+            backend.synchronize();
+          };
+      return 2e3 * half / timer(bothWays, 1).time(seconds).millis();
+    }
   }
 
   /** Queues calls back to back between two events, and waits for the last. */

@@ -50,7 +50,7 @@ final class StepComparison {
     Target target = Targets.of(subject, setup.cuda());
     Case baseline = subject.baseline().orElse(null);
     if (baseline == null) {
-      return time(subject, target, peers);
+      return time(subject, target, subject.variant() == Variant.OFFLOAD ? List.of() : peers);
     }
     try (Steps steps = new Steps(device, baseline, allocate(baseline))) {
       steps.warmUp(rounds.warmUpSeconds());
@@ -74,8 +74,13 @@ final class StepComparison {
       steps.warmUp(rounds.warmUpSeconds());
       long bytes = subject.floorBytes();
       Timer floor =
-          seconds ->
-              new Timing(1e3 * bytes / meter.bandwidth(steps.workingSet(), seconds / 4), 0, 0);
+          seconds -> {
+            double bandwidth =
+                subject.variant() == Variant.OFFLOAD && meter instanceof CudaMeter gpu
+                    ? gpu.linkBandwidth(bytes, seconds / 4)
+                    : meter.bandwidth(steps.workingSet(), seconds / 4);
+            return new Timing(1e3 * bytes / bandwidth, 0, 0);
+          };
       List<Side> sides = new ArrayList<>();
       sides.add(Side.descent(meter.timer(steps, subject.burst())));
       sides.addAll(others);

@@ -23,6 +23,7 @@ final class Targets {
             case CLIP -> speedUp(cuda ? 1.4 : 1.25);
             case BF16, BF16_STATE -> speedUp(2);
             case COMPACT -> speedUp(cuda ? 2 : 2.2);
+            case OFFLOAD -> new Target(0, 0.8, 0);
             case SPARSE -> speedUp(cuda ? 3 : 2);
             default -> ofLarge(subject.method(), cuda);
           };

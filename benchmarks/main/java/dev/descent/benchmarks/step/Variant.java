@@ -24,6 +24,8 @@ enum Variant {
   BF16_STATE,
   /** A bf16 model with compact storage. Its peer is the plain fp32 step. */
   COMPACT,
+  /** Keeps all state in pinned host memory. It has no peer, and is held against the link. */
+  OFFLOAD,
   /** Weights and gradients in {@code float[]}. */
   ARRAY,
   /** {@link #ROWS} random rows of a table, which change at each step. */
@@ -47,6 +49,7 @@ enum Variant {
       case AVERAGE -> builder.averageWeights(0.999);
       case BF16 -> builder.clipNorm(1).zeroGradients();
       case BF16_STATE -> builder.storage(Storage.BF16);
+      case OFFLOAD -> builder.offload(0);
       case COMPACT -> builder.storage(Storage.COMPACT);
     };
   }

@@ -76,6 +76,43 @@ class NcclTest {
   }
 
   @Test
+  void oneRankOffloadsItsState(@TempDir File folder) {
+    trainOffloaded(1, folder);
+  }
+
+  @Test
+  @NeedsCuda(emulator = true)
+  void twoRanksOffloadTheirState(@TempDir File folder) {
+    trainOffloaded(2, folder);
+  }
+
+  private static void trainOffloaded(int ranks, File folder) {
+    WorkerProcesses.run(
+        ranks,
+        worker -> {
+          try (Device device = Device.cuda(0);
+              Twins fits = new Twins(worker, device, BF16, BF16, ADAMW, b -> b.clipNorm(1));
+              Twins offloaded =
+                  new Twins(
+                      worker,
+                      device,
+                      BF16,
+                      BF16,
+                      ADAMW,
+                      b -> b.clipNorm(1).offload(1000L * worker.rank()))) {
+            assertThat(offloaded.sharded.toString()).contains("offloaded");
+            fits.train(3);
+            offloaded.train(2);
+            offloaded.sharded.save(folder.toPath());
+            offloaded.sharded.step();
+            offloaded.sharded.load(folder.toPath());
+            offloaded.train(1);
+            assertThat(offloaded.toy.weights()).isEqualTo(fits.toy.weights());
+          }
+        });
+  }
+
+  @Test
   @NeedsCuda(emulator = true)
   void threeRanksGiveTheBitsOfOneOptimizerAndNeverWaitForTheDevice(@TempDir File folder) {
     WorkerProcesses.run(
