@@ -113,11 +113,10 @@ def record(counts: dict[str, dict[str, float]], budgets: dict[str, dict[str, int
     lines = [line for line in BUDGETS.read_text().splitlines() if line.startswith("#")]
     for row, of_formats in sorted(counts.items()):
         line = f"{row:26}"
-        for form in filter(of_formats.__contains__, FORMATS):
+        for form in FORMATS:
             old = budgets.get(row, {}).get(form, 0)
-            line += (
-                f"{old if of_formats[form] <= old else math.ceil(of_formats[form] * HEADROOM):5}"
-            )
+            issued = of_formats.get(form, 0)
+            line += f"{old if 0 < issued <= old else math.ceil(issued * HEADROOM):5}"
         lines.append(line)
     BUDGETS.write_text("\n".join(lines) + "\n")
 

@@ -72,10 +72,27 @@ struct StatePacks<kStorage, N, Rule, 0> {
   __device__ void each(F) {}
 };
 
-template <class Rule, class = void>
-constexpr bool kOrthogonalizes = false;
+// The coefficients that prepare.cu has worked out for a tensor's step.
 template <class Rule>
-constexpr bool kOrthogonalizes<Rule, std::void_t<typename Rule::Orthogonalizes>> = true;
+__device__ const Rule& ruleOf(const Slot& slot) {
+  return *reinterpret_cast<const Rule*>(slot.step.rule);
+}
+
+// A pack of a whole-tensor rule's work array. Mirrors Formula.Work.
+struct NoWork {
+  // Whether the dry run writes the array, through set(j, direction) and store(slot, window).
+  // Otherwise it reads the array, as the update does.
+  static constexpr bool kTakesDirection = false;
+
+  __device__ void load(const Slot&, Window) {}
+  __device__ float value(int) const { return 0; }
+};
+
+template <class Rule, int N, class = void>
+struct WorkOf : NoWork {};
+
+template <class Rule, int N>
+struct WorkOf<Rule, N, std::void_t<typename Rule::template Work<N>>> : Rule::template Work<N> {};
 
 template <class Rule, int kStateCount, template <int> class WeightFormat, Storage kStorage>
 struct Frame {
@@ -111,13 +128,13 @@ struct Frame {
   __device__ static bool isWide(const Slot& slot, uint32_t chunk) {
     uintptr_t addresses = uintptr_t(slot.gradient()) | uintptr_t(slot.weight) |
                           uintptr_t(slot.extra) | uintptr_t(slot.average);
-    if constexpr (kOrthogonalizes<Rule>) addresses |= uintptr_t(slot.direction);
+
 #pragma unroll
     for (int i = 0; i < kStateCount; i++) addresses |= uintptr_t(slot.states[i]);
     return addresses % 16 == 0 && slot.lead == 0 && (chunk + int64_t{1}) * kChunk <= slot.size;
   }
 
-  __device__ const Rule& rule() const { return *reinterpret_cast<const Rule*>(slot.step.rule); }
+  __device__ const Rule& rule() const { return ruleOf<Rule>(slot); }
 
   __device__ float gradient(int j) const { return gradients.value(j, true, kF16); }
 
@@ -148,8 +165,8 @@ struct Frame {
 
   // Changes the weights and the state. Returns the mask of the elements that it had to leave alone.
   __device__ uint32_t update(bool measures) {
-    Pack<uint16_t, N> orthogonalized{};
-    if constexpr (kOrthogonalizes<Rule>) orthogonalized.load(slot.direction, window);
+    WorkOf<Rule, N> work;
+    work.load(slot, window);
     if (slot.average && slot.step.isFirst) startAverage();
     if (measures) {
       measure(ChunkSquares::kGradient, window, [&](int j) { return gradient(j); });
@@ -163,7 +180,7 @@ struct Frame {
 #pragma unroll
     for (int j = 0; j < N; j++) {
       Element& e = elements[j] = element(j);
-      e.orthogonalized = fromBf16(orthogonalized[j]);
+      e.work = work.value(j);
       float change = rule().update(e);
       if (slot.step.decoupledDecay != 0 && !(change * e.weight < slot.step.decayThreshold)) {
         change += slot.step.decoupledDecay * e.weight;
@@ -213,22 +230,32 @@ struct Frame {
     return mask;
   }
 
-  // The dry run that measures the direction and the weights, and keeps Muon's direction.
-  __device__ void preview(Squares& ofDirection, Squares& ofWeights) {
-    Pack<uint16_t, N> directions{};
+  // The dry run that sums the squares of the direction and of the weights. It adds four at a time
+  // in fp32, whatever N is, so that a master gets the same factor as an fp32 weight.
+  __device__ void preview(double& directionSquares, double& weightSquares) {
+    Squares ofDirection, ofWeights;
+    using Work = WorkOf<Rule, N>;
+    Work work{};
+    if constexpr (!Work::kTakesDirection) work.load(slot, window);
     finishGradients();
 #pragma unroll
     for (int j = 0; j < N; j++) {
       Element e = element(j);
+      if constexpr (!Work::kTakesDirection) e.work = work.value(j);
       const float direction = rule().direction(e);
       if (window.has(j) && isFinite(gradient(j)) && isFinite(direction) && isFinite(e.weight) &&
           statesFit(j, e, Noise::at(slot.step.noise, window.first + j))) {
         ofDirection.add(direction);
         ofWeights.add(e.weight);
-        directions.set(j, toBf16(direction));
+        if constexpr (Work::kTakesDirection) work.set(j, direction);
+      }
+      if (j % 4 == 3) {
+        directionSquares += ofDirection.total();
+        weightSquares += ofWeights.total();
+        ofDirection = ofWeights = {};
       }
     }
-    if constexpr (kOrthogonalizes<Rule>) directions.store(slot.direction, window);
+    if constexpr (Work::kTakesDirection) work.store(slot, window);
   }
 
   // The first step starts the average from the weight that it finds, if that is finite.

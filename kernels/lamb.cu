@@ -25,6 +25,11 @@ struct Lamb {
            weightDecay * e.weight;
   }
 
+  // The trust ratio.
+  __device__ double tensorFactor(double directionSquares, double weightSquares, int64_t) const {
+    return directionSquares > 0 && weightSquares > 0 ? sqrt(weightSquares / directionSquares) : 1;
+  }
+
   __device__ float update(Element& e) const { return rate * e.tensorFactor * direction(e); }
 };
 

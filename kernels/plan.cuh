@@ -31,8 +31,7 @@ enum class Verdict : int {
 struct Step {
   float rule[10];  // The rule's own coefficients.
   float unscale, limit, rescale, coupledDecay, decoupledDecay, averageWeight;
-  float factor;       // LAMB's trust ratio, or Muon's adjustment.
-  float inverseNorm;  // Of Muon's direction.
+  float factor;  // A whole-tensor rule's tensorFactor, which finish_norms adds.
   uint32_t noise;
   int isFirst;
   Verdict verdict;
@@ -42,7 +41,7 @@ struct Step {
 // Written by Tables.java.
 struct Slot {
   uint64_t gradientWord;  // Its address, plus 1 if it is fp32; 0 if there is none.
-  void *weight, *extra, *average, *direction;
+  void *weight, *extra, *average, *work;
   void *states[kMaxStates], *scales[kMaxStates];  // Null where the options leave a state unused.
   int64_t size, lead, firstElement, group, isF16, isSparse;
   uint64_t noiseStream;
@@ -93,6 +92,18 @@ struct ChunkArgs {
   const Chunk* chunks;
   int64_t chunkCount;
   double* sums;  // Where a pass leaves each block's sums. Null for an update that takes none.
+};
+
+// The sums that the dry run of a whole-tensor rule leaves for one tensor.
+struct WholeTensor {
+  int64_t slot;
+  const double* sums;  // For each chunk, of the squared direction and of the squared weights.
+  int64_t chunkCount;
+};
+
+struct WholeArgs {
+  Tables tables;
+  const WholeTensor* tensors;
 };
 
 // One sparse gradient. Written by SparseTable.java.

@@ -54,18 +54,30 @@ __device__ void previewChunk(const ChunkArgs& args) {
   const Chunk chunk = args.chunks[blockIdx.x];
   const Slot& slot = share(args.tables.slots[chunk.slot]);
   if (slot.step.verdict != Verdict::kApply) return;
-  Squares ofDirection, ofWeights;
+  double ofDirection = 0, ofWeights = 0;
 #pragma unroll 1
   for (int turn = 0; turn < F::kTurns; turn++) {
     const Window window = Window::of<F::N>(slot, chunk.index, turn);
     if (window.mask) F(slot, window, window.first).preview(ofDirection, ofWeights);
   }
-  const double direction = blockSum(ofDirection.total());
-  const double weights = blockSum(ofWeights.total());
+  const double direction = blockSum(ofDirection);
+  const double weights = blockSum(ofWeights);
   if (threadIdx.x == 0) {
     args.sums[2 * int64_t{blockIdx.x}] = direction;
     args.sums[2 * int64_t{blockIdx.x} + 1] = weights;
   }
+}
+
+// One block for each tensor. Mirrors setTensorFactors in WholeTensors.java.
+template <class Rule>
+__device__ void finishNorms(const WholeArgs& args) {
+  const WholeTensor& tensor = args.tensors[blockIdx.x];
+  Slot& slot = args.tables.slots[tensor.slot];
+  if (slot.step.verdict != Verdict::kApply) return;
+  const double direction = blockSum(tensor.sums, tensor.chunkCount, 2);
+  const double weights = blockSum(tensor.sums + 1, tensor.chunkCount, 2);
+  if (threadIdx.x == 0)
+    slot.step.factor = ruleOf<Rule>(slot).tensorFactor(direction, weights, slot.size);
 }
 
 // Each thread takes one pack of one distinct row, whose summed values rows.cu has left in order.
@@ -89,21 +101,31 @@ __device__ void updateRows(const RowArgs& args) {
     pass<Frame<__VA_ARGS__>>(args);                                             \
   }
 
-// A name has the number of states, and ends in those of WeightFormat.java and Storage.java.
-#define UNBLOCKED_KERNELS(name, Args, pass, ...)                                           \
-  RULE_KERNEL(name##_F32_FULL, Args, pass, __VA_ARGS__, Fp32, kFull)                       \
-  RULE_KERNEL(name##_BF16_RESIDUAL_FULL, Args, pass, __VA_ARGS__, ResidualBf16, kFull)     \
-  RULE_KERNEL(name##_F16_MASTER_FULL, Args, pass, __VA_ARGS__, MasteredF16, kFull)         \
-  RULE_KERNEL(name##_F32_BF16, Args, pass, __VA_ARGS__, Fp32, kBf16)                       \
-  RULE_KERNEL(name##_BF16_STOCHASTIC_BF16, Args, pass, __VA_ARGS__, StochasticBf16, kBf16) \
-  RULE_KERNEL(name##_F16_MASTER_BF16, Args, pass, __VA_ARGS__, MasteredF16, kBf16)
+// Without state, a storage matters only if it decides the weight's format. Mirrors
+// KernelChoice.java.
+#define IF_STATES_0(...)
+#define IF_STATES_1(...) __VA_ARGS__
+#define IF_STATES_2(...) __VA_ARGS__
+#define IF_STATES_3(...) __VA_ARGS__
 
-#define CHUNK_KERNELS(name, pass, ...)                                                     \
-  UNBLOCKED_KERNELS(name, ChunkArgs, pass, __VA_ARGS__)                                    \
-  RULE_KERNEL(name##_F32_COMPACT, ChunkArgs, pass, __VA_ARGS__, Fp32, kCompact)            \
-  RULE_KERNEL(name##_BF16_CORRECTION_COMPACT, ChunkArgs, pass, __VA_ARGS__, CorrectedBf16, \
-              kCompact)                                                                    \
-  RULE_KERNEL(name##_F16_MASTER_COMPACT, ChunkArgs, pass, __VA_ARGS__, MasteredF16, kCompact)
+// A name has the number of states, and ends in those of WeightFormat.java and Storage.java.
+#define UNBLOCKED_KERNELS(name, Args, pass, Rule, states)                                   \
+  RULE_KERNEL(name##_F32_FULL, Args, pass, Rule, states, Fp32, kFull)                       \
+  RULE_KERNEL(name##_BF16_RESIDUAL_FULL, Args, pass, Rule, states, ResidualBf16, kFull)     \
+  RULE_KERNEL(name##_F16_MASTER_FULL, Args, pass, Rule, states, MasteredF16, kFull)         \
+  RULE_KERNEL(name##_BF16_STOCHASTIC_BF16, Args, pass, Rule, states, StochasticBf16, kBf16) \
+  IF_STATES_##states(RULE_KERNEL(name##_F32_BF16, Args, pass, Rule, states, Fp32, kBf16))   \
+      IF_STATES_##states(                                                                   \
+          RULE_KERNEL(name##_F16_MASTER_BF16, Args, pass, Rule, states, MasteredF16, kBf16))
+
+#define CHUNK_KERNELS(name, pass, Rule, states)                                                \
+  UNBLOCKED_KERNELS(name, ChunkArgs, pass, Rule, states)                                       \
+  RULE_KERNEL(name##_BF16_CORRECTION_COMPACT, ChunkArgs, pass, Rule, states, CorrectedBf16,    \
+              kCompact)                                                                        \
+  IF_STATES_##states(                                                                          \
+      RULE_KERNEL(name##_F32_COMPACT, ChunkArgs, pass, Rule, states, Fp32, kCompact))          \
+      IF_STATES_##states(RULE_KERNEL(name##_F16_MASTER_COMPACT, ChunkArgs, pass, Rule, states, \
+                                     MasteredF16, kCompact))
 
 // A rule with optional states has kernels without them and with all, since they cost registers.
 #ifdef RULES_WITHOUT_KERNELS
@@ -112,7 +134,9 @@ __device__ void updateRows(const RowArgs& args) {
 #define ROW_KERNELS(Rule, states)
 #else
 #define UPDATE_KERNELS(Rule, states) CHUNK_KERNELS(update_##states, updateChunk, Rule, states)
-#define PREVIEW_KERNELS(Rule, states) CHUNK_KERNELS(preview_##states, previewChunk, Rule, states)
+#define PREVIEW_KERNELS(Rule, states)                         \
+  CHUNK_KERNELS(preview_##states, previewChunk, Rule, states) \
+  DESCENT_KERNEL(finish_norms, kThreads, WholeArgs) { finishNorms<Rule>(args); }
 #define ROW_KERNELS(Rule, states) \
   UNBLOCKED_KERNELS(update_rows_##states, RowArgs, updateRows, Rule, states)
 #endif

@@ -22,11 +22,18 @@ struct Squares {
   }
 };
 
+// Returns the sum over a warp to each of its threads, all of which must call this.
+template <class T>
+__device__ T warpSum(T x) {
+#pragma unroll
+  for (int lane = 16; lane > 0; lane /= 2) x += __shfl_xor_sync(~0u, x, lane);
+  return x;
+}
+
 // Returns the sum over a block of kThreads to each of its threads, all of which must call this.
 __device__ inline double blockSum(double x) {
   __shared__ double ofWarps[kThreads / 32];
-#pragma unroll
-  for (int lane = 16; lane > 0; lane /= 2) x += __shfl_xor_sync(~0u, x, lane);
+  x = warpSum(x);
   __syncthreads();  // An earlier call's readers are done.
   if (threadIdx.x % 32 == 0) ofWarps[threadIdx.x / 32] = x;
   __syncthreads();

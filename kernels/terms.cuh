@@ -5,6 +5,10 @@
 //   Settings        its settings as doubles, in the order of Rules.java;
 //   a constructor   which works the coefficients out in double, once for each tensor and step;
 //   update(e)       which sets the new state, and returns what to subtract from the weight.
+// A whole-tensor rule also has
+//   direction(e)    which its dry run calls;
+//   tensorFactor    which makes one number of the dry run's sums;
+//   Work<N>         if it has a work array. NoWork in frame.cuh shows the members.
 #pragma once
 
 #include "compact.cuh"
@@ -27,8 +31,7 @@ constexpr Kind kSigned{true}, kUnsigned{false};
 // fp32 values, whatever their storage, after every earlier stage.
 struct Element {
   float weight, gradient, state[kMaxStates];
-  float tensorFactor;    // LAMB's trust ratio, or Muon's adjustment.
-  float orthogonalized;  // Muon's direction after Newton-Schulz.
+  float tensorFactor, work;  // Of a whole-tensor rule.
 };
 
 struct Clock {

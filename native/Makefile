@@ -44,7 +44,7 @@ emulator: $(OUT)/libnccl.so.2
 $(OUT)/libnccl.so.2: $(OUT)/objects/nccl.o $(OUT)/libcuda.so.1
 	$(CXX) -shared -Wl,-soname,libnccl.so.2 -o $@ $^ -lrt
 
-$(OUT)/objects/cublas.o: CXXFLAGS += -O3 -mavx
+$(OUT)/objects/cublas.o: CXXFLAGS += -O3 -mavx -mf16c
 $(OUT)/objects/%.o: emulator/%.cpp $(HEADERS)
 	mkdir -p $(@D)
 	$(CXX) $(CXXFLAGS) -c -o $@ $<

@@ -33,6 +33,7 @@ RULES: dict[str, tuple[Any, dict[str, Any]]] = {
     "schedulefreeadamw": (ScheduleFreeAdamW, {}),
     "lion": (Lion, {}),
     "lamb": (Lamb, {}),
+    "adafactor": (getattr(optim, "Adafactor", None), {}),
     "muon": (getattr(optim, "Muon", None), {}),
 }
 

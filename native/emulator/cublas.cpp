@@ -1,5 +1,7 @@
 // Naive versions of the cuBLAS calls in Cublas.java. They run in stream order, check their ranges,
 // and touch only the triangle that cuBLAS would: always the lower one here.
+#include <immintrin.h>
+
 #include <algorithm>
 #include <cstring>
 #include <type_traits>
@@ -15,13 +17,10 @@ struct Handle {
   bool hasWorkspace;
 };
 
-struct Bfloat16 {
+struct Half {
   uint16_t bits;
-  Bfloat16(float x) {
-    const auto wide = __builtin_bit_cast(uint32_t, x);
-    bits = x != x ? 0x7fff : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
-  }
-  operator float() const { return __builtin_bit_cast(float, uint32_t{bits} << 16); }
+  Half(float x) : bits(_cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT)) {}
+  operator float() const { return _cvtsh_ss(bits); }
 };
 
 // A strided view, which makes transposes and vectors free.
@@ -137,23 +136,22 @@ API cublasSetWorkspace_v2(Handle* handle, void* workspace, size_t bytes) {
 API cublasSetMathMode(Handle*, int) { return 0; }
 
 API cublasGemmStridedBatchedEx(Handle* h, int ta, int tb, int m, int n, int k, float* alpha,
-                               Bfloat16* a, int typeA, int lda, int64_t strideA, Bfloat16* b,
-                               int typeB, int ldb, int64_t strideB, float* beta, Bfloat16* c,
-                               int typeC, int ldc, int64_t strideC, int batch, int compute, int) {
-  constexpr int kBf16 = 14, kCompute32 = 68;
-  return submit(h, typeA == kBf16 && typeB == kBf16 && typeC == kBf16 && compute == kCompute32,
-                [&] {
-                  std::vector<Work> products;
-                  for (int i = 0; i < batch; i++) {
-                    products.push_back(std::bind(multiply<float, Bfloat16>, *alpha,
-                                                 matrix(a + i * strideA, m, k, lda, ta),
-                                                 matrix(b + i * strideB, k, n, ldb, tb), *beta,
-                                                 matrix(c + i * strideC, m, n, ldc), kWhole));
-                  }
-                  return [products] {
-                    for (const Work& product : products) product();
-                  };
-                });
+                               Half* a, int typeA, int lda, int64_t strideA, Half* b, int typeB,
+                               int ldb, int64_t strideB, float* beta, Half* c, int typeC, int ldc,
+                               int64_t strideC, int batch, int compute, int) {
+  constexpr int kF16 = 2, kCompute32 = 68;
+  return submit(h, typeA == kF16 && typeB == kF16 && typeC == kF16 && compute == kCompute32, [&] {
+    std::vector<Work> products;
+    for (int i = 0; i < batch; i++) {
+      products.push_back(std::bind(multiply<float, Half>, *alpha,
+                                   matrix(a + i * strideA, m, k, lda, ta),
+                                   matrix(b + i * strideB, k, n, ldb, tb), *beta,
+                                   matrix(c + i * strideC, m, n, ldc), kWhole));
+    }
+    return [products] {
+      for (const Work& product : products) product();
+    };
+  });
 }
 
 // `upper` and `unit` are cuBLAS's fill mode and diagonal type; only 0 is emulated.

@@ -2,8 +2,8 @@
 
     python src/core/test/python/record_trajectories.py
 
-Where torch.optim lacks a rule or a variant, the row is written with tensor operations, or
-recorded by record_optax.py.
+It also needs transformers, for T5's Adafactor. Where neither has a rule or a variant, the row is
+written with tensor operations, or recorded by record_optax.py.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, optim
+from transformers.optimization import Adafactor
 
 TARGET = Path(__file__).parents[1] / "resources/dev/descent/contract/trajectories.properties"
 STEPS = 40
@@ -89,6 +90,46 @@ def adam_uncorrected(w: Tensor, g: Tensor, m: Tensor, v: Tensor, t: int) -> Tens
     return m.lerp_(g, 0.1) / (v.lerp_(g * g, 0.001).sqrt() + 1e-8)
 
 
+def newton_schulz(x: Tensor, steps: list[tuple[float, float, float]]) -> Tensor:
+    for a, b, c in steps:
+        gram = x @ x.T
+        x = a * x + (b * gram + c * gram @ gram) @ x
+    return x
+
+
+def nesterov(g: Tensor, m: Tensor) -> Tensor:
+    return g.lerp(m.lerp_(g, 0.05), 0.95)
+
+
+def muon_by_rows(w: Tensor, g: Tensor, m: Tensor, v: Tensor, t: int) -> Tensor:
+    rows = [newton_schulz(x / x.norm(), JORDAN) for x in nesterov(g, m).split(1)]
+    return torch.cat(rows) + 0.1 * w
+
+
+def polar_express_normuon(w: Tensor, g: Tensor, m: Tensor, v: Tensor, t: int) -> Tensor:
+    x = nesterov(g, m)
+    steps = [(a / 1.01, b / 1.01**3, c / 1.01**5) for a, b, c in POLAR_EXPRESS]
+    x = newton_schulz(x / (1.01 * x.norm()), steps)
+    evened = x / (v.lerp_((x * x).mean(1, keepdim=True), 0.8).sqrt() + 1e-8)
+    return (5 / 3) ** 0.5 * evened * x.norm() / evened.norm() + 0.1 * w
+
+
+def low_threshold(params: list[Tensor]) -> optim.Optimizer:
+    optimizer = optim.Adafactor(params, 0.2, -0.5, (0.9, 1.5), weight_decay=0.1)
+    optimizer.param_groups[0]["d"] = 0.9  # The constructor takes none below 1.
+    return optimizer
+
+
+JORDAN = [(3.4445, -4.7750, 2.0315)] * 5
+POLAR_EXPRESS = [
+    (8.28721201814563, -23.595886519098837, 17.300387312530933),
+    (4.107059111542203, -2.9478499167379106, 0.5448431082926601),
+    (3.9486908534822946, -2.908902115962949, 0.5518191394370137),
+    (3.3184196573706015, -2.488488024314874, 0.51004894012372),
+    (2.300652019954817, -1.6689039845747493, 0.4188073119525673),
+]
+ADAFACTOR = partial(optim.Adafactor, lr=0.02)
+T5 = partial(Adafactor, lr=0.02, scale_parameter=False, relative_step=False)
 BETAS = (0.8, 0.9)
 SGD = partial(optim.SGD, lr=0.05)
 RMSPROP = partial(optim.RMSprop, lr=0.01)
@@ -147,6 +188,11 @@ ROWS: dict[str, Callable[[list[Tensor]], optim.Optimizer]] = {
     "muon-plain": partial(MUON, nesterov=False, adjust_lr_fn="match_rms_adamw"),
     "muon-iteration": partial(MUON, ns_coefficients=(1.5, -0.5, 0), ns_steps=3),
     "muon-options": partial(MUON, momentum=0.5, eps=200),
+    "muon-large-runs": partial(Written, lr=0.02, direction=polar_express_normuon),
+    "muon-split": partial(Written, lr=0.02, direction=muon_by_rows),
+    "adafactor": ADAFACTOR,
+    "adafactor-options": low_threshold,
+    "adafactor-t5": partial(T5, eps=(0.01, 1e-3)),
 }
 
 
@@ -202,6 +248,38 @@ def steered(start: Tensor, gradients: Tensor) -> list[str]:
     return [line(name, weight) for name, weight in weights.items()]
 
 
+def adafactor_shapes(gradients: Tensor) -> list[str]:
+    """A vector and a stack, each made of two recorded gradients. Mirrors AdafactorContract.java."""
+    lines = []
+    for name, rule in (("adafactor", ADAFACTOR), ("adafactor-t5", T5)):
+        for kind, shape in (("vector", (30,)), ("stack", (2, 5, 3))):
+            weight, *steps = gradients.clone().view(-1, *shape)
+            optimizer = rule([weight])
+            for gradient in steps:
+                weight.grad = gradient
+                optimizer.step()
+            lines.append(line(f"{name}-{kind}", weight))
+    return lines
+
+
+def orthogonality(rows: int, columns: int, power: int) -> str:
+    """Muon's distances from UV^T and from float64. Mirrors MuonContract.java."""
+    k = torch.arange(min(rows, columns), dtype=torch.float64)
+    u, v = (
+        (2 / n) ** 0.5
+        * torch.cos(torch.pi / n * (torch.arange(n)[:, None] + 0.5).double() * (k + 0.5))
+        for n in (rows, columns)
+    )
+    gradient = u * (k + 1) ** -power @ v.T
+    weight = torch.zeros(rows, columns)
+    weight.grad = gradient.float()
+    optim.Muon([weight], lr=1, weight_decay=0).step()
+    result = -weight / max(1, rows / columns) ** 0.5
+    targets = (u @ v.T, newton_schulz(gradient / gradient.norm(), JORDAN))
+    distances = torch.stack([(result - target).norm() / target.norm() for target in targets])
+    return line(f"orthogonality-{rows}-{columns}-{power}", distances)
+
+
 def main() -> None:
     torch.manual_seed(0)
     # Multiples of 1/256 are short to write down.
@@ -218,6 +296,8 @@ def main() -> None:
         lines += dense(name, start, gradients)
     lines.append(sparse(start, gradients, rows))
     lines += steered(start, gradients)
+    lines += adafactor_shapes(gradients)
+    lines += [orthogonality(*case) for case in ((24, 96, 0), (24, 96, 1), (96, 24, 2), (32, 32, 1))]
     TARGET.write_text("\n".join(lines) + "\n", encoding="ascii")
 
 

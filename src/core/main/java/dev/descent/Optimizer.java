@@ -123,8 +123,8 @@ public interface Optimizer extends AutoCloseable {
 
   /**
    * Gives a group's rule new numeric settings, the learning rate among them, from the next step on.
-   * The state stays as it is. Does not wait, except for a change of Muon's ε or Newton-Schulz
-   * settings, which waits and throws as {@link #add} does.
+   * The state stays as it is. Does not wait, except for a change of Muon's Newton-Schulz settings,
+   * which waits and throws as {@link #add} does.
    *
    * @throws IllegalArgumentException for another rule, another option, or settings that need state
    *     which the group was built without

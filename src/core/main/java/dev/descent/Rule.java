@@ -30,7 +30,8 @@ public sealed interface Rule {
           ScheduleFreeAdamW,
           Lion,
           Lamb,
-          Muon {
+          Muon,
+          Adafactor {
     @Override
     default R withLearningRate(double learningRate) {
       return Records.with(this, "learningRate", learningRate);
@@ -75,7 +76,10 @@ public sealed interface Rule {
     return getClass().getSimpleName();
   }
 
-  /** Returns every setting by name, as numbers, booleans, strings and maps that JSON can hold. */
+  /**
+   * Returns every setting by name, as numbers, booleans, strings, lists and maps that JSON can
+   * hold.
+   */
   default Map<String, Object> settings() {
     return Records.toMap(this);
   }
@@ -192,8 +196,25 @@ public sealed interface Rule {
 
   /** Returns Muon with Nesterov momentum 0.95, 5 Newton-Schulz steps and weight decay 0.1. */
   static Muon muon(double learningRate) {
-    Muon.NewtonSchulz iteration = new Muon.NewtonSchulz(3.4445, -4.7750, 2.0315, 5);
+    Muon.NewtonSchulz iteration = new Muon.NewtonSchulz(3.4445, -4.7750, 2.0315, 5, List.of());
     return new Muon(
-        learningRate, 0.1, false, 0.95, true, 1e-7, iteration, Muon.RateAdjustment.ORIGINAL);
+        learningRate,
+        0.1,
+        false,
+        0.95,
+        true,
+        1e-7,
+        iteration,
+        Muon.RateAdjustment.ORIGINAL,
+        Muon.Reshape.AUTOMATIC,
+        List.of(),
+        false,
+        0.95,
+        false);
+  }
+
+  /** Returns Adafactor with decay rate 0.8, ε 2⁻²³, minimum scale 1e-3 and clip threshold 1. */
+  static Adafactor adafactor(double learningRate) {
+    return new Adafactor(learningRate, 0, false, 0.8, 0x1p-23, 1e-3, 1, false, false);
   }
 }

@@ -5,7 +5,8 @@ import java.util.List;
 /**
  * What a front end needs to know about a rule with given settings. See {@link Rule#descriptor}.
  *
- * @param states what the rule keeps for each element, in an order that is the same in every release
+ * @param states what the rule keeps for each element, in an order that is the same in every
+ *     release. State for rows or columns is not among them
  * @param decay how the rule applies its weight decay, even if that is 0
  * @param needsWholeTensor whether an element's step depends on the rest of its tensor
  * @param keepsAverage whether the rule has its own average of the weights, for {@link

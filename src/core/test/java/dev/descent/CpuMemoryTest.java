@@ -17,6 +17,7 @@ import java.lang.foreign.MemorySegment;
 import java.lang.management.ManagementFactory;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
@@ -68,6 +69,32 @@ class CpuMemoryTest {
       assertThat(train(device, () -> device.allocate(DType.BF16, SIZE), storage))
           .isEqualTo(train(alone, () -> alone.allocate(DType.BF16, SIZE), storage));
     }
+  }
+
+  /** The stack's matrices go to one thread each, and the large tensors end a batch. */
+  @Test
+  void theThreadCountChangesNoBitOfAWholeTensorRule() {
+    try (Device alone = Device.cpu(1)) {
+      assertThat(trainWholeTensors(device)).isEqualTo(trainWholeTensors(alone));
+    }
+  }
+
+  private static Map<String, String> trainWholeTensors(Device device) {
+    Optimizer.Builder builder = Optimizer.builder(device);
+    Rule muon = Rule.muon(0.1).withReshape(Muon.Reshape.STACK).withNorMuon();
+    for (Rule rule : List.of(muon, Rule.adafactor(0.1), Rule.lamb(0.1))) {
+      for (long[] shape : new long[][] {{100, 300}, {1024, 8, 128}, {70, 3}}) {
+        int size = (int) Arrays.stream(shape).reduce(1, (a, b) -> a * b);
+        Parameter parameter =
+            parameter(device, rule.name() + size, DType.F32, gaussian(0, size), shape);
+        parameter.gradient().copyFrom(gaussian(1, size));
+        builder.add(rule, List.of(parameter));
+      }
+    }
+    Optimizer optimizer = builder.measureParameters().build();
+    optimizer.step();
+    assertThat(optimizer.parameterReports()).hasSize(9).allMatch(report -> report.updateNorm() > 0);
+    return snapshot(optimizer);
   }
 
   @Test

@@ -38,6 +38,13 @@ class SettingsTest {
         refusal("initialAccumulator is -1.0", () -> Rule.adagrad(1).withInitialAccumulator(-1)),
         refusal("learningRateDecay is -1.0", () -> Rule.adagrad(1).withLearningRateDecay(-1)),
         refusal("momentumDecay is -1.0", () -> Rule.nadam(1).withMomentumDecay(-1)),
+        refusal("A size in split is 0", () -> Rule.muon(1).withSplit(4, 0)),
+        refusal(
+            "coefficients is 2", () -> Rule.muon(1).withNewtonSchulzCoefficients(new double[2])),
+        refusal(
+            "List of Integer",
+            () -> Rule.of("Muon", Map.of("learningRate", 1, "split", List.of(1.5)))),
+        refusal("clipThreshold is 0.0", () -> Rule.adafactor(1).withClipThreshold(0)),
         refusal("steps is 100", () -> Rule.muon(1).withNewtonSchulzSteps(100)),
         refusal("rule is 'Adan'", () -> Rule.of("Adan", Map.of("learningRate", 1))),
         refusal("learningRate is -1.0", () -> Rule.of("Sgd", Map.of("learningRate", -1))),
@@ -85,8 +92,9 @@ class SettingsTest {
     assertThat(Rule.muon(0.5).name() + Rule.muon(0.5).settings())
         .isEqualTo(
             "Muon{learningRate=0.5, weightDecay=0.1, maximize=false, momentum=0.95, nesterov=true,"
-                + " epsilon=1.0E-7, newtonSchulz={a=3.4445, b=-4.775, c=2.0315, steps=5},"
-                + " rateAdjustment=ORIGINAL}");
+                + " epsilon=1.0E-7, newtonSchulz={a=3.4445, b=-4.775, c=2.0315, steps=5,"
+                + " firstSteps=[]}, rateAdjustment=ORIGINAL, reshape=AUTOMATIC, split=[],"
+                + " norMuon=false, beta2=0.95, cautiousDecay=false}");
   }
 
   @Test

@@ -32,7 +32,7 @@ final class Catalog {
         cases.add(new Case(Workload.TABLE, method, Variant.SPARSE));
       }
     }
-    cases.add(new Case(cuda ? Workload.HIDDEN : Workload.MATRIX, Method.MUON, Variant.PLAIN));
+    cases.add(new Case(cuda ? Workload.HIDDEN : Workload.LAYER, Method.MUON, Variant.PLAIN));
     if (cuda) { // The slowest come last, where a run that is cut short loses only them.
       cases.addAll(ofModel(Workload.LARGE, true));
     }

@@ -1,5 +1,6 @@
 package dev.descent.benchmarks.step;
 
+import dev.descent.Adafactor;
 import dev.descent.Lamb;
 import dev.descent.Rule;
 import java.util.List;
@@ -18,10 +19,15 @@ record Method(Rule rule) {
   /**
    * Returns the fewest bytes that an fp32 step can move for each element: it reads the gradient,
    * and reads and writes the weight and each state. LAMB takes 24 to update the moments and take
-   * the norms, and then 16 to update the weight. Muon is bound by its matrix products instead.
+   * the norms, and then 16 to update the weight. Adafactor reads the gradient twice more, and the
+   * weight once more. Muon is bound by its matrix products instead.
    */
   int floorBytes() {
-    return rule instanceof Lamb ? 40 : 12 + 8 * rule.descriptor().states().size();
+    return switch (rule) {
+      case Lamb _ -> 40;
+      case Adafactor _ -> 24;
+      default -> 12 + 8 * rule.descriptor().states().size();
+    };
   }
 
   String label() {

@@ -31,8 +31,8 @@ record Workload(String name, List<List<Long>> shapes, int offset) {
   static final Workload HIDDEN =
       new Workload("hidden", GPT2.shapes.stream().skip(2).filter(s -> s.size() == 2).toList());
 
-  /** A quarter of the smallest of them: without bf16 instructions, PyTorch takes too long. */
-  static final Workload MATRIX = new Workload("matrix", List.of(shape(192, 768)));
+  /** Those of one layer. */
+  static final Workload LAYER = new Workload("layer", HIDDEN.shapes.subList(0, 4));
 
   /** Small enough for the CUDA emulator, and large enough for compact storage. */
   static final Workload REHEARSAL = new Workload("rehearsal", List.of(shape(65, 64)));

@@ -131,11 +131,11 @@ abstract class GuardContract extends Contract {
       float[] values = state.toFloatArray();
       for (int bits : new int[] {0x7fc00000, 0xffc00000}) {
         float[] spoiled = values.clone();
-        spoiled[41] = Float.intBitsToFloat(bits);
+        spoiled[values.length == 64 ? 45 : 5] = Float.intBitsToFloat(bits); // Row 5, column 5.
         state.copyFrom(spoiled);
-        float before = weights(parameter)[41];
+        float before = weights(parameter)[45];
         assertFault(optimizer, () -> step(optimizer, parameter, gaussian(2, 64)), "w");
-        assertThat(weights(parameter)[41]).isEqualTo(before);
+        assertThat(weights(parameter)[45]).isEqualTo(before);
       }
       state.copyFrom(values);
     }

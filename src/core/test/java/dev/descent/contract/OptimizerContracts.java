@@ -16,6 +16,22 @@ public abstract class OptimizerContracts {
   }
 
   @Nested
+  class Muons extends MuonContract {
+    @Override
+    protected Device open() {
+      return OptimizerContracts.this.open();
+    }
+  }
+
+  @Nested
+  class Adafactors extends AdafactorContract {
+    @Override
+    protected Device open() {
+      return OptimizerContracts.this.open();
+    }
+  }
+
+  @Nested
   class Shapes extends ShapeContract {
     @Override
     protected Device open() {

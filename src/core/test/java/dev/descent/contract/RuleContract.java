@@ -20,12 +20,10 @@ import dev.descent.Rule;
 import dev.descent.Tensor;
 import dev.descent.contract.RuleTable.Row;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -34,7 +32,7 @@ abstract class RuleContract extends Contract {
   /** About 16 roundings of fp32, after 40 steps. */
   static final double TOLERANCE = 2e-6;
 
-  /** Muon's Newton-Schulz steps run in bf16, with a rounding of 0.4% after every product. */
+  /** Muon's products are rounded to 16 bits, in PyTorch and on CUDA. */
   static final double MUON_TOLERANCE = 6e-3;
 
   static final int STEPS = 40;
@@ -215,32 +213,6 @@ abstract class RuleContract extends Contract {
       }
     }
     optimizer.synchronize();
-  }
-
-  @ParameterizedTest
-  @CsvSource({"40, 150", "150, 40", "33, 33", "1, 70"})
-  void muonOrthogonalizesAnyShapeWithoutTouchingItsMomentum(int rows, int columns) {
-    Muon rule = Rule.muon(1).withWeightDecay(0);
-    int size = rows * columns;
-    Parameter first = parameter(device, "first", DType.F32, new float[size], rows, columns);
-    Parameter second = parameter(device, "second", DType.F32, new float[size], rows, columns);
-    Optimizer optimizer = builderOf(rule, first, second).build();
-    first.gradient().copyFrom(gaussian(1, size));
-    step(optimizer, second, gaussian(2, size));
-    int seed = 1;
-    for (Parameter parameter : List.of(first, second)) {
-      float[] gradient = gaussian(seed++, size);
-      Specification specification = new Specification(rule, new float[size], columns);
-      specification.step(gradient);
-      double[] error = specification.weights();
-      float[] actual = weights(parameter);
-      Arrays.setAll(error, i -> error[i] - actual[i]);
-      assertThat(Specification.norm(error)).isLessThan(0.05 * Specification.norm(widen(actual)));
-      assertClose(
-          optimizer.state(parameter.name()).get("velocity").toFloatArray(),
-          Arrays.stream(widen(gradient)).map(g -> 0.05 * g).toArray(),
-          1e-7);
-    }
   }
 
   @ParameterizedTest

@@ -144,7 +144,19 @@ public final class RuleTable {
         new Row(
             "muon-iteration",
             Rule.muon(0.02).withNewtonSchulzCoefficients(1.5, -0.5, 0).withNewtonSchulzSteps(3)),
-        new Row("muon-options", Rule.muon(0.02).withMomentum(0.5).withEpsilon(200)));
+        new Row("muon-options", Rule.muon(0.02).withMomentum(0.5).withEpsilon(200)),
+        new Row("muon-large-runs", Rule.muon(0.02).withPolarExpress().withNorMuon().withBeta2(0.2)),
+        new Row("muon-split", Rule.muon(0.02).withSplit(1)),
+        new Row("adafactor", Rule.adafactor(0.02)),
+        new Row(
+            "adafactor-options",
+            Rule.adafactor(0.2)
+                .withDecayRate(0.5)
+                .withEpsilon(0.9)
+                .withMinimumScale(1.5)
+                .withClipThreshold(0.9)
+                .withWeightDecay(0.1)),
+        new Row("adafactor-t5", Rule.adafactor(0.02).withT5Form().withEpsilon(0.01)));
   }
 
   private static boolean isCovered(Rule plain, String setting) {
@@ -152,7 +164,11 @@ public final class RuleTable {
     return switch (setting) {
       case "learningRate", "maximize" ->
           true; // Tests change the rate, and no formula sees the sign.
+
       case "cautiousDecay" -> true; // No formula sees it. RuleContract tries it on every rule.
+
+      case "reshape" -> true; // It changes nothing for a matrix. MuonContract has other shapes.
+
       case "weightDecay" ->
           recorded.anyMatch(rule -> rule.getClass() == plain.getClass() && rule.weightDecay() > 0);
       default -> {

@@ -8,6 +8,7 @@ import static java.lang.Math.sqrt;
 import dev.descent.AdEMAMix;
 import dev.descent.AdaGrad;
 import dev.descent.Adadelta;
+import dev.descent.Adafactor;
 import dev.descent.AdamW;
 import dev.descent.Adamax;
 import dev.descent.Asgd;
@@ -26,11 +27,13 @@ import dev.descent.ScheduleFreeAdamW;
 import dev.descent.Sgd;
 import java.util.Arrays;
 import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
 
 /** Every rule in float64, written as its paper or PyTorch's manual gives it, for one tensor. */
 public final class Specification {
   private final Rule rule;
-  private final int columns;
+  private final @Nullable MuonSpecification muon;
+  private final @Nullable AdafactorSpecification adafactor;
   private final double[] weights;
   private final double[] m;
   private final double[] v;
@@ -42,10 +45,15 @@ public final class Specification {
   private double sumOfSquaredRates;
   private int t;
 
-  /** Only Muon minds the number of columns. */
+  /** Only Muon and Adafactor mind the number of columns. */
   public Specification(Rule rule, float[] start, int columns) {
     this.rule = rule;
-    this.columns = columns;
+    int rows = start.length / columns;
+    muon = rule instanceof Muon r ? new MuonSpecification(r, rows, columns) : null;
+    adafactor =
+        rule instanceof Adafactor r
+            ? new AdafactorSpecification(r, start.length, rows, columns)
+            : null;
     rate = rule.learningRate();
     weights = IntStream.range(0, start.length).mapToDouble(i -> start[i]).toArray();
     m = new double[start.length];
@@ -85,6 +93,7 @@ public final class Specification {
             || rule instanceof AdEMAMix
             || rule instanceof Lion
             || rule instanceof Muon
+            || rule instanceof Adafactor
             || (rule instanceof Options.HasDecayChoice<?> r && r.decoupledWeightDecay());
     double coupled =
         decoupled || rule instanceof Lamb || rule instanceof ScheduleFreeAdamW
@@ -96,9 +105,10 @@ public final class Specification {
     double factor = 1;
     if (rule instanceof Lamb) {
       factor = rate * (norm(weights) > 0 && norm(change) > 0 ? norm(weights) / norm(change) : 1);
-    } else if (rule instanceof Muon muon) {
-      factor = rate * adjustment(muon);
-      change = orthogonalize(muon, change);
+    } else if (muon != null) {
+      change = muon.change(change, rate);
+    } else if (adafactor != null) {
+      change = adafactor.change(change, weights, rate, t);
     }
     boolean cautious = rule instanceof Options.HasCautiousDecay<?> r && r.cautiousDecay();
     for (int i = 0; i < weights.length; i++) {
@@ -108,7 +118,7 @@ public final class Specification {
     previousRate = rate;
   }
 
-  /** For LAMB and Muon this is only the direction. */
+  /** For a whole-tensor rule this is only the part that each element does alone. */
   private double change(int i, double g) {
     if (rule instanceof Options.HasBetas<?> r
         && !(rule instanceof Lion || rule instanceof ScheduleFreeAdamW)) {
@@ -203,6 +213,7 @@ public final class Specification {
       case Lamb r ->
           unbiased(m[i], r.beta1()) / (sqrt(unbiased(v[i], r.beta2())) + r.epsilon())
               + r.weightDecay() * weights[i];
+      case Adafactor _ -> g;
       case Muon r -> {
         m[i] += (1 - r.momentum()) * (g - m[i]);
         yield r.nesterov() ? g + r.momentum() * (m[i] - g) : m[i];
@@ -220,45 +231,6 @@ public final class Specification {
 
   private static double momentum(NAdam rule, int step) {
     return rule.beta1() * (1 - 0.5 * pow(0.96, step * rule.momentumDecay()));
-  }
-
-  private double adjustment(Muon rule) {
-    double rows = (double) weights.length / columns;
-    return switch (rule.rateAdjustment()) {
-      case ORIGINAL -> sqrt(max(1, rows / columns));
-      case MATCH_RMS_ADAMW -> 0.2 * sqrt(max(rows, columns));
-    };
-  }
-
-  /** X = aX + bXXᵀX + cXXᵀXXᵀX is the same for a matrix and its transpose. */
-  private double[] orthogonalize(Muon rule, double[] direction) {
-    double scale = max(norm(direction), rule.epsilon());
-    double[] x = Arrays.stream(direction).map(value -> value / scale).toArray();
-    Muon.NewtonSchulz k = rule.newtonSchulz();
-    for (int step = 0; step < k.steps(); step++) {
-      double[] cubic = gramTimes(x, x);
-      double[] quintic = gramTimes(x, cubic);
-      Arrays.setAll(x, i -> k.a() * x[i] + k.b() * cubic[i] + k.c() * quintic[i]);
-    }
-    return x;
-  }
-
-  /** Returns X(XᵀY). */
-  private double[] gramTimes(double[] x, double[] y) {
-    int rows = x.length / columns;
-    double[] inner = new double[columns * columns];
-    double[] result = new double[x.length];
-    for (int i = 0; i < inner.length; i++) {
-      for (int row = 0; row < rows; row++) {
-        inner[i] += x[row * columns + i / columns] * y[row * columns + i % columns];
-      }
-    }
-    for (int i = 0; i < result.length; i++) {
-      for (int k = 0; k < columns; k++) {
-        result[i] += x[i / columns * columns + k] * inner[k * columns + i % columns];
-      }
-    }
-    return result;
   }
 
   static double norm(double[] values) {

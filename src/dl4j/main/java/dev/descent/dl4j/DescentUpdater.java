@@ -26,8 +26,8 @@ import org.nd4j.shade.jackson.annotation.JsonProperty;
  * {@code ModelSerializer} saves both.
  *
  * <p>DL4J shows an updater nothing but gradients, with neighbouring variables run together. Weight
- * decay, LAMB, Muon and 16-bit networks therefore need {@link FusedTraining}; without it, {@code
- * fit} throws before it changes a weight.
+ * decay, LAMB, Muon, Adafactor and 16-bit networks therefore need {@link FusedTraining}; without
+ * it, {@code fit} throws before it changes a weight.
  */
 public final class DescentUpdater implements IUpdater {
   @Serial private static final long serialVersionUID = 1;

@@ -2,7 +2,6 @@ package dev.descent.cli.check;
 
 import dev.descent.DType;
 import dev.descent.Device;
-import dev.descent.Lamb;
 import dev.descent.Muon;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
@@ -26,12 +25,14 @@ record Trial(Rule rule, Variant variant) {
   private static final float FIRST_WEIGHTS = 0.01f;
 
   /**
-   * Returns the greatest difference that rounding explains. Muon and LAMB sum in another order on
-   * each device, and once such a sum is rounded to bf16, a last bit is worth up to 1 part in 128.
+   * Returns the greatest difference that rounding explains. Whole-tensor rules sum in another order
+   * on each device, and once such a sum is rounded to bf16, a last bit is worth up to 1 part in
+   * 128.
    */
   double tolerance() {
     boolean roundsSums =
-        rule instanceof Muon || (rule instanceof Lamb && variant.type == DType.BF16);
+        rule instanceof Muon
+            || (rule.descriptor().needsWholeTensor() && variant.type == DType.BF16);
     return roundsSums ? 5e-2 : 1e-5;
   }
 

@@ -6,14 +6,20 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 
 import dev.descent.Tensor;
 import dev.descent.internal.cpu.CpuBackend;
+import dev.descent.internal.cpu.matrix.MatrixProduct;
+import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.lang.ref.Reference;
 
-/** The Java twin of {@code kernels/classifier.cu}, and a vectorized matrix product. */
+/** The Java twin of {@code kernels/classifier.cu}, and the matrix product. */
 final class CpuOperations implements Operations {
-  private final CpuProduct product;
+  private final MatrixProduct product;
+  private final int threads;
+  private MemorySegment scratch = MemorySegment.NULL;
 
   CpuOperations(CpuBackend cpu) {
-    product = new CpuProduct(cpu.workers());
+    product = new MatrixProduct(cpu.workers());
+    threads = cpu.workers().threads();
   }
 
   @Override
@@ -32,7 +38,16 @@ final class CpuOperations implements Operations {
 
   @Override
   public void multiply(Matrix left, Matrix right, Matrix result) {
-    product.multiply(left, right, result);
+    long bytes = MatrixProduct.scratchBytes(threads, result.columns(), left.columns());
+    if (scratch.byteSize() < bytes) {
+      scratch = Arena.ofAuto().allocate(bytes, 64);
+    }
+    product
+        .workIn(scratch.address())
+        .left(left.tensor().address(), left.isTransposed())
+        .right(right.tensor().address(), right.isTransposed())
+        .into(result.tensor().address(), result.rows(), result.columns(), left.columns());
+    Reference.reachabilityFence(this); // The product holds only the scratch's address.
   }
 
   @Override

@@ -29,7 +29,8 @@ final class CpuEngine implements Engine {
   private final Team team;
   private final CpuSlot[] slots;
   private final @Nullable Gradient[] gradients;
-  private final DenseSweep dense;
+
+  private final DenseSweep elementWise;
   private final WholeTensors wholeTensors;
   private final RowSweep[] tables;
   private final Map<Integer, RowSweep> tablesBySlot = new HashMap<>();
@@ -47,8 +48,12 @@ final class CpuEngine implements Engine {
     slots = new CpuSlot[plan.slots().size()];
     Arrays.setAll(slots, i -> new CpuSlot(i, plan.slots().get(i)));
     gradients = new Gradient[slots.length];
-    dense = new DenseSweep(team, select(slot -> !slot.sparse()), stages.measuresParameters());
-    wholeTensors = new WholeTensors(team, select(slot -> slot.layout().rule().needsWholeTensor()));
+    Predicate<Slot> whole = slot -> slot.layout().rule().needsWholeTensor();
+    boolean measures = stages.measuresParameters();
+    elementWise =
+        new DenseSweep(
+            team, select(slot -> !slot.sparse() && !whole.test(slot)), measures, WorkArray.NONE);
+    wholeTensors = new WholeTensors(team, select(whole), measures);
     tables = select(Slot::sparse).stream().map(s -> new RowSweep(team, s)).toArray(RowSweep[]::new);
     for (RowSweep table : tables) {
       tablesBySlot.put(table.slot.index(), table);
@@ -181,7 +186,7 @@ final class CpuEngine implements Engine {
         slot.prepare(1, counters); // The norm reads only coefficients that no count affects.
       }
     }
-    double sum = dense.squaredNorm();
+    double sum = elementWise.squaredNorm() + wholeTensors.squaredNorm();
     for (RowSweep table : tables) {
       sum += table.squaredNorm();
     }
@@ -194,10 +199,11 @@ final class CpuEngine implements Engine {
         slot.advance(counters);
       }
     }
-    wholeTensors.prepare();
-    dense.update();
+    wholeTensors.update();
+    elementWise.update();
     if (stages.measuresParameters()) {
-      dense.reportSquares(counters);
+      wholeTensors.reportSquares(counters);
+      elementWise.reportSquares(counters);
     }
     for (RowSweep table : tables) {
       table.update();

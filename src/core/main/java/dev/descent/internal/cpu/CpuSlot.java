@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu;
 
+import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.internal.cpu.frame.Noise;
 import dev.descent.internal.cpu.frame.Operand;
@@ -10,6 +11,7 @@ import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.RateHistory;
 import dev.descent.internal.plan.Slot;
 import dev.descent.internal.plan.StateSpec;
+import dev.descent.internal.rules.Formula;
 import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
@@ -37,6 +39,7 @@ final class CpuSlot {
   private final boolean noisy;
   private final @Nullable Span historyBuffer;
   private @Nullable Recipe recipe;
+  private long step;
   private float[] ownCoefficients = new float[0];
 
   CpuSlot(int index, Slot slot) {
@@ -62,6 +65,21 @@ final class CpuSlot {
 
   Slot slot() {
     return slot;
+  }
+
+  /** Returns the present settings, while there is a gradient. */
+  Rule rule() {
+    return Objects.requireNonNull(recipe).coefficients.rule();
+  }
+
+  /** Returns the formula of {@link #rule}. */
+  Formula formula() {
+    return Objects.requireNonNull(recipe).coefficients.formula();
+  }
+
+  /** Returns the count that {@link #prepare} was last given. */
+  long step() {
+    return step;
   }
 
   /** Returns the recipe that was bound last, which a new gradient most likely fits as well. */
@@ -102,6 +120,7 @@ final class CpuSlot {
   /** Works out the coefficients and the noise for this parameter's {@code step}-th step. */
   @SuppressWarnings("ReferenceEquality") // It is the very array that must be current.
   void prepare(long step, CpuCounters counters) {
+    this.step = step;
     float[] coefficients =
         Objects.requireNonNull(recipe).coefficients(this, ownCoefficients, step, counters);
     if (operands.coefficients != coefficients) { // A store would take the line from another core.

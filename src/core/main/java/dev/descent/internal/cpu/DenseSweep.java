@@ -6,6 +6,7 @@ import dev.descent.internal.cpu.Partition.Piece;
 import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Workspace;
 import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.trace.Operands;
 import dev.descent.internal.plan.Squares;
 import java.util.Arrays;
 import java.util.List;
@@ -20,6 +21,7 @@ final class DenseSweep {
 
   private final Team team;
   private final Partition partition;
+  private final WorkArray workArray;
 
   /**
    * Each piece's {@link Squares}, in one array since another core reads it. Empty if not measured.
@@ -28,13 +30,17 @@ final class DenseSweep {
 
   private final Workers.Job norm = (task, worker) -> run(Pass.NORM, task, worker);
   private final Workers.Job preview = (task, worker) -> run(Pass.PREVIEW, task, worker);
-  private final Workers.Job update = (task, worker) -> run(Pass.UPDATE, task, worker);
+  private final Workers.Job update = this::updateTask;
 
   /** The first tasks leave the other processors to the JIT, which is what they wait for. */
   private int soloTasks = 160;
 
+  /** An update that follows a dry run starts from the end, which is still in the cache. */
+  private boolean backwards;
+
   /** With {@code measures}, its updates keep their sums for {@link #reportSquares}. */
-  DenseSweep(Team team, List<CpuSlot> slots, boolean measures) {
+  DenseSweep(Team team, List<CpuSlot> slots, boolean measures, WorkArray workArray) {
+    this.workArray = workArray;
     this.team = team;
     this.partition = new Partition(slots);
     measured = new double[measures ? partition.pieces.length * Squares.SUMS : 0];
@@ -56,6 +62,7 @@ final class DenseSweep {
 
   /** Does the dry run of whole-tensor rules, and returns the pieces, which hold its sums. */
   Piece[] preview() {
+    backwards = true;
     team.run(partition.tasks(), preview);
     return partition.pieces;
   }
@@ -83,6 +90,10 @@ final class DenseSweep {
     }
   }
 
+  private void updateTask(int task, int worker) {
+    run(Pass.UPDATE, backwards ? partition.tasks() - 1 - task : task, worker);
+  }
+
   private void run(Pass pass, int task, int worker) {
     Workspace work = team.workspace(worker);
     for (int i = partition.firstPiece(task), end = partition.firstPiece(task + 1); i < end; i++) {
@@ -92,14 +103,19 @@ final class DenseSweep {
       if (passes == null) {
         continue;
       }
-      if (pass != Pass.UPDATE) {
-        requireNonNull(pass == Pass.NORM ? passes.norm() : passes.preview())
-            .measure(slot.operands, piece.start, piece.count, work);
+      if (pass == Pass.NORM) {
+        requireNonNull(passes.norm()).measure(slot.operands, piece.start, piece.count, work);
         piece.squares = work.squares;
+        continue;
+      }
+      Operands operands = workArray.operands(piece, worker);
+      if (pass == Pass.PREVIEW) {
+        requireNonNull(passes.preview()).measure(operands, piece.start, piece.count, work);
+        piece.directionSquares = work.squares;
         piece.weightSquares = work.weightSquares;
         continue;
       }
-      if (passes.update().run(slot.operands, piece.start, piece.start, piece.count, work) > 0) {
+      if (passes.update().run(operands, piece.start, piece.start, piece.count, work) > 0) {
         slot.unusable = true;
       }
       if (measured.length > 0) {

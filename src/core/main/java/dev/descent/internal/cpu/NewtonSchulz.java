@@ -1,85 +1,100 @@
 package dev.descent.internal.cpu;
 
-import static dev.descent.internal.cpu.trace.MemoryKind.EVERYTHING;
-import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
+import static dev.descent.internal.cpu.matrix.NativeFloats.alignedBytes;
+import static dev.descent.internal.cpu.matrix.NativeFloats.at;
 
 import dev.descent.Muon;
-import dev.descent.OutOfDeviceMemoryException;
-import dev.descent.internal.memory.Span;
-import dev.descent.internal.plan.ScratchDemand;
-import java.util.Collections;
-import java.util.List;
+import dev.descent.internal.cpu.matrix.MatrixProduct;
+import dev.descent.internal.cpu.matrix.NativeFloats;
+import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.plan.GramIteration;
+import dev.descent.internal.plan.MuonMatrix;
+import org.jspecify.annotations.Nullable;
 
-/** Orthogonalizes Muon's matrices, one at a time, in buffers sized for the largest. */
-final class NewtonSchulz {
-  private final Bf16Product product;
-  private final float[] gram;
-  private final float[] polynomial;
-  private float[] x;
-  private float[] next;
+/** The Newton-Schulz iteration in fp32, on one matrix at a time. */
+final class NewtonSchulz implements GramIteration.Products {
+  // In fp32, five steps without a restart stay within 1% of float64, even on a matrix of rank 1.
+  private static final int FIRST_RUN = 5;
+  private static final int LATER_RUNS = 3;
 
-  /** The greatest size, and the greatest short and long side, of some matrices. */
-  record Extents(long elements, long shortSide, long longSide) {
-    static Extents of(List<ScratchDemand> matrices) {
-      long elements = 0;
-      long shortSide = 0;
-      long longSide = 0;
-      for (ScratchDemand matrix : matrices.stream().filter(one -> one.size() > 0).toList()) {
-        elements = Math.max(elements, matrix.size());
-        shortSide = Math.max(shortSide, Collections.min(matrix.shape()));
-        longSide = Math.max(longSide, Collections.max(matrix.shape()));
-      }
-      return new Extents(elements, shortSide, longSide);
-    }
+  private final MatrixProduct product;
 
-    long scratchBytes(int threads) {
-      return 2 * Float.BYTES * (elements + shortSide * shortSide)
-          + Bf16Product.scratchBytes(threads, (int) longSide);
+  /** The squares, a second X, and the product's working memory. */
+  private final long memory;
+
+  private MuonMatrix matrix = new MuonMatrix(0, 0, 0);
+  private int side;
+  private long x;
+  private long nextX;
+
+  /**
+   * Takes the address of the working memory.
+   *
+   * @param workers null to work on the calling thread
+   */
+  NewtonSchulz(@Nullable Workers workers, long memory) {
+    product = new MatrixProduct(workers);
+    this.memory = memory;
+  }
+
+  static long scratchBytes(MuonMatrix matrix, int threads) {
+    long side = matrix.shortSide();
+    return GramIteration.SQUARES * alignedBytes(side * side)
+        + alignedBytes(matrix.size())
+        + Math.max(
+            MatrixProduct.scratchBytes(threads, matrix.shortSide(), matrix.longSide()),
+            MatrixProduct.scratchBytes(threads, matrix.columns(), matrix.shortSide()));
+  }
+
+  /** Iterates on the matrix at an address, which it may overwrite, and returns the result's. */
+  long run(long address, MuonMatrix matrix, Muon.NewtonSchulz settings) {
+    this.matrix = matrix;
+    side = matrix.shortSide();
+    x = address;
+    nextX = square(GramIteration.SQUARES);
+    product.workIn(nextX + alignedBytes(matrix.size()));
+    GramIteration.run(settings, FIRST_RUN, LATER_RUNS, this);
+    return x;
+  }
+
+  @Override
+  public void gram(int result) {
+    product
+        .left(x, matrix.isTall())
+        .right(x, !matrix.isTall())
+        .intoSymmetric(square(result), side, matrix.longSide());
+  }
+
+  @Override
+  public void polynomial(float a, float b, float c, int r, int result) {
+    multiply(r, r, result);
+    NativeFloats.combine(b, square(r), c, square(result), side * side);
+    for (int i = 0; i < side; i++) {
+      long row = at(square(result), (long) i * side);
+      NativeFloats.set(row, i, NativeFloats.get(row, i) + a);
     }
   }
 
-  NewtonSchulz(Team team, Extents extents) {
-    try {
-      product = new Bf16Product(team, (int) extents.longSide());
-      x = new float[(int) extents.elements()];
-      next = new float[(int) extents.elements()];
-      gram = new float[(int) (extents.shortSide() * extents.shortSide())];
-      polynomial = new float[gram.length];
-    } catch (OutOfMemoryError e) {
-      throw new OutOfDeviceMemoryException(
-          "Out of memory: Muon needs %,d bytes of Java heap; raise -Xmx"
-              .formatted(extents.scratchBytes(team.threads())));
-    }
+  @Override
+  public void multiply(int left, int right, int result) {
+    product
+        .left(square(left), false)
+        .right(square(right), false)
+        .intoSymmetric(square(result), side, side);
   }
 
-  /** Scales the row-major bf16 matrix at an address, and iterates on it in place. */
-  void run(long address, int rows, int columns, float scale, Muon.NewtonSchulz settings) {
-    // A tall matrix is transposed, so that the Gram matrix is the smaller one.
-    int height = Math.min(rows, columns);
-    int width = Math.max(rows, columns);
-    int rowStride = rows > columns ? 1 : width;
-    int columnStride = rows > columns ? width : 1;
-    for (int i = 0; i < rows; i++) {
-      for (int j = 0; j < columns; j++) {
-        float value =
-            Float.intBitsToFloat(
-                EVERYTHING.get(JAVA_SHORT_UNALIGNED, address + 2L * (i * columns + j)) << 16);
-        x[i * rowStride + j * columnStride] = Bf16Product.round(value * scale);
-      }
-    }
-    for (int step = 0; step < settings.steps(); step++) {
-      product.gram(x, height, width, 1, 0, gram);
-      product.gram(gram, height, height, (float) settings.c(), (float) settings.b(), polynomial);
-      product.apply(polynomial, x, height, width, (float) settings.a(), next);
-      float[] old = x;
-      x = next;
-      next = old;
-    }
-    for (int i = 0; i < rows; i++) {
-      for (int j = 0; j < columns; j++) {
-        short value = Span.toBfloat16(x[i * rowStride + j * columnStride]);
-        EVERYTHING.set(JAVA_SHORT_UNALIGNED, address + 2L * (i * columns + j), value);
-      }
-    }
+  @Override
+  public void apply(int q) {
+    product
+        .left(matrix.isTall() ? x : square(q), false)
+        .right(matrix.isTall() ? square(q) : x, false)
+        .into(nextX, matrix.rows(), matrix.columns(), side);
+    long old = x;
+    x = nextX;
+    nextX = old;
+  }
+
+  private long square(int number) {
+    return memory + number * alignedBytes((long) side * side);
   }
 }

@@ -20,6 +20,7 @@ final class Partition {
     final long start;
     final int count;
     double squares;
+    double directionSquares;
     double weightSquares;
 
     private Piece(CpuSlot slot, long start, int count) {

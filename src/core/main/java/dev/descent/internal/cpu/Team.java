@@ -25,6 +25,10 @@ final class Team {
     }
   }
 
+  Workers workers() {
+    return workers;
+  }
+
   int threads() {
     return workspaces.length;
   }

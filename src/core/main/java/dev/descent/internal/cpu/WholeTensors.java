@@ -1,66 +1,91 @@
 package dev.descent.internal.cpu;
 
-import dev.descent.DType;
-import dev.descent.Muon;
 import dev.descent.internal.cpu.Partition.Piece;
-import dev.descent.internal.cpu.frame.Operand;
-import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.ScratchDemand;
-import dev.descent.internal.plan.Slot;
+import dev.descent.internal.rules.Formula;
+import dev.descent.internal.rules.Rules;
 import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
-import org.jspecify.annotations.Nullable;
+import java.util.Map;
+import java.util.function.Function;
 
-/** What LAMB and Muon do between their dry run and their update. */
+/**
+ * The step of the rules that need whole tensors. It makes all passes over one batch of tensors
+ * before the next, so that later passes read from the cache, and batches share working memory.
+ */
 final class WholeTensors implements AutoCloseable {
-  private final DenseSweep sweep;
-  private final Arena arena = Arena.ofShared();
-  private final Span directions;
-  private final NewtonSchulz newtonSchulz;
+  /** Small tensors form batches of up to this many elements. A larger one is a batch by itself. */
+  private static final long BATCH = 1 << 20;
+
+  private record Batch(DenseSweep sweep, WorkArray work) {}
+
+  private final Arena arena;
+  private final Batch[] batches;
   private final long scratchBytes;
 
-  WholeTensors(Team team, List<CpuSlot> slots) {
-    sweep = new DenseSweep(team, slots, false);
-    List<CpuSlot> matrices = slots.stream().filter(slot -> muonOf(slot) != null).toList();
-    List<ScratchDemand> demands =
-        matrices.stream().map(slot -> ScratchDemand.of(slot.slot())).toList();
-    newtonSchulz = new NewtonSchulz(team, NewtonSchulz.Extents.of(demands));
-    scratchBytes = scratchBytes(demands, team.threads());
-    long elements = matrices.stream().mapToLong(slot -> slot.slot().size()).sum();
-    directions = new Span(HostMemory.allocate(elements * DType.BF16.bytes(), arena), DType.BF16);
-    long used = 0;
-    for (CpuSlot matrix : matrices) {
-      matrix.place(Operand.DIRECTION, directions.slice(used, matrix.slot().size()));
-      used += matrix.slot().size();
-    }
+  /** With {@code measures}, its updates keep their sums for {@link #reportSquares}. */
+  WholeTensors(Team team, List<CpuSlot> slots, boolean measures) {
+    Function<CpuSlot, ScratchDemand> demand = slot -> ScratchDemand.of(slot.slot());
+    scratchBytes = scratchBytes(slots.stream().map(demand).toList(), team.threads());
+    arena = Arena.ofShared();
+    MemorySegment memory = HostMemory.allocate(scratchBytes, arena);
+    batches =
+        batchesOf(slots, demand).stream()
+            .map(
+                batch -> {
+                  WorkArray work =
+                      switch (workOf(demand.apply(batch.getFirst()))) {
+                        case NONE -> WorkArray.NONE;
+                        case FROM_DIRECTION -> new Orthogonalization(team, batch, memory);
+                        case FROM_GRADIENT_SQUARES -> new FactoredMoments(team, batch, memory);
+                      };
+                  return new Batch(new DenseSweep(team, batch, measures, work), work);
+                })
+            .toArray(Batch[]::new);
   }
 
-  /** Sets each tensor's factor, and orthogonalizes Muon's directions. */
-  void prepare() {
-    Piece[] pieces = sweep.preview();
-    for (int i = 0; i < pieces.length; ) {
-      CpuSlot slot = pieces[i].slot;
-      double squares = 0;
-      double weightSquares = 0;
-      for (; i < pieces.length && pieces[i].slot.equals(slot); i++) {
-        squares += pieces[i].squares;
-        weightSquares += pieces[i].weightSquares;
-      }
-      if (slot.passes != null) {
-        prepare(slot, squares, weightSquares);
-      }
-    }
+  static long scratchBytes(List<ScratchDemand> parameters, int threads) {
+    return batchesOf(parameters, Function.identity()).stream()
+        .mapToLong(
+            batch ->
+                switch (workOf(batch.getFirst())) {
+                  case NONE -> 0;
+                  case FROM_DIRECTION -> Orthogonalization.scratchBytes(batch, threads);
+                  case FROM_GRADIENT_SQUARES -> FactoredMoments.scratchBytes(batch, threads);
+                })
+        .max()
+        .orElse(0);
   }
 
   long scratchBytes() {
     return scratchBytes;
   }
 
-  static long scratchBytes(List<ScratchDemand> parameters, int threads) {
-    List<ScratchDemand> matrices =
-        parameters.stream().filter(p -> p.rule().rule() instanceof Muon).toList();
-    return DType.BF16.bytes() * matrices.stream().mapToLong(ScratchDemand::size).sum()
-        + NewtonSchulz.Extents.of(matrices).scratchBytes(threads);
+  /** As {@link DenseSweep#squaredNorm}. */
+  double squaredNorm() {
+    double sum = 0;
+    for (Batch batch : batches) {
+      sum += batch.sweep.squaredNorm();
+    }
+    return sum;
+  }
+
+  void update() {
+    for (Batch batch : batches) {
+      batch.work.beforeDryRun();
+      setTensorFactors(batch.sweep.preview());
+      batch.work.afterDryRun();
+      batch.sweep.update();
+    }
+  }
+
+  void reportSquares(CpuCounters counters) {
+    for (Batch batch : batches) {
+      batch.sweep.reportSquares(counters);
+    }
   }
 
   @Override
@@ -68,23 +93,45 @@ final class WholeTensors implements AutoCloseable {
     arena.close();
   }
 
-  private void prepare(CpuSlot slot, double squares, double weightSquares) {
-    Muon muon = muonOf(slot);
-    if (muon == null) {
-      boolean trusted = squares > 0 && weightSquares > 0;
-      slot.operands.factor = trusted ? (float) Math.sqrt(weightSquares / squares) : 1;
-      return;
+  private static void setTensorFactors(Piece[] pieces) {
+    for (int i = 0; i < pieces.length; ) {
+      CpuSlot slot = pieces[i].slot;
+      double squares = 0;
+      double weightSquares = 0;
+      for (; i < pieces.length && pieces[i].slot.equals(slot); i++) {
+        squares += pieces[i].directionSquares;
+        weightSquares += pieces[i].weightSquares;
+      }
+      if (slot.passes != null && slot.formula() instanceof Formula.WholeTensor rule) {
+        slot.operands.factor =
+            (float) rule.tensorFactor(squares, weightSquares, slot.slot().size());
+      }
     }
-    Slot matrix = slot.slot();
-    int rows = Math.toIntExact(matrix.shape().get(0));
-    int columns = Math.toIntExact(matrix.shape().get(1));
-    slot.operands.factor = (float) muon.rateAdjustment().factor(rows, columns);
-    float inverseNorm = (float) (1 / Math.max(Math.sqrt(squares), muon.epsilon()));
-    newtonSchulz.run(
-        slot.operands.offset(Operand.DIRECTION), rows, columns, inverseNorm, muon.newtonSchulz());
   }
 
-  private static @Nullable Muon muonOf(CpuSlot slot) {
-    return slot.slot().layout().rule().rule() instanceof Muon muon ? muon : null;
+  /** Returns the tensors that need their whole and are not empty, in batches of one formula. */
+  private static <T> List<List<T>> batchesOf(List<T> tensors, Function<T, ScratchDemand> demandOf) {
+    List<List<T>> batches = new ArrayList<>();
+    Map<String, List<T>> open = new HashMap<>();
+    Map<String, Long> filled = new HashMap<>();
+    for (T tensor : tensors) {
+      ScratchDemand demand = demandOf.apply(tensor);
+      if (demand.rule().needsWholeTensor() && demand.size() > 0) {
+        String family = demand.rule().family();
+        List<T> batch = open.get(family);
+        if (filled.merge(family, demand.size(), Long::sum) > BATCH || batch == null) {
+          batch = new ArrayList<>();
+          batches.add(batch);
+          open.put(family, batch);
+          filled.put(family, demand.size());
+        }
+        batch.add(tensor);
+      }
+    }
+    return batches;
+  }
+
+  private static Formula.Work workOf(ScratchDemand demand) {
+    return Rules.formula(demand.rule().rule()).work();
   }
 }

@@ -182,8 +182,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     settings.setRule(group, rule);
     try {
       if (needsNewEngine) {
-        changeParameters(
-            "A change of Muon's epsilon or Newton-Schulz settings", table::renewEngine);
+        changeParameters("A change of Muon's Newton-Schulz settings", table::renewEngine);
       } else {
         table.engine().setRule(group, settings.spec(group));
         table.engine().setLearningRate(group, rule.learningRate());

@@ -10,6 +10,7 @@ import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.Storage;
 import dev.descent.Tensor;
+import dev.descent.internal.plan.MuonMatrix;
 import dev.descent.internal.rules.Rules;
 import java.util.Arrays;
 import java.util.List;
@@ -48,28 +49,13 @@ public final class ParameterChecks {
     if (weight.type() == DType.F64) {
       throw invalidParameter(name, "its weight is F64; an optimizer trains F32, BF16 and F16");
     }
-    if (rule instanceof Muon) {
-      checkMatrix(name, weight);
+    if (rule instanceof Muon muon) {
+      MuonMatrix.check(name, muon, Arrays.stream(weight.shape()).boxed().toList());
     }
     if (parameter.rows() != null) {
       checkSparse(name, rule, storage, spec.stages());
     }
     Bindings.checkUsable(parameter, spec.stages().zeroesGradients());
-  }
-
-  private static void checkMatrix(String name, Tensor weight) {
-    long[] shape = weight.shape();
-    if (shape.length != 2) {
-      throw invalidParameter(
-          name,
-          "Muon needs a matrix, but the shape is " + Arrays.toString(shape) + "; give it to AdamW");
-    }
-    if (weight.size() > 1L << 30 || Math.max(shape[0], shape[1]) > 1L << 24) {
-      throw invalidParameter(
-          name,
-          "Muon takes at most 2^30 elements and 2^24 on a side, but the shape is "
-              + Arrays.toString(shape));
-    }
   }
 
   static void checkSparse(String name, Rule rule, Storage storage, Stages stages) {

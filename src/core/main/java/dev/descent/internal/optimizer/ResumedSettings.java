@@ -16,6 +16,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.SequencedSet;
 import java.util.Set;
+import java.util.regex.Pattern;
 
 /**
  * The settings to continue with after a load. A value that the saved run set between steps comes
@@ -118,10 +119,20 @@ final class ResumedSettings {
                 case Map<?, ?> nested -> resume(key + ".", (Map<?, ?>) first, nested);
                 case Double _ when returns -> Double.valueOf(requireNonNull(changed));
                 case Integer _ when returns -> Integer.valueOf(requireNonNull(changed));
+                case List<?> _ when returns -> parseList(requireNonNull(changed));
                 default -> value;
               });
         });
     return resumed;
+  }
+
+  /** Reads what {@code List.toString} made of some doubles. */
+  private static List<Double> parseList(String text) {
+    return Pattern.compile("[\\[\\], ]+")
+        .splitAsStream(text)
+        .filter(word -> !word.isEmpty())
+        .map(Double::valueOf)
+        .toList();
   }
 
   private void noteDifferences(String owner, String prefix, Map<String, Object> resumed) {

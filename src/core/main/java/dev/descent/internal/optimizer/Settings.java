@@ -7,6 +7,7 @@ import dev.descent.Rule;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.rules.Rules;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 
 /** The settings that can change between steps: each group's rule, and the gradient scale. */
@@ -89,7 +90,7 @@ final class Settings {
     rule.settings()
         .forEach(
             (name, value) -> {
-              if ((value instanceof Boolean || value instanceof String)
+              if ((value instanceof Boolean || value instanceof String || value instanceof List)
                   && !value.equals(options.get(name))) {
                 throw refuse(group, "it was built with " + name + " " + options.get(name));
               }
@@ -106,7 +107,7 @@ final class Settings {
   boolean needsNewEngine(int group, Rule rule) {
     return rule instanceof Muon next
         && rules[group] instanceof Muon now
-        && !(next.epsilon() == now.epsilon() && next.newtonSchulz().equals(now.newtonSchulz()));
+        && !next.newtonSchulz().equals(now.newtonSchulz());
   }
 
   private static IllegalArgumentException refuse(int group, String reason) {

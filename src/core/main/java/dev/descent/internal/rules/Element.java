@@ -42,9 +42,9 @@ public interface Element {
   /** Returns whether only the touched rows are updated. */
   boolean sparse();
 
-  /** Returns the tensor's own factor on the rate: LAMB's trust ratio, or Muon's adjustment. */
+  /** Returns {@link Formula.WholeTensor#tensorFactor}. */
   Floats tensorFactor();
 
-  /** Returns this element of Muon's direction after Newton-Schulz. */
-  Floats orthogonalized();
+  /** Returns this element's value in the rule's {@linkplain Formula.Work work array}. */
+  Floats work();
 }

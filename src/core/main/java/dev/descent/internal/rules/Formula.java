@@ -20,9 +20,33 @@ public interface Formula {
     OptionalDouble offsetFactor();
   }
 
-  /** A rule that first needs to see the direction of its whole tensor. */
+  default Work work() {
+    return Work.NONE;
+  }
+
+  /**
+   * Where a whole-tensor rule's work array comes from. It has one value for each element, and each
+   * back end has a {@code WorkArray} that makes it.
+   */
+  enum Work {
+    NONE,
+    /** The dry run leaves its direction there, which is transformed before the update reads it. */
+    FROM_DIRECTION,
+    /** It is made from the squared gradient before the dry run, and both passes read it. */
+    FROM_GRADIENT_SQUARES
+  }
+
+  /**
+   * A rule whose step for one element depends on the rest of the tensor. A dry run of {@link
+   * #direction} precedes the update. It stores no state, and leaves out the unusable elements.
+   */
   interface WholeTensor extends Formula {
-    /** Stores the new state, and returns the direction. A dry run of this precedes the update. */
+    /** Stores the new state, and returns the direction. */
     Floats direction(Element e);
+
+    /** Returns one number for the update, from the sums of squares that the dry run took. */
+    default double tensorFactor(double directionSquares, double weightSquares, long size) {
+      return 1;
+    }
   }
 }

@@ -19,6 +19,14 @@ record LambFormula(Lamb rule) implements Formula.WholeTensor {
     return adam.add(e.constant(rule.weightDecay()).mul(e.weight()));
   }
 
+  /** The trust ratio. */
+  @Override
+  public double tensorFactor(double directionSquares, double weightSquares, long size) {
+    return directionSquares > 0 && weightSquares > 0
+        ? Math.sqrt(weightSquares / directionSquares)
+        : 1;
+  }
+
   @Override
   public Floats update(Element e) {
     return e.rate().mul(e.tensorFactor()).mul(direction(e));

@@ -6,8 +6,13 @@ import static dev.descent.internal.rules.Terms.mix;
 import dev.descent.Muon;
 import dev.descent.internal.cpu.trace.Floats;
 
-/** {@link Muon}. */
+/** {@link Muon}. Its work array holds the orthogonalized direction, times the rate's adjustment. */
 record MuonFormula(Muon rule) implements Formula.WholeTensor {
+  @Override
+  public Work work() {
+    return Work.FROM_DIRECTION;
+  }
+
   @Override
   public Floats direction(Element e) {
     Floats velocity = average(e, "velocity", rule.momentum(), e.gradient());
@@ -17,6 +22,6 @@ record MuonFormula(Muon rule) implements Formula.WholeTensor {
   @Override
   public Floats update(Element e) {
     average(e, "velocity", rule.momentum(), e.gradient());
-    return e.rate().mul(e.tensorFactor()).mul(e.orthogonalized());
+    return e.rate().mul(e.work());
   }
 }

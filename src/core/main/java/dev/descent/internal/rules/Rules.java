@@ -7,12 +7,16 @@ import static dev.descent.internal.plan.StateSpec.signed;
 import static dev.descent.internal.plan.StateSpec.unsigned;
 
 import dev.descent.Adadelta;
+import dev.descent.Adafactor;
+import dev.descent.Muon;
 import dev.descent.Options;
 import dev.descent.RmsProp;
 import dev.descent.Rule;
 import dev.descent.RuleDescriptor;
 import dev.descent.RuleDescriptor.Decay;
 import dev.descent.Storage;
+import dev.descent.internal.plan.Extent;
+import dev.descent.internal.plan.MuonMatrix;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.StateSpec;
 import dev.descent.internal.settings.Require;
@@ -26,6 +30,7 @@ public final class Rules {
   private static final StateSpec SECOND_MOMENT = unsigned("secondMoment");
   private static final StateSpec VELOCITY = signed("velocity");
   private static final StateSpec CACHE = unsigned("cache");
+  private static final StateSpec ROW_VARIANCE = unsigned("rowVariance");
 
   /** On a steady gradient the step divides by g − mean, which any rounding would swamp. */
   private static final StateSpec MEAN = signed("mean").atLeast(Storage.FULL);
@@ -143,8 +148,29 @@ public final class Rules {
           new Row<>(
               Rule.muon(0.002),
               r ->
-                  new Entry("muon", new MuonFormula(r), DECOUPLED, VELOCITY)
-                      .settings(r.momentum(), flag(r.nesterov()))));
+                  new Entry(
+                          "muon",
+                          new MuonFormula(r),
+                          DECOUPLED,
+                          VELOCITY,
+                          ROW_VARIANCE.oneFor(MuonMatrix.rowsOf(r)).onlyIf(r.norMuon()))
+                      .settings(r.momentum(), flag(r.nesterov()), r.epsilon(), r.beta2())),
+          new Row<>(
+              Rule.adafactor(0.03),
+              r ->
+                  new Entry(
+                          "adafactor",
+                          new AdafactorFormula(r),
+                          DECOUPLED,
+                          ROW_VARIANCE.oneFor(Extent.ROWS),
+                          unsigned("columnVariance").oneFor(Extent.COLUMNS),
+                          unsigned("variance").oneFor(Extent.VECTOR_ELEMENTS))
+                      .settings(
+                          r.decayRate(),
+                          r.epsilon(),
+                          r.minimumScale(),
+                          r.clipThreshold(),
+                          flag(r.t5Form()))));
 
   private Rules() {}
 
@@ -184,9 +210,11 @@ public final class Rules {
    */
   public static void checkEpsilon(Rule rule) {
     if (rule instanceof Options.HasEpsilon<?> own
+        && !(rule instanceof Muon)
         && entry(rule).states.stream().anyMatch(s -> !s.isSigned() && !s.equals(INFINITY_NORM))) {
       boolean inside =
           rule instanceof Adadelta
+              || (rule instanceof Adafactor a && a.t5Form())
               || (rule instanceof Options.HasRoot<?> r && r.epsilonInsideRoot());
       double least = inside ? 1e-32 : 1e-15;
       Require.that(

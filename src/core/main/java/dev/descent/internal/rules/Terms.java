@@ -41,6 +41,11 @@ public final class Terms {
     return weight.mul(size).mul(size);
   }
 
+  /** Returns x², with the floor of {@link #weightedSquare}. */
+  public static Floats flooredSquare(Floats x) {
+    return weightedSquare(x.constant(1), x);
+  }
+
   /** Returns β × mean + (1 − β) × x. */
   static Floats mix(Element e, double beta, Floats mean, Floats x) {
     return e.constant(beta).mul(mean).add(e.constant(1 - beta).mul(x));

@@ -3,7 +3,9 @@ package dev.descent.internal.settings;
 import java.lang.invoke.MethodType;
 import java.lang.reflect.Constructor;
 import java.lang.reflect.InvocationTargetException;
+import java.lang.reflect.ParameterizedType;
 import java.lang.reflect.RecordComponent;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -89,6 +91,7 @@ public final class Records {
     Object value = changes.get(component.getName());
     Class<?> boxed = MethodType.methodType(component.getType()).wrap().returnType();
     return switch (value) {
+      case List<?> list when boxed == List.class -> elements(component, list);
       case Object same when boxed.isInstance(same) -> same;
       case Number number when boxed == Double.class -> number.doubleValue();
       case Map<?, ?> nested when old instanceof Record -> withAll(old, nested);
@@ -99,6 +102,25 @@ public final class Records {
               .orElseThrow(() -> wrongType(component, name));
       case null, default -> throw wrongType(component, value);
     };
+  }
+
+  /** Checks a list's elements against the type that the component declares for them. */
+  private static List<?> elements(RecordComponent component, List<?> list) {
+    Class<?> type =
+        (Class<?>) ((ParameterizedType) component.getGenericType()).getActualTypeArguments()[0];
+    List<Object> elements = new ArrayList<>();
+    for (Object element : list) {
+      if (type == Double.class && element instanceof Number number) {
+        elements.add(number.doubleValue());
+      } else if (type.isInstance(element)) {
+        elements.add(element);
+      } else {
+        throw new IllegalArgumentException(
+            "'%s' is %s; it must be a List of %s"
+                .formatted(component.getName(), list, type.getSimpleName()));
+      }
+    }
+    return elements;
   }
 
   private static Object read(Object record, RecordComponent component) {

@@ -1,6 +1,6 @@
 package dev.descent.internal.cuda;
 
-import static jcuda.cudaDataType.CUDA_R_16BF;
+import static jcuda.cudaDataType.CUDA_R_16F;
 
 import dev.descent.DType;
 import java.lang.foreign.MemorySegment;
@@ -37,7 +37,7 @@ public final class Cublas {
     this.workspace = workspace;
   }
 
-  /** Returns a workspace's size for bf16 products whose largest result has so many elements. */
+  /** Returns a workspace's size for fp16 products whose largest result has so many elements. */
   public static long workspaceBytes(long elements) {
     // Room to split each sum into 16 parts in fp32.
     long partialSums = 16 * Float.BYTES * Math.min(elements, MOST_WORKSPACE_BYTES);
@@ -90,10 +90,10 @@ public final class Cublas {
   }
 
   /**
-   * Does {@code batch} products as {@link #gemm} does, in bf16 with fp32 sums. Strides count
+   * Does {@code batch} products as {@link #gemm} does, in fp16 with fp32 sums. Strides count
    * elements.
    */
-  public void gemmBatchedBf16(
+  public void gemmBatchedF16(
       boolean transposeA,
       boolean transposeB,
       int m,
@@ -124,16 +124,16 @@ public final class Cublas {
         k,
         scale,
         at(a),
-        CUDA_R_16BF,
+        CUDA_R_16F,
         lda,
         strideA,
         at(b),
-        CUDA_R_16BF,
+        CUDA_R_16F,
         ldb,
         strideB,
         keep,
         at(c),
-        CUDA_R_16BF,
+        CUDA_R_16F,
         ldc,
         strideC,
         batch,

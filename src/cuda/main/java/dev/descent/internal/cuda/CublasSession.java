@@ -22,7 +22,7 @@ final class CublasSession {
   CublasSession(Context context) {
     this.context = context;
     invoke("cublasCreate");
-    // Otherwise cuBLAS may add the partial sums of a bf16 product in bf16.
+    // Otherwise cuBLAS may add the partial sums of a fp16 product in fp16.
     invoke("cublasSetMathMode", CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
   }
 

@@ -23,14 +23,14 @@ public final class Structs {
       StructType.in("plan.cuh", "Step")
           .array("rule", JAVA_FLOAT, 10)
           .float32("unscale", "limit", "rescale", "coupledDecay", "decoupledDecay")
-          .float32("averageWeight", "factor", "inverseNorm")
+          .float32("averageWeight", "factor")
           .int32("noise", "isFirst", "verdict")
           .float32("decayThreshold");
 
   public static final StructType SLOT =
       StructType.in("plan.cuh", "Slot")
           .int64("gradientWord")
-          .pointer("weight", "extra", "average", "direction")
+          .pointer("weight", "extra", "average", "work")
           .array("states", ADDRESS, MAX_STATES)
           .array("scales", ADDRESS, MAX_STATES)
           .int64("size", "lead", "firstElement", "group", "isF16", "isSparse", "noiseStream")
@@ -77,14 +77,30 @@ public final class Structs {
           .pointer("finishedBlocks");
 
   public static final StructType WHOLE_TENSOR =
-      StructType.in("whole.cu", "WholeTensor")
-          .int64("slot")
-          .pointer("sums")
-          .int64("chunkCount")
-          .float64("adjustment", "epsilon");
+      StructType.in("plan.cuh", "WholeTensor").int64("slot").pointer("sums").int64("chunkCount");
 
   public static final StructType WHOLE_ARGS =
-      StructType.in("whole.cu", "WholeArgs").struct("tables", TABLES).pointer("tensors");
+      StructType.in("plan.cuh", "WholeArgs").struct("tables", TABLES).pointer("tensors");
+
+  public static final StructType MUON_MATRIX =
+      StructType.in("muon.cu", "MuonMatrix").int64("slot", "firstRow");
+
+  public static final StructType MUON_ARGS =
+      StructType.in("muon.cu", "MuonArgs")
+          .struct("tables", TABLES)
+          .pointer("matrices")
+          .int64("count", "rows", "columns")
+          .pointer("x", "ofRows", "ofMatrices")
+          .float64("adjustment");
+
+  public static final StructType LINEAR_ARGS =
+      StructType.in("muon.cu", "LinearArgs").pointer("r", "result").int64("side").float64("a", "b");
+
+  public static final StructType FACTORS =
+      StructType.in("adafactor.cu", "Factors")
+          .int64("matrices", "rows", "columns", "bands", "bandRows")
+          .int64("rowLanes", "rowBlocks", "meanLanes", "meanBlocks")
+          .pointer("ofRows", "ofMatrices", "ofColumns");
 
   public static final StructType MEASURED_TENSOR =
       StructType.in("measure.cu", "MeasuredTensor").pointer("ofChunks").int64("chunkCount");

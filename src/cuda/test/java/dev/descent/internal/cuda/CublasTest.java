@@ -73,17 +73,34 @@ class CublasTest extends OnCuda {
   }
 
   @Test
-  void batchedBf16ProductsSumInFp32() {
-    float[] ones = new float[1024];
-    Arrays.fill(ones, 0, 512, 1);
-    Arrays.fill(ones, 512, 1024, 2);
-    long a = of(DType.BF16, ones).address();
-    Tensor c = of(DType.BF16, 8, 16);
+  void batchedF16ProductsSumInFp32() {
+    float[] ones = new float[8192];
+    Arrays.fill(ones, 0, 4096, 1);
+    Arrays.fill(ones, 4096, 8192, 2);
+    long a = of(DType.F16, ones).address();
+    Tensor c = of(DType.F16, 8, 16);
     cuda.cublas()
-        .gemmBatchedBf16(
-            true, false, 1, 1, 512, 0.5f, a, 512, 512, a, 512, 512, 1, c.address(), 1, 1, 2, 0);
-    // A sum of ones in bf16 would stop at 256.
-    assertThat(c.toFloatArray()).containsExactly(264, 1040);
+        .gemmBatchedF16(
+            true,
+            false,
+            1,
+            1,
+            4096,
+            0.5f,
+            a,
+            4096,
+            4096,
+            a,
+            4096,
+            4096,
+            1,
+            c.address(),
+            1,
+            1,
+            2,
+            0);
+    // A sum of ones in fp16 would stop at 2,048.
+    assertThat(c.toFloatArray()).containsExactly(2056, 8208);
   }
 
   @Test

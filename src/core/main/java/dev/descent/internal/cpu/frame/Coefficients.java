@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.frame;
 
+import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Trace;
@@ -40,6 +41,7 @@ public final class Coefficients {
   final int firstOfDirection;
 
   private final RuleSpec rule;
+  private final Formula formula;
   private final Stages stages;
   private final List<HistoryCoefficient> ofFormula = new ArrayList<>();
 
@@ -47,13 +49,21 @@ public final class Coefficients {
   public Coefficients(RuleSpec rule, boolean sparse, Stages stages) {
     this.rule = rule;
     this.stages = stages;
-    Formula formula = Rules.formula(rule.rule());
+    formula = Rules.formula(rule.rule());
     Element collector = new Collector(Trace.placeholder(), sparse, ofFormula);
     formula.update(collector);
     firstOfDirection = size();
     if (formula instanceof Formula.WholeTensor whole) {
       whole.direction(collector);
     }
+  }
+
+  public Rule rule() {
+    return rule.rule();
+  }
+
+  public Formula formula() {
+    return formula;
   }
 
   public int size() {
@@ -112,7 +122,7 @@ public final class Coefficients {
     }
 
     @Override
-    public Floats orthogonalized() {
+    public Floats work() {
       return any;
     }
   }

@@ -4,7 +4,6 @@ import static dev.descent.internal.cpu.trace.MemoryKind.NATIVE;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.DType;
-import dev.descent.Muon;
 import dev.descent.Stages;
 import dev.descent.Storage;
 import dev.descent.internal.cpu.trace.Access;
@@ -19,6 +18,7 @@ import dev.descent.internal.plan.Squares;
 import dev.descent.internal.plan.StateSpec;
 import dev.descent.internal.rules.Element;
 import dev.descent.internal.rules.Formula;
+import dev.descent.internal.rules.Terms;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -171,7 +171,7 @@ final class Frame implements Element {
     return trace.compile(prefix + layout.rule().family());
   }
 
-  /** Traces the dry run that measures the direction and the weights, and keeps Muon's direction. */
+  /** Traces the dry run that measures the direction and the weights. */
   Program preview(Formula.WholeTensor formula) {
     nextCoefficient = new Coefficients(layout.rule(), variant.sparse(), stages).firstOfDirection;
     Floats direction = formula.direction(this);
@@ -184,11 +184,18 @@ final class Frame implements Element {
     Floats scale = trace.scratchScalar(Workspace.SQUARE_SCALE);
     trace.sum(Workspace.SUMS, square(usable.mul(scale)));
     trace.sum(Workspace.WEIGHT_SUMS, square(weight().blend(zero, unusable).mul(scale)));
-    if (layout.rule().rule() instanceof Muon) {
-      directionCell().store(Halves.toBf16(usable));
+    if (formula.work() == Formula.Work.FROM_DIRECTION) {
+      workCell().store(usable);
     }
     Kernel loop = compile("Preview_");
     return new Program(loop, loop, stride(), trace.accesses(), Program.Sums.WEIGHTS);
+  }
+
+  /** Traces the pass that writes g² to the work array, or 0 where g is not finite. */
+  Program gradientSquares() {
+    guard.require(gradient);
+    workCell().store(Terms.flooredSquare(gradient).blend(trace.constant(0f), guard.unusable()));
+    return Program.of(trace, "GradientSquares");
   }
 
   @Override
@@ -237,12 +244,12 @@ final class Frame implements Element {
   }
 
   @Override
-  public Floats orthogonalized() {
-    return Halves.load(directionCell(), 0);
+  public Floats work() {
+    return workCell().loadFloats(0);
   }
 
-  private Cell directionCell() {
-    return trace.cell(Operand.DIRECTION, DType.BF16, NATIVE);
+  private Cell workCell() {
+    return trace.cell(Operand.WORK, DType.F32, NATIVE);
   }
 
   private Floats prepareGradient() {

@@ -13,8 +13,8 @@ public final class Operand {
 
   public static final int AVERAGE = 3;
 
-  /** Muon's bf16 matrix. */
-  public static final int DIRECTION = 4;
+  /** A whole-tensor rule's work array, in fp32. */
+  public static final int WORK = 4;
 
   /** The first state; the others follow. */
   public static final int STATE = 5;

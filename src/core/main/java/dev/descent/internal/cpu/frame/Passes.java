@@ -13,9 +13,11 @@ import org.jspecify.annotations.Nullable;
  * The loops of one variant.
  *
  * @param norm sums the squared gradient; null unless the norm is measured
+ * @param squares null unless the rule's work array comes from the squared gradient
  * @param preview null unless the rule needs its whole tensor
  */
-public record Passes(@Nullable Program norm, @Nullable Program preview, Program update) {
+public record Passes(
+    @Nullable Program norm, @Nullable Program squares, @Nullable Program preview, Program update) {
   /** Vectors in each turn of the norm's loop, enough to hide the latency of its one sum. */
   private static final int NORM_VECTORS = 8;
 
@@ -26,6 +28,9 @@ public record Passes(@Nullable Program norm, @Nullable Program preview, Program 
     Formula formula = Rules.formula(variant.layout().rule().rule());
     return new Passes(
         stages.measuresNorm() ? norm(variant, stages) : null,
+        formula.work() == Formula.Work.FROM_GRADIENT_SQUARES
+            ? new Frame(new Trace(1), variant, stages, false).gradientSquares()
+            : null,
         formula instanceof Formula.WholeTensor whole
             ? new Frame(new Trace(1), variant, stages, false).preview(whole)
             : null,

@@ -7,6 +7,8 @@ import dev.descent.internal.cpu.trace.Species;
 import dev.descent.internal.cpu.trace.Trace;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.RuleSpec;
+import dev.descent.internal.rules.Formula;
+import dev.descent.internal.rules.Rules;
 
 /** Everything about a tensor that decides its loops and their coefficients. */
 public record Variant(
@@ -30,6 +32,7 @@ public record Variant(
             && gradientType == DType.BF16
             && layout.storage() != Storage.FULL
             && !layout.averaged()
+            && Rules.formula(layout.rule().rule()).work() == Formula.Work.NONE
             && layout.rule().elementStates().stream()
                 .noneMatch(state -> state.used() && layout.storageOf(state) == Storage.FULL);
     int vectors = Layout.BLOCK / Species.LANES;

@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.frame;
 
+import dev.descent.internal.cpu.trace.Operands;
 import dev.descent.internal.cpu.trace.Scratch;
 import dev.descent.internal.cpu.trace.Species;
 import dev.descent.internal.plan.Layout;
@@ -35,6 +36,9 @@ public final class Workspace {
 
   final Scratch scratch = new Scratch(staged(RuleSpec.MAX_STATES));
   private final IdentityHashMap<Program, Tiles> tiles = new IdentityHashMap<>();
+
+  /** For a tensor whose work array is this thread's own. */
+  public final Operands operands = new Operands();
 
   /** The sum of squared gradients or directions that {@link Program#measure} found last. */
   public double squares;

@@ -2,9 +2,8 @@ package dev.descent.internal.cpu.solve;
 
 import static java.lang.Math.fma;
 
-import com.sun.management.HotSpotDiagnosticMXBean;
+import dev.descent.internal.cpu.matrix.Fma;
 import dev.descent.internal.cpu.threads.Workers;
-import java.lang.management.ManagementFactory;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -15,21 +14,6 @@ import org.jspecify.annotations.Nullable;
  * API, and each element's terms are subtracted in one order whatever the number of threads.
  */
 final class CholeskyFactor {
-  /** Without the instruction, {@link Math#fma} is hundreds of times slower. Asked at first use. */
-  private static final class Fma {
-    static final boolean IS_FAST = ask();
-
-    private static boolean ask() {
-      try {
-        HotSpotDiagnosticMXBean vm =
-            ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class);
-        return Boolean.parseBoolean(vm.getVMOption("UseFMA").getValue());
-      } catch (RuntimeException | LinkageError e) {
-        return false; // Another JVM, or one without the management module.
-      }
-    }
-  }
-
   /** Finished rows that are applied together. A multiple of 4. */
   private static final int PANEL = 32;
 

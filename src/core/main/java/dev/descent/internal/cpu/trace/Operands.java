@@ -47,6 +47,18 @@ public final class Operands {
     segments[operand] = kind == MemoryKind.SEGMENT ? memory : MemoryKind.EVERYTHING;
   }
 
+  /** Becomes a copy of other operands, with one native operand at another address. */
+  public Operands copyOf(Operands other, int operand, long address) {
+    System.arraycopy(other.offsets, 0, offsets, 0, COUNT);
+    System.arraycopy(other.segments, 0, segments, 0, COUNT);
+    System.arraycopy(other.arrays, 0, arrays, 0, COUNT);
+    coefficients = other.coefficients;
+    factor = other.factor;
+    noise = other.noise;
+    offsets[operand] = address;
+    return this;
+  }
+
   /** Lets go of an operand's array. */
   public void clear(int operand) {
     arrays[operand] = null;

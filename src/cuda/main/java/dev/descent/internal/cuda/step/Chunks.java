@@ -5,17 +5,25 @@ import dev.descent.internal.cuda.Struct;
 import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.plan.Slot;
 import java.util.List;
+import java.util.function.ToIntFunction;
 
 /** A list of chunks in device memory: all those of some slots, in order, one for each block. */
 record Chunks(long address, int count) {
-  private static final int ELEMENTS = Build.tuning("kChunk");
+  static final int ELEMENTS = Build.tuning("kChunk");
 
   static Chunks upload(Tables tables, List<Integer> slots) {
-    int total = slots.stream().map(tables.plan.slots()::get).mapToInt(Chunks::countOf).sum();
+    return upload(tables, slots, Chunks::countOf);
+  }
+
+  /** Lists the blocks of a kernel that divides each tensor in a way of its own. */
+  static Chunks upload(Tables tables, List<Integer> slots, ToIntFunction<Slot> blocks) {
+    int total = slots.stream().map(tables.plan.slots()::get).mapToInt(blocks).sum();
     Struct chunks = Struct.array(Structs.CHUNK, total);
     int next = 0;
     for (int slot : slots) {
-      for (int index = 0, count = countOf(tables.plan.slots().get(slot)); index < count; index++) {
+      for (int index = 0, count = blocks.applyAsInt(tables.plan.slots().get(slot));
+          index < count;
+          index++) {
         chunks.element(next++).set("slot", slot).set("index", index);
       }
     }

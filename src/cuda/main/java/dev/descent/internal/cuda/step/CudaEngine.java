@@ -15,6 +15,7 @@ import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.ScratchDemand;
 import java.lang.foreign.Arena;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -26,7 +27,7 @@ import org.jspecify.annotations.Nullable;
 public final class CudaEngine implements Engine {
   private final CudaBackend cuda;
   private final Arena arena;
-  private final NewtonSchulz newtonSchulz;
+  private final List<WorkArray> workArrays;
   private final Tables tables;
   private final Patches patches;
   private final Patches.Column gradients;
@@ -43,8 +44,10 @@ public final class CudaEngine implements Engine {
   private CudaEngine(CudaBackend cuda, Plan plan, Arena arena) {
     this.cuda = cuda;
     this.arena = arena;
-    newtonSchulz = new NewtonSchulz(cuda, plan.slots(), arena);
-    tables = new Tables(cuda, plan, arena, newtonSchulz.directions());
+    workArrays = WorkArray.of(plan.slots().stream().map(ScratchDemand::of).toList());
+    Map<Integer, Long> work = new HashMap<>();
+    workArrays.forEach(array -> work.putAll(array.allocate(cuda, arena)));
+    tables = new Tables(cuda, plan, arena, work);
     patches = new Patches(cuda);
     gradients = tables.gradientWords();
     groups = tables.groupWords();
@@ -66,7 +69,7 @@ public final class CudaEngine implements Engine {
 
   /** Returns the {@link #scratchBytes()} of an engine for such parameters. */
   public static long scratchBytes(List<ScratchDemand> parameters) {
-    return NewtonSchulz.scratchBytes(parameters)
+    return WorkArray.of(parameters).stream().mapToLong(WorkArray::scratchBytes).sum()
         + parameters.stream()
             .filter(p -> p.sparseRows() >= 0)
             .mapToLong(p -> SparseTable.scratchBytes(p.sparseRows(), p.shape().get(1)))
@@ -143,7 +146,7 @@ public final class CudaEngine implements Engine {
 
   @Override
   public long scratchBytes() {
-    return newtonSchulz.scratchBytes()
+    return workArrays.stream().mapToLong(WorkArray::scratchBytes).sum()
         + sparse.values().stream().mapToLong(SparseTable::scratchBytes).sum();
   }
 
@@ -186,8 +189,9 @@ public final class CudaEngine implements Engine {
     }
     int blocks = Math.max(1, Math.ceilDiv(plan.slots().size(), Tables.THREADS));
     list.add(Task.of(cuda.kernel("prepare", "prepare"), preparation, blocks));
+    workArrays.forEach(array -> list.addAll(array.beforeDryRun(tables)));
     list.addAll(dense.previews());
-    list.addAll(newtonSchulz.tasks());
+    workArrays.forEach(array -> list.addAll(array.afterDryRun(tables)));
     list.addAll(dense.updates());
     sparse.values().forEach(table -> list.add(table::update));
     return list;

@@ -1,6 +1,5 @@
 package dev.descent.internal.cuda.step;
 
-import dev.descent.Muon;
 import dev.descent.internal.cuda.Struct;
 import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.plan.Slot;
@@ -20,10 +19,11 @@ final class DensePasses {
   private final Tables tables;
   private final Chunks all;
   private final List<Task> previews = new ArrayList<>();
-  private final List<Task> normalizations = new ArrayList<>();
+
   private final List<Task> updates = new ArrayList<>();
 
-  private final List<Struct> wholeTensors = new ArrayList<>();
+  /** The {@code WholeTensor} structs of each family. */
+  private final Map<String, List<Struct>> wholeTensors = new LinkedHashMap<>();
 
   DensePasses(Tables tables) {
     this.tables = tables;
@@ -64,16 +64,15 @@ final class DensePasses {
     return List.of(Task.of(tables.cuda.kernel("norm", "sum_squares"), arguments, normBlocks()));
   }
 
-  /** Returns the launches after which LAMB's ratios are known and Muon's directions normalized. */
+  /** Returns the dry runs of the whole-tensor rules, after which each tensor's factor is known. */
   List<Task> previews() {
     List<Task> tasks = new ArrayList<>(previews);
-    if (!wholeTensors.isEmpty()) {
-      Struct arguments =
-          tables.arguments(Structs.WHOLE_ARGS).set("tensors", tables.upload(wholeTensors));
-      tasks.add(
-          Task.of(tables.cuda.kernel("whole", "finish_norms"), arguments, wholeTensors.size()));
-    }
-    tasks.addAll(normalizations);
+    wholeTensors.forEach(
+        (family, tensors) -> {
+          Struct arguments =
+              tables.arguments(Structs.WHOLE_ARGS).set("tensors", tables.upload(tensors));
+          tasks.add(Task.of(tables.cuda.kernel(family, "finish_norms"), arguments, tensors.size()));
+        });
     return tasks;
   }
 
@@ -112,29 +111,15 @@ final class DensePasses {
     long sums = tables.allocate(2L * Double.BYTES * chunks.count());
     Struct measuring = chunks.arguments(tables, sums);
     previews.add(Task.of(choice.kernel(tables.cuda, "preview"), measuring, chunks.count()));
+    List<Struct> tensors = wholeTensors.computeIfAbsent(choice.family(), _ -> new ArrayList<>());
     for (int index : members) {
-      sums = addWholeTensor(index, sums);
+      int count = Chunks.countOf(tables.plan.slots().get(index));
+      tensors.add(
+          Struct.of(Structs.WHOLE_TENSOR)
+              .set("slot", index)
+              .set("sums", sums)
+              .set("chunkCount", count));
+      sums += 2L * Double.BYTES * count;
     }
-    if (first.layout().rule().rule() instanceof Muon) {
-      normalizations.add(Task.of(tables.cuda.kernel("whole", "normalize"), plain, chunks.count()));
-    }
-  }
-
-  /** Returns where the next tensor's sums start. */
-  private long addWholeTensor(int index, long sums) {
-    Slot slot = tables.plan.slots().get(index);
-    int chunks = Chunks.countOf(slot);
-    Struct tensor =
-        Struct.of(Structs.WHOLE_TENSOR)
-            .set("slot", index)
-            .set("sums", sums)
-            .set("chunkCount", chunks);
-    if (slot.layout().rule().rule() instanceof Muon muon) {
-      tensor.set(
-          "adjustment", muon.rateAdjustment().factor(slot.shape().get(0), slot.shape().get(1)));
-      tensor.set("epsilon", muon.epsilon());
-    }
-    wholeTensors.add(tensor);
-    return sums + 2L * Double.BYTES * chunks;
   }
 }

@@ -16,7 +16,11 @@ record KernelChoice(String family, int states, WeightFormat weights, Storage sto
     List<StateSpec> states = rule.elementStates();
     boolean optionsAddState = states.stream().anyMatch(state -> state.optional() && state.used());
     long count = states.stream().filter(state -> optionsAddState || state.used()).count();
-    return new KernelChoice(rule.family(), (int) count, layout.weightFormat(), layout.storage());
+    WeightFormat weights = layout.weightFormat();
+    boolean storageMatters =
+        count > 0 || weights != WeightFormat.of(layout.weightType(), Storage.FULL);
+    return new KernelChoice(
+        rule.family(), (int) count, weights, storageMatters ? layout.storage() : Storage.FULL);
   }
 
   Kernel kernel(CudaBackend cuda, String pass) {

@@ -1,198 +1,152 @@
 package dev.descent.internal.cuda.step;
 
-import dev.descent.DType;
+import static dev.descent.internal.cuda.step.Orthogonalization.aligned;
+
 import dev.descent.Muon;
 import dev.descent.internal.cuda.Cublas;
 import dev.descent.internal.cuda.CudaBackend;
-import dev.descent.internal.memory.Span;
-import dev.descent.internal.plan.ScratchDemand;
-import dev.descent.internal.plan.Slot;
-import java.lang.foreign.Arena;
-import java.lang.foreign.MemorySegment;
-import java.util.ArrayList;
-import java.util.HashMap;
-import java.util.LinkedHashMap;
+import dev.descent.internal.cuda.Struct;
+import dev.descent.internal.cuda.Structs;
+import dev.descent.internal.plan.GramIteration;
+import dev.descent.internal.plan.MuonMatrix;
 import java.util.List;
-import java.util.Map;
-import java.util.function.ToLongFunction;
 
-/** Orthogonalizes Muon's directions in place, in bf16, with matrices of one shape as one batch. */
-final class NewtonSchulz {
-  private record Kind(int rows, int columns, Muon.NewtonSchulz settings) {
-    long size() {
+/**
+ * Lists the launches of the Newton-Schulz iteration for a batch of matrices of one shape. They are
+ * in fp16, whose 3 more bits than bf16's make up for the Gram form's larger rounding errors.
+ *
+ * <p>cuBLAS reads a row-major matrix as its transpose.
+ */
+final class NewtonSchulz implements GramIteration.Products {
+  // In fp16 the iteration must start again before its third step.
+  private static final int FIRST_RUN = 2;
+  private static final int LATER_RUNS = 3;
+
+  /** A batch of column-major matrices that lie one after another. */
+  private record Factor(long address, int rows, int columns, boolean isTransposed) {
+    long stride() {
       return (long) rows * columns;
-    }
-
-    int side() {
-      return Math.min(rows, columns);
-    }
-
-    long squareSize() {
-      return (long) side() * side();
     }
   }
 
   private final CudaBackend cuda;
-  private final Arena arena;
-  private final Map<Integer, Span> directions = new HashMap<>();
-  private final List<Task> tasks = new ArrayList<>();
-  private final long bytes;
-  private final MemorySegment workspace;
+  private final Cublas cublas;
+  private final MuonMatrix shape;
+  private final int side;
+  private final int count;
+  private final long squares;
+  private final List<Task> tasks;
+  private long x;
+  private long nextX;
 
-  NewtonSchulz(CudaBackend cuda, List<Slot> slots, Arena arena) {
+  /** Takes the address of its {@link #scratchBytes}, and the list to add to. */
+  NewtonSchulz(
+      CudaBackend cuda, Cublas cublas, MuonMatrix shape, int count, long memory, List<Task> tasks) {
     this.cuda = cuda;
-    this.arena = arena;
-    List<ScratchDemand> demands = slots.stream().map(ScratchDemand::of).toList();
-    Map<Kind, List<Integer>> batches = batches(demands);
-    long largestSquare = largest(batches, Kind::squareSize);
-    bytes = scratchBytes(demands);
-    workspace = cuda.allocate(Cublas.workspaceBytes(largest(batches, Kind::size)), arena);
-    Span copy = allocate(largest(batches, Kind::size));
-    Span gram = allocate(largestSquare);
-    Span polynomial = allocate(largestSquare);
-    batches.forEach((kind, members) -> addBatch(kind, members, copy, gram, polynomial));
+    this.cublas = cublas;
+    this.shape = shape;
+    this.count = count;
+    this.tasks = tasks;
+    side = shape.shortSide();
+    x = memory;
+    nextX = x + bytesOf(shape.size(), count);
+    squares = nextX + bytesOf(shape.size(), count);
   }
 
-  /** Returns each slot's matrix. */
-  Map<Integer, Span> directions() {
-    return directions;
+  static long scratchBytes(MuonMatrix shape, int count) {
+    return 2 * bytesOf(shape.size(), count)
+        + GramIteration.SQUARES * bytesOf(shape.shortSide() * shape.shortSide(), count);
   }
 
-  List<Task> tasks() {
-    return tasks;
-  }
-
-  long scratchBytes() {
-    return bytes;
+  /** Returns where the matrices lie after the launches so far. */
+  long x() {
+    return x;
   }
 
   /**
-   * Counts the directions, a copy of the largest batch, two Gram matrices and cuBLAS's workspace.
+   * cuBLAS has no symmetric product in fp16. So five steps on an n × αn matrix take (8α + 28)n³
+   * operations in the Gram form, and (20α + 10)n³ in the usual one, which wins up to α = 1.5.
    */
-  static long scratchBytes(List<ScratchDemand> parameters) {
-    Map<Kind, List<Integer>> batches = batches(parameters);
-    long directions =
-        batches.entrySet().stream().mapToLong(b -> b.getKey().size() * b.getValue().size()).sum();
-    return DType.BF16.bytes()
-            * (directions + largest(batches, Kind::size) + 2 * largest(batches, Kind::squareSize))
-        + Cublas.workspaceBytes(largest(batches, Kind::size));
+  void addSteps(Muon.NewtonSchulz settings) {
+    boolean isLong = shape.longSide() > 1.5 * side;
+    GramIteration.run(settings, isLong ? FIRST_RUN : 1, isLong ? LATER_RUNS : 1, this);
   }
 
-  private static Map<Kind, List<Integer>> batches(List<ScratchDemand> parameters) {
-    Map<Kind, List<Integer>> batches = new LinkedHashMap<>();
-    for (int i = 0; i < parameters.size(); i++) {
-      ScratchDemand parameter = parameters.get(i);
-      if (parameter.rule().rule() instanceof Muon muon && parameter.size() > 0) {
-        int rows = Math.toIntExact(parameter.shape().get(0));
-        int columns = Math.toIntExact(parameter.shape().get(1));
-        batches
-            .computeIfAbsent(new Kind(rows, columns, muon.newtonSchulz()), _ -> new ArrayList<>())
-            .add(i);
-      }
-    }
-    return batches;
+  @Override
+  public void gram(int result) {
+    addProduct(1, matrix(x, !shape.isTall()), matrix(x, shape.isTall()), 0, square(result, false));
   }
 
-  private static long largest(Map<Kind, List<Integer>> batches, ToLongFunction<Kind> elements) {
-    return batches.entrySet().stream()
-        .mapToLong(b -> elements.applyAsLong(b.getKey()) * b.getValue().size())
-        .max()
-        .orElse(0);
-  }
-
-  private Span allocate(long elements) {
-    return new Span(cuda.allocate(elements * DType.BF16.bytes(), arena), DType.BF16);
-  }
-
-  private void addBatch(Kind kind, List<Integer> members, Span copy, Span gram, Span polynomial) {
-    int count = members.size();
-    Span x = allocate(kind.size() * count);
-    for (int i = 0; i < count; i++) {
-      directions.put(members.get(i), x.slice(i * kind.size(), kind.size()));
-    }
-    long squares = kind.squareSize() * count;
+  @Override
+  public void polynomial(float a, float b, float c, int r, int result) {
+    Struct arguments =
+        Struct.of(Structs.LINEAR_ARGS)
+            .set("r", square(r, false).address)
+            .set("result", square(result, false).address)
+            .set("side", side)
+            .set("a", a)
+            .set("b", b);
     tasks.add(
-        new Batch(
-            cuda,
-            cuda.cublas().withWorkspace(workspace),
-            kind,
-            count,
-            x,
-            copy.slice(0, x.size()),
-            gram.slice(0, squares),
-            polynomial.slice(0, squares)));
+        Task.of(
+            cuda.kernel("muon", "linear_terms"),
+            arguments,
+            count * Math.ceilDiv(side * side, Chunks.ELEMENTS)));
+    addProduct(c, square(r, false), square(r, false), 1, square(result, false));
   }
 
-  /** cuBLAS reads a row-major matrix as its transpose, and adds to its result in place. */
-  private record Batch(
-      CudaBackend cuda,
-      Cublas cublas,
-      Kind kind,
-      int count,
-      Span x,
-      Span copy,
-      Span gram,
-      Span polynomial)
-      implements Task {
-    @Override
-    public void queue(long stream) {
-      int rows = kind.rows();
-      int columns = kind.columns();
-      int side = kind.side();
-      long size = kind.size();
-      long square = kind.squareSize();
-      boolean wide = rows <= columns;
-      float a = (float) kind.settings().a();
-      float b = (float) kind.settings().b();
-      float c = (float) kind.settings().c();
-      long old = copy.address();
-      long g = gram.address();
-      long p = polynomial.address();
-      for (int step = 0; step < kind.settings().steps(); step++) {
-        cuda.copy(x, copy, stream);
-        cublas.gemmBatchedBf16(
-            wide,
-            !wide,
-            side,
-            side,
-            Math.max(rows, columns),
-            1,
-            old,
-            columns,
-            size,
-            old,
-            columns,
-            size,
-            0,
-            g,
-            side,
-            square,
-            count,
-            stream);
-        cuda.copy(gram, polynomial, stream);
-        cublas.gemmBatchedBf16(
-            false, false, side, side, side, c, g, side, square, g, side, square, b, p, side, square,
-            count, stream);
-        cublas.gemmBatchedBf16(
-            false,
-            false,
-            columns,
-            rows,
-            side,
-            1,
-            wide ? old : p,
-            columns,
-            wide ? size : square,
-            wide ? p : old,
-            side,
-            wide ? square : size,
-            a,
-            x.address(),
-            columns,
-            size,
-            count,
-            stream);
-      }
+  @Override
+  public void multiply(int left, int right, int result) {
+    addProduct(1, square(left, false), square(right, false), 0, square(result, false));
+  }
+
+  /** Rounding leaves Q not quite symmetric, so either way X meets the first step's Z first. */
+  @Override
+  public void apply(int q) {
+    if (shape.isTall()) {
+      addProduct(1, square(q, true), matrix(x, false), 0, matrix(nextX, false));
+    } else {
+      addProduct(1, matrix(x, false), square(q, false), 0, matrix(nextX, false));
     }
+    long old = x;
+    x = nextX;
+    nextX = old;
+  }
+
+  private Factor matrix(long address, boolean isTransposed) {
+    return new Factor(address, shape.columns(), shape.rows(), isTransposed);
+  }
+
+  private Factor square(int number, boolean isTransposed) {
+    return new Factor(squares + number * bytesOf(side * side, count), side, side, isTransposed);
+  }
+
+  /** c = αab + βc. */
+  private void addProduct(float alpha, Factor a, Factor b, float beta, Factor c) {
+    int terms = a.isTransposed ? a.rows : a.columns;
+    tasks.add(
+        stream ->
+            cublas.gemmBatchedF16(
+                a.isTransposed,
+                b.isTransposed,
+                c.rows,
+                c.columns,
+                terms,
+                alpha,
+                a.address,
+                a.rows,
+                a.stride(),
+                b.address,
+                b.rows,
+                b.stride(),
+                beta,
+                c.address,
+                c.rows,
+                c.stride(),
+                count,
+                stream));
+  }
+
+  private static long bytesOf(int size, int count) {
+    return aligned((long) Short.BYTES * size * count);
   }
 }

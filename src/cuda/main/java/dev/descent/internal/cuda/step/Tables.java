@@ -8,7 +8,6 @@ import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Struct;
 import dev.descent.internal.cuda.StructType;
 import dev.descent.internal.cuda.Structs;
-import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.RateHistory;
@@ -19,7 +18,6 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Map;
-import org.jspecify.annotations.Nullable;
 
 /** The plan in device memory, as plan.cuh lays it out. */
 final class Tables {
@@ -42,9 +40,9 @@ final class Tables {
   /**
    * Uploads the tables.
    *
-   * @param directions the bf16 matrix of each slot that Muon trains
+   * @param work the address of each slot's work array, if it has one
    */
-  Tables(CudaBackend cuda, Plan plan, Arena arena, Map<Integer, Span> directions) {
+  Tables(CudaBackend cuda, Plan plan, Arena arena, Map<Integer, Long> work) {
     this.cuda = cuda;
     this.plan = plan;
     this.arena = arena;
@@ -53,7 +51,7 @@ final class Tables {
     flags = allocate(Integer.BYTES * (1 + 2L * count));
     Struct slotTable = Struct.array(Structs.SLOT, count);
     for (int i = 0; i < count; i++) {
-      describe(plan.slots().get(i), directions.get(i), slotTable.element(i));
+      describe(plan.slots().get(i), work.getOrDefault(i, 0L), slotTable.element(i));
     }
     slots = upload(slotTable);
     groups = upload(describe(plan.groups()));
@@ -129,12 +127,12 @@ final class Tables {
     return Slot.lead(slot.weight(), slot.layout().storage(), slot.sparse());
   }
 
-  private static void describe(Slot slot, @Nullable Span direction, Struct struct) {
+  private static void describe(Slot slot, long work, Struct struct) {
     struct
         .set("weight", slot.weight())
         .set("extra", slot.extra())
         .set("average", slot.buffers().get(Layout.AVERAGE))
-        .set("direction", direction)
+        .set("work", work)
         .set("rateHistory", slot.buffers().get(RateHistory.BUFFER.name()))
         .set("size", slot.size())
         .set("lead", leadOf(slot))

@@ -10,7 +10,6 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.descent.DType;
 import dev.descent.Device;
-import dev.descent.Lamb;
 import dev.descent.Muon;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
@@ -165,6 +164,6 @@ class AgreementTest {
   }
 
   private static boolean needsWholeTensor(Row row) {
-    return row.rule() instanceof Lamb || row.rule() instanceof Muon;
+    return row.rule().descriptor().needsWholeTensor();
   }
 }

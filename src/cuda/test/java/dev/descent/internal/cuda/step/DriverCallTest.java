@@ -74,7 +74,14 @@ class DriverCallTest {
   @Test
   void muonBatchesMatricesOfOneShape() {
     Optimizer optimizer = Optimizer.builder(device).add(Rule.muon(1), matrices("a", 100)).build();
-    assertThat(warmStep(optimizer)).isEqualTo(new Counts(5 + 5 * 3, 5 * 2, 0, 0));
+    assertThat(warmStep(optimizer)).isEqualTo(new Counts(4 + 4 + 5 * 4, 0, 0, 0));
+  }
+
+  @Test
+  void adafactorTakesFourMoreLaunchesForAllItsTensors() {
+    Optimizer optimizer =
+        Optimizer.builder(device).add(Rule.adafactor(1), matrices("a", 100)).build();
+    assertThat(warmStep(optimizer)).isEqualTo(new Counts(6, 0, 0, 0));
   }
 
   @Test
