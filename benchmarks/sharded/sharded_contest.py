@@ -30,7 +30,7 @@ WORKLOADS = {
     "odd": [length | 1 for length in random.Random(1).sample(range(400_000), 150)],
 }
 # Layers, width, context, rows for each worker, and steps to time. The first is the default model.
-GPTS = {"120K": (2, 64, 64, 8, 400), "11M": (6, 384, 128, 4, 6)}
+GPTS = {"120K": (2, 64, 64, 8, 200), "11M": (6, 384, 128, 4, 6)}
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -142,13 +142,14 @@ def time_overlap(options: argparse.Namespace) -> None:
     elements, backward, _, _ = worst_results(run_workers(command, options.workers))[0]
     rate = 32 * elements * (options.workers - 1) / (backward / 1000)  # All share the one link.
     rows = []
-    for _ in range(options.rounds):
+    for _ in range(1 + options.rounds):
         outputs = run_workers(command, options.workers, rate)
         _, backward, reduction, both = worst_results(outputs)[0]
         figures = (f"{value:.0f}" for value in (rate / 1e6, backward, reduction, both))
         rows.append([*figures, f"{(backward + reduction - both) / reduction:.0%}"])
+        rate *= reduction / backward  # The first round serves only to correct the rate.
     header = ["Link, Mbit/s", "Backward, ms", "Reduction, ms", "Both, overlapped, ms", "Hidden"]
-    print_table(header, rows)
+    print_table(header, rows[1:])
 
 
 def main() -> None:
