@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <type_traits>
 #include <vector>
@@ -52,6 +53,31 @@ Matrix<T> vector(T* data, int size, int step) {
 
 enum Part { kWhole, kLower };
 
+// Cuts x towards zero, to the 24 bits that fp32 gives a number of the size `largest`.
+double truncateBeside(double x, double largest) {
+  if (largest == 0 || !std::isfinite(largest)) return x;
+  const double unit = std::ldexp(1, std::ilogb(largest) - 23);
+  return std::trunc(x / unit) * unit;
+}
+
+// Element (i, j) of a b, as a tensor core sums it: a few exact products at a time, all aligned to
+// the largest and truncated. Real ones keep a bit or two more than this, so it errs on the bad
+// side.
+template <class T>
+float tensorCoreSum(Matrix<T> a, Matrix<T> b, int64_t i, int64_t j) {
+  double sum = 0;
+  for (int64_t first = 0; first < a.columns; first += values.tensorCoreTerms) {
+    const int64_t end = std::min(first + values.tensorCoreTerms, a.columns);
+    const auto product = [&](int64_t k) { return double{a(i, k)} * b(k, j); };
+    double largest = std::abs(sum);
+    for (int64_t k = first; k < end; k++) largest = std::max(largest, std::abs(product(k)));
+    sum = truncateBeside(sum, largest);
+    for (int64_t k = first; k < end; k++) sum += truncateBeside(product(k), largest);
+    sum = truncateBeside(sum, std::abs(sum));
+  }
+  return sum;
+}
+
 // c = alpha a b + beta c, summed in S. With beta 0, c is not read.
 template <class S, class T>
 void multiply(S alpha, Matrix<T> a, Matrix<T> b, S beta, Matrix<T> c, Part part = kWhole) {
@@ -67,6 +93,7 @@ void multiply(S alpha, Matrix<T> a, Matrix<T> b, S beta, Matrix<T> c, Part part 
       for (int64_t i = first; i < c.rows; i++) sums[i] += packed[k * a.rows + i] * factor;
     }
     for (int64_t i = first; i < c.rows; i++) {
+      if (sizeof(T) == 2 && values.tensorCoreTerms > 0) sums[i] = tensorCoreSum(a, b, i, j);
       c(i, j) = alpha * sums[i] + (beta == 0 ? 0 : beta * c(i, j));
     }
   }

@@ -25,7 +25,7 @@ void restoreSettings() {
   values.hostMemoryLimit = values.memoryLimit;
   values.driverVersion = 99000;
   values.devices = 1;
-  values.mappingBytes = values.moduleError = values.orderSeed = 0;
+  values.mappingBytes = values.moduleError = values.orderSeed = values.tensorCoreTerms = 0;
 }
 
 void requireDevice(int device) {

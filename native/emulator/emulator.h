@@ -42,9 +42,9 @@ inline void require(bool condition, Code code, const char* message) {
 struct Values {
   int64_t launches, copies, waits, allocations, liveBytes, liveHostBytes, liveHandles, moduleLoads;
   int64_t memoryLimit, driverVersion, devices, mappingBytes, moduleError, hostMemoryLimit,
-      orderSeed;
+      orderSeed, tensorCoreTerms;
 };
-extern Values values;
+extern EXPORTED Values values;
 
 using Work = std::function<void()>;
 

@@ -103,6 +103,22 @@ class CublasTest extends OnCuda {
     assertThat(c.toFloatArray()).containsExactly(2056, 8208);
   }
 
+  /** The sum is 3 x 2⁻²⁴, but beside 1 a tensor core keeps only multiples of 2⁻²³. */
+  @ParameterizedTest
+  @CsvSource({"0, 4", "4, 2"})
+  @NeedsCuda(emulator = true)
+  void theEmulatorCanTruncateAsATensorCoreDoes(long terms, float expected) {
+    long a = of(DType.F16, 1, 0x3p-12f, -1).address();
+    long b = of(DType.F16, 1, 0x1p-12f, 1).address();
+    Tensor c = of(DType.F16, 0);
+    try (var _ = Emulator.set(Emulator.Value.TENSOR_CORE_TERMS, terms)) {
+      cuda.cublas()
+          .gemmBatchedF16(
+              true, false, 1, 1, 3, 0x1p24f, a, 3, 3, b, 3, 3, 0, c.address(), 1, 1, 1, 0);
+      assertThat(c.toFloatArray()).containsExactly(expected);
+    }
+  }
+
   @Test
   void callsWithAWorkspaceCanBeCaptured() {
     Tensor workspace = device.allocate(DType.U8, Cublas.workspaceBytes(1));

@@ -42,7 +42,12 @@ public final class Emulator {
     /** A setting: how much host memory can be pinned. */
     HOST_MEMORY_LIMIT,
     /** A setting: the seed of the order in which blocks and threads run. */
-    ORDER_SEED;
+    ORDER_SEED,
+    /**
+     * A setting: 16-bit products sum so many terms at once, as tensor cores do. With 0 they sum in
+     * IEEE fp32.
+     */
+    TENSOR_CORE_TERMS;
 
     @SuppressWarnings("EnumOrdinal") // The order mirrors a C struct.
     private MemorySegment cell() {

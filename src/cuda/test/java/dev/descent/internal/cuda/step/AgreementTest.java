@@ -35,8 +35,8 @@ import org.junit.jupiter.params.provider.MethodSource;
 /** The CPU and CUDA give the same bits, unless a sum over a whole tensor is involved. */
 @NeedsCuda
 class AgreementTest {
-  private static final int ROWS = 137;
-  private static final int COLUMNS = 31;
+  static final int ROWS = 137;
+  static final int COLUMNS = 31;
 
   private record Outcome(Map<String, String> snapshot, List<float[]> weights) {}
 
@@ -119,7 +119,8 @@ class AgreementTest {
   @ParameterizedTest
   @MethodSource("wholeTensor")
   void wholeTensorRulesAgreeWithinRounding(Row row) {
-    assertAgree(row.rule(), b -> b, row.rule() instanceof Muon ? 5e-4 : 3e-7);
+    assertAgree(
+        row.rule(), b -> b, row.rule() instanceof Muon ? MuonToleranceTest.TOLERANCE : 3e-7);
   }
 
   @Test
