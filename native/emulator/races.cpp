@@ -86,14 +86,14 @@ Page& pageOf(uintptr_t address) {
   return *page;
 }
 
-bool precedesInBlock(Id first, Id second) {
+inline bool precedesInBlock(Id first, Id second) {
   const Position &a = accesses[first].position, &b = accesses[second].position;
   return first <= second && (a.thread == b.thread || a.barriers < b.barriers ||
                              (a.thread / 32 == b.thread / 32 && a.warpBarriers < b.warpBarriers));
 }
 
 // `second` is in the running block.
-bool precedes(Id first, Id second) {
+inline bool precedes(Id first, Id second) {
   if (first == 0) return true;
   if (first >= firstOfBlock) return precedesInBlock(first, second);
   if (!acquire.fence || !precedesInBlock(acquire.fence, second)) return false;
@@ -102,16 +102,16 @@ bool precedes(Id first, Id second) {
 }
 
 // 0 if `first` precedes `second`, and more the wider the barrier that would order them.
-int distance(Id first, Id second) {
+inline int distance(Id first, Id second) {
   if (precedes(first, second)) return 0;
   if (first < firstOfBlock) return 3;
   return accesses[first].position.thread / 32 != accesses[second].position.thread / 32 ? 2 : 1;
 }
 
-void remember(History& history, Id id) {
-  if (history.latest == id) return;
+inline History extend(History history, Id id) {
+  if (history.latest == id) return history;
   const bool keepsOther = distance(history.other, id) > distance(history.latest, id);
-  history = {id, keepsOther ? history.other : history.latest};
+  return {id, keepsOther ? history.other : history.latest};
 }
 
 [[noreturn]] void report(bool isShared, Id id, const char* does, Id earlier, const char* did) {
@@ -125,7 +125,8 @@ void remember(History& history, Id id) {
 }
 
 // Returns an access in a history that races with another, or 0.
-Id conflict(const History& history, Id id) {
+inline Id conflict(History history, Id id) {
+  if (history.latest == 0) return 0;
   for (const Id earlier : {history.latest, history.other}) {
     if (!precedes(earlier, id) && !(accesses[earlier].isAtomic && accesses[id].isAtomic)) {
       return earlier;
@@ -134,7 +135,8 @@ Id conflict(const History& history, Id id) {
   return 0;
 }
 
-void checkByte(Byte& byte, Id id, bool isWrite, bool isShared) {
+// Returns the byte's history after the access.
+[[gnu::always_inline]] inline Byte checkByte(Byte byte, Id id, bool isWrite, bool isShared) {
   if (isShared && byte.writes.latest < firstOfBlock) {
     if (!isWrite) trap("a read of shared memory that the block has not written");
     byte = {};
@@ -144,7 +146,8 @@ void checkByte(Byte& byte, Id id, bool isWrite, bool isShared) {
   if (const Id other = isWrite ? conflict(byte.reads, id) : 0) {
     report(isShared, id, does, other, "read");
   }
-  remember(isWrite ? byte.writes : byte.reads, id);
+  return isWrite ? Byte{extend(byte.writes, id), byte.reads}
+                 : Byte{byte.writes, extend(byte.reads, id)};
 }
 
 [[gnu::noinline]] void checkRange(const char* start, size_t bytes, bool isWrite, bool isAtomic) {
@@ -154,13 +157,11 @@ void checkByte(Byte& byte, Id id, bool isWrite, bool isShared) {
   const bool isShared = start >= kernel->sharedStart && start < kernel->sharedEnd;
   for (uintptr_t at = uintptr_t(start), end = at + bytes; at < end;) {
     Byte* byte = &pageOf(at)[at % kPageBytes];
-    const Byte before = *byte;
-    checkByte(*byte, id, isWrite, isShared);
+    const Byte before = *byte, after = checkByte(before, id, isWrite, isShared);
     // Its neighbours mostly have the same history, and so the same verdict.
-    while (++at < end && at % kPageBytes != 0 && memcmp(byte + 1, &before, sizeof before) == 0) {
-      byte[1] = byte[0];
-      byte++;
-    }
+    do {
+      *byte++ = after;
+    } while (++at < end && at % kPageBytes != 0 && memcmp(byte, &before, sizeof before) == 0);
   }
 }
 
