@@ -20,6 +20,13 @@ import picocli.CommandLine.Parameters;
     abbreviateSynopsis = true,
     usageHelpWidth = 100)
 final class Options {
+  enum RuleName {
+    ADAMW,
+    MUON,
+    ADAFACTOR,
+    SCHEDULE_FREE
+  }
+
   enum Preset {
     TINY,
     GPT2
@@ -55,6 +62,9 @@ final class Options {
 
   @Option(names = "--heads", description = "tiny: 4; gpt2: 12.")
   @Nullable Integer heads;
+
+  @Option(names = "--rule", description = "adamw (the default), muon, adafactor or schedule_free.")
+  RuleName rule = RuleName.ADAMW;
 
   @Option(names = "--lr", description = "The peak learning rate. tiny: 3e-3; gpt2: 6e-4.")
   @Nullable Double rate;
@@ -113,6 +123,7 @@ final class Options {
   Map<String, Object> fixedForTheRun() {
     return Map.of(
         "model", size(),
+        "--rule", rule,
         "--lr", learningRate(),
         "--steps", steps,
         "--batch", batch,

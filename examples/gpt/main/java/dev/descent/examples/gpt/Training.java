@@ -1,5 +1,6 @@
 package dev.descent.examples.gpt;
 
+import dev.descent.Muon;
 import dev.descent.Rule;
 import dev.descent.Schedule;
 import dev.descent.distributed.Worker;
@@ -41,20 +42,40 @@ final class Training implements AutoCloseable {
     }
 
     int warmup = options.steps / 10;
-    var adamW = Rule.adamW(options.learningRate()).withBetas(0.9, 0.95);
+    Schedule schedule =
+        options.rule == Options.RuleName.SCHEDULE_FREE
+            ? Schedule.warmup(warmup)
+            : Schedule.cosine(options.steps - warmup, 0.1).withWarmup(warmup);
     TorchOptimizer.Builder builder =
-        TorchOptimizer.builder(model)
-            .add(adamW.withWeightDecay(0.1), (_, weight) -> weight.dim() >= 2)
-            .add(adamW.withWeightDecay(0)) // The rest: biases, and the layer norms' gains.
+        groups(model, options)
             .stages(
                 stages ->
                     stages
                         .clipNorm(1)
-                        .schedule(Schedule.cosine(options.steps - warmup, 0.1).withWarmup(warmup))
+                        .schedule(schedule)
                         .storage(options.storage)
                         .seed(options.seed)
                         .zeroGradients());
     optimizer = (worker == null ? builder : builder.shard(worker)).build();
+  }
+
+  private static TorchOptimizer.Builder groups(Gpt model, Options options) {
+    double rate = options.learningRate();
+    Rule rule =
+        switch (options.rule) {
+          case ADAMW, MUON -> Rule.adamW(rate).withBetas(0.9, 0.95);
+          case ADAFACTOR -> Rule.adafactor(rate).withT5Form();
+          case SCHEDULE_FREE -> Rule.scheduleFreeAdamW(rate).withBetas(0.9, 0.95);
+        };
+    TorchOptimizer.Builder builder = TorchOptimizer.builder(model);
+    if (options.rule == Options.RuleName.MUON) { // For the blocks' matrices; AdamW takes the rest.
+      builder.add(
+          Rule.muon(rate).withRateAdjustment(Muon.RateAdjustment.MATCH_RMS_ADAMW),
+          (name, weight) -> weight.dim() == 2 && name.startsWith("block"));
+    }
+    return builder
+        .add(rule.withWeightDecay(0.1), (_, weight) -> weight.dim() >= 2)
+        .add(rule.withWeightDecay(0)); // The rest: biases, and the layer norms' gains.
   }
 
   TorchOptimizer optimizer() {
@@ -78,8 +99,16 @@ final class Training implements AutoCloseable {
 
   /** Returns the batch's mean loss, in nats a token. */
   double evaluate(Tensor batch) {
+    boolean averages = optimizer.rule(0).descriptor().keepsAverage();
+    if (averages) {
+      optimizer.swapInAverage(); // The model that schedule-free AdamW trains is its average.
+    }
     try (NoGradGuard _ = new NoGradGuard()) {
       return totalLoss(batch, false) / (double) targetCount(batch);
+    } finally {
+      if (averages) {
+        optimizer.swapOutAverage();
+      }
     }
   }
 

@@ -30,7 +30,7 @@ class MainTest {
   @TempDir Path folder;
 
   @ParameterizedTest
-  @ValueSource(strings = {"--storage=full", "--storage=compact --bf16"})
+  @ValueSource(strings = {"--storage=full", "--storage=compact --bf16", "--rule=schedule_free"})
   void learnsAndResumesToTheSameBits(String flags) {
     Path unbroken = folder.resolve("unbroken");
     assertThat(run(0, TEXT, unbroken, flags)) // A guess gives ln 256 = 5.5.
