@@ -20,14 +20,22 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn, optim
 from torch.optim.swa_utils import AveragedModel
-from torch_to_descent import DTYPES, Weights, by_name, check_average, rule_of, trained_parameters
+from torch_to_descent import (
+    DTYPES,
+    Weights,
+    by_name,
+    check_average,
+    rule_of,
+    state_shape,
+    trained_parameters,
+)
 
 CHECKSUM_BYTES = 1 << 18
 COMPACT_BLOCK = 32
 MANIFEST = re.compile(r"descent-shards 1\s+workers ([1-9][0-9]{0,3})\s+id ([0-9a-f]{16})\s*")
 MASTER_BUFFERS = {"residual", "correction", "master"}
-# Those that every piece of a parameter holds whole.
-WHOLE_BUFFERS = {"rateHistory"}
+# Those whose size is not the weight's, and which are never split between shards.
+WHOLE_BUFFERS = {"rateHistory", "rowVariance", "columnVariance", "rowCache"}
 
 
 @dataclass(frozen=True)
@@ -167,7 +175,8 @@ class _Saved:
 
 def _torch_state(saved: _Saved, optimizer: optim.Optimizer, group: dict[str, Any]) -> dict:
     """Returns one parameter's state as optimizer.load_state_dict takes it."""
-    rule, keys = rule_of(optimizer, group)
+    weight = saved.buffers["weight"]
+    rule, keys = rule_of(optimizer, group, weight.dim())
     held = saved.buffers.keys() - MASTER_BUFFERS - {"weight", "average", "rateHistory"}
     if rule != saved.record["rule"] or held != keys.keys():
         raise ValueError(
@@ -177,8 +186,10 @@ def _torch_state(saved: _Saved, optimizer: optim.Optimizer, group: dict[str, Any
     steps = saved.record["steps"]
     if steps == 0 and rule != "adagrad":  # Only Adagrad has state before its first step.
         return {}
-    state: dict[str, Any] = {theirs: saved.buffers[ours] for ours, theirs in keys.items()}
-    if "variance" in keys:
+    state: dict[str, Any] = {
+        theirs: saved.buffers[ours].view(state_shape(ours, weight)) for ours, theirs in keys.items()
+    }
+    if "mean" in keys:
         state["square_avg"] = state["square_avg"] + state["grad_avg"].square()
     if rule == "nadam":
         fade = 0.96 ** group["momentum_decay"]

@@ -20,6 +20,8 @@ Weights: TypeAlias = nn.Module | Mapping[str, Tensor]
 DTYPES = {torch.float32: "F32", torch.bfloat16: "BF16", torch.float16: "F16"}
 MOMENTS = {"firstMoment": "exp_avg", "secondMoment": "exp_avg_sq"}
 VELOCITY = {"velocity": "momentum_buffer"}
+# Adafactor's states, and the axis that each is a mean over.
+FACTORED_AXES = {"rowVariance": -1, "columnVariance": -2}
 
 
 def export(
@@ -52,7 +54,7 @@ def export(
         weight = weights[name]
         if weight.dtype not in DTYPES:
             raise ValueError(f"Parameter '{name}' is {weight.dtype}; use one of {[*DTYPES]}")
-        rule, keys = rule_of(optimizer, group)
+        rule, keys = rule_of(optimizer, group, weight.dim())
         state = optimizer.state.get(trained, {})
         buffers = _weight_buffers(precise.get(name, weight), weight.dtype)
         buffers |= _state_buffers(optimizer, trained, keys)
@@ -123,7 +125,9 @@ def trained_parameters(
                 yield names[tensor], tensor, optimizer, group
 
 
-def rule_of(optimizer: optim.Optimizer, group: dict[str, Any]) -> tuple[str, dict[str, str]]:
+def rule_of(
+    optimizer: optim.Optimizer, group: dict[str, Any], axes: int
+) -> tuple[str, dict[str, str]]:
     """Returns Descent's name for the rule, and PyTorch's name for each of Descent's states."""
     match optimizer:
         case optim.SGD() if not group["momentum"]:
@@ -153,9 +157,20 @@ def rule_of(optimizer: optim.Optimizer, group: dict[str, Any]) -> tuple[str, dic
             return "asgd", {"iterateAverage": "ax"}
         case optim.Rprop():
             return "rprop", {"previousSign": "prev", "stepSize": "step_size"}
+        case _ if isinstance(optimizer, getattr(optim, "Adafactor", ())):  # Since PyTorch 2.5.
+            factors = {"rowVariance": "row_var", "columnVariance": "col_var"}
+            return "adafactor", factors if axes > 1 else {"variance": "variance"}
         case _ if isinstance(optimizer, getattr(optim, "Muon", ())):  # Since PyTorch 2.9.
             return "muon", VELOCITY
     raise ValueError(f"Descent has no rule for {type(optimizer).__name__}")
+
+
+def state_shape(state: str, weight: Tensor) -> list[int]:
+    """Returns the shape that PyTorch gives one of Descent's states."""
+    shape = list(weight.shape)
+    if state in FACTORED_AXES:
+        shape[FACTORED_AXES[state]] = 1
+    return shape
 
 
 def _weight_buffers(source: Tensor, dtype: torch.dtype) -> dict[str, Tensor]:
@@ -177,12 +192,12 @@ def _state_buffers(
     state = optimizer.state.get(trained, {})
     initial = optimizer.defaults.get("initial_accumulator_value", 0)
     buffers = {
-        ours: torch.full(trained.shape, initial, dtype=torch.float32, device="cpu")
+        ours: torch.full(state_shape(ours, trained), initial, dtype=torch.float32, device="cpu")
         if state.get(theirs) is None
         else _copy(state[theirs], torch.float32)
         for ours, theirs in keys.items()
     }
-    if "variance" in buffers:
+    if "mean" in buffers:
         buffers["variance"].sub_(buffers["mean"].square()).clamp_(min=0)
     if "previousSign" in buffers:
         buffers["previousSign"].sign_()

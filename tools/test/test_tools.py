@@ -73,6 +73,16 @@ class DescentFiles(unittest.TestCase):
         load(folder / "schedule-free", model, average=model)
         assert_equal(model["w"].detach(), load_file(folder / "swapped")["weight/w"])
 
+    def test_adafactor_takes_the_step_that_descent_takes(self) -> None:
+        model, expected = (zeros(stack=(2, 3, 4), bias=(5,)) for _ in range(2))
+        optimizer = optim.Adafactor(model.parameters())
+        load(folder / "adafactor-1", model, optimizer)
+        for weight in model.values():
+            weight.grad = torch.arange(2.0, 2 + weight.numel()).view_as(weight)
+        optimizer.step()
+        load(folder / "adafactor-2", expected)
+        assert_close(dict(model), dict(expected), rtol=1e-5, atol=0)
+
     def test_state_alone_needs_the_weights_that_it_was_saved_with(self) -> None:
         model, masters, expected = zeros(torch.bfloat16), zeros(), zeros()
         with self.assertRaisesRegex(ValueError, "holds state alone.*'w'"):

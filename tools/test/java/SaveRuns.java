@@ -6,6 +6,7 @@ import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
@@ -32,9 +33,30 @@ public class SaveRuns {
         }
       }
       saveScheduleFree(device, folder);
+      saveAdafactor(device, folder);
       Optimizer lowered = build(device, DType.F32, Storage.FULL);
       lowered.setLearningRate(0, 0.001);
       lowered.save(folder.resolve("lowered"));
+    }
+  }
+
+  /** A stack of matrices and a vector, after one step and after two, on the gradients step + i. */
+  static void saveAdafactor(Device device, Path folder) {
+    List<Parameter> parameters =
+        List.of(
+            new Parameter(
+                "stack", device.allocate(DType.F32, 2, 3, 4), device.allocate(DType.F32, 2, 3, 4)),
+            new Parameter("bias", device.allocate(DType.F32, 5), device.allocate(DType.F32, 5)));
+    Optimizer optimizer = Optimizer.builder(device).add(Rule.adafactor(0.01), parameters).build();
+    for (int step = 1; step <= 2; step++) {
+      for (Parameter parameter : parameters) {
+        double[] gradient = new double[(int) parameter.weight().size()];
+        int offset = step;
+        Arrays.setAll(gradient, i -> i + offset);
+        parameter.gradient().copyFrom(gradient);
+      }
+      optimizer.step();
+      optimizer.save(folder.resolve("adafactor-" + step));
     }
   }
 

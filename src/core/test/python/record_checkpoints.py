@@ -34,6 +34,7 @@ OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
     "radam": optim.RAdam,
     "asgd": partial(optim.ASGD, lambd=0.5, t0=3),
     "rprop": optim.Rprop,
+    "adafactor": optim.Adafactor,
     "muon": optim.Muon,
 }
 

@@ -91,6 +91,7 @@ class RecordedFilesTest extends OnCpu {
         Arguments.of("radam", Rule.radam(0.1)),
         Arguments.of("asgd", Rule.asgd(0.1).withDecay(0.5).withAveragingStart(3)),
         Arguments.of("rprop", Rule.rprop(0.1)),
+        Arguments.of("adafactor", Rule.adafactor(0.1)),
         Arguments.of("muon", Rule.muon(0.1)));
   }
 
