@@ -229,6 +229,15 @@ def sparse(start: Tensor, gradients: Tensor, rows: Tensor) -> str:
     return line("sparse-adam", weight)
 
 
+def row_wise_adagrad(start: Tensor, gradients: Tensor, rows: Tensor) -> str:
+    weight, cache = start.clone(), torch.full((len(start), 1), 0.1)
+    for indices, values in zip(rows, gradients, strict=True):
+        g = torch.zeros_like(start).index_add_(0, indices, values)
+        cache += g.square().mean(1, keepdim=True)
+        weight -= 0.05 * g / (cache.sqrt() + 1e-10)
+    return line("row-wise-adagrad", weight)
+
+
 def steered(start: Tensor, gradients: Tensor) -> list[str]:
     """Runs whose settings change at every step. Mirrors SteeringContract.java."""
     weights = {name: start.clone() for name in ("one-cycle", "decay-schedule", "muon-warm-up")}
@@ -295,6 +304,7 @@ def main() -> None:
     for name in ROWS:
         lines += dense(name, start, gradients)
     lines.append(sparse(start, gradients, rows))
+    lines.append(row_wise_adagrad(start, gradients, rows))
     lines += steered(start, gradients)
     lines += adafactor_shapes(gradients)
     lines += [orthogonality(*case) for case in ((24, 96, 0), (24, 96, 1), (96, 24, 2), (32, 32, 1))]

@@ -20,7 +20,8 @@ public record AdaGrad(
     double epsilon,
     boolean epsilonInsideRoot,
     double initialAccumulator,
-    double learningRateDecay)
+    double learningRateDecay,
+    boolean rowWise)
     implements Rule.Typed<AdaGrad>, Options.HasRoot<AdaGrad> {
   /** Checks the settings. */
   public AdaGrad {
@@ -28,6 +29,14 @@ public record AdaGrad(
     Require.nonNegative("epsilon", epsilon);
     Require.nonNegative("initialAccumulator", initialAccumulator);
     Require.nonNegative("learningRateDecay", learningRateDecay);
+  }
+
+  /**
+   * Returns the form for {@linkplain Parameter#sparse sparse tables} that keeps one c for each row,
+   * and adds the row's mean of g² to it. It refuses a dense gradient.
+   */
+  public AdaGrad withRowWiseCache() {
+    return Records.with(this, "rowWise", true);
   }
 
   /** Returns this rule with c starting at the given value. */

@@ -126,7 +126,7 @@ public sealed interface Rule {
 
   /** Returns AdaGrad with ε 1e-10. */
   static AdaGrad adagrad(double learningRate) {
-    return new AdaGrad(learningRate, 0, false, 1e-10, false, 0, 0);
+    return new AdaGrad(learningRate, 0, false, 1e-10, false, 0, 0, false);
   }
 
   /** Returns RMSProp with ρ 0.99 and ε 1e-8. */

@@ -169,6 +169,7 @@ public final class RuleTable {
 
       case "reshape" -> true; // It changes nothing for a matrix. MuonContract has other shapes.
 
+      case "rowWise" -> true; // It takes only sparse gradients, so SparseContract has it.
       case "weightDecay" ->
           recorded.anyMatch(rule -> rule.getClass() == plain.getClass() && rule.weightDecay() > 0);
       default -> {

@@ -15,18 +15,21 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
 import dev.descent.DType;
+import dev.descent.Device;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -60,6 +63,116 @@ abstract class SparseContract extends Contract {
             .isCloseTo(ofDense.report().gradientNorm(), withinPercentage(1e-4));
       }
     }
+  }
+
+  @Test
+  void rowWiseAdaGradFollowsItsRecording() {
+    Parameter table = table(DType.F32, Recording.floats("start"), 3);
+    Rule rule = Rule.adagrad(0.05).withInitialAccumulator(0.1).withRowWiseCache();
+    Optimizer optimizer = builderOf(rule, table).build();
+    for (int t = 1; t <= RuleContract.STEPS; t++) {
+      Tensor rows = tensor(device, DType.I64, Recording.floats("rows@" + t));
+      optimizer.setGradient(
+          "w", rows, tensor(device, DType.F32, Recording.floats("gradient@" + t), 5, 3));
+      optimizer.step();
+    }
+    assertClose(
+        weights(table), widen(Recording.floats("row-wise-adagrad")), RuleContract.TOLERANCE);
+    assertThat(optimizer.state("w").get("rowCache").shape()).containsExactly(5);
+  }
+
+  /** The CPU takes 1,024 squares at a time. */
+  @ParameterizedTest
+  @CsvSource({
+    "1, F32, FULL",
+    "13, F16, FULL",
+    "1024, BF16, FULL",
+    "1027, BF16, BF16",
+    "2051, F32, BF16"
+  })
+  void rowWiseAdaGradFollowsItsFormulaAndResumesOnTheCpuToTheSameBits(
+      int width, DType type, Storage storage, @TempDir Path folder) {
+    Optimizer optimizer = rowWise(device, width, type, storage);
+    double[] expected = widen(weights(optimizer.parameters().getFirst()));
+    double[] caches = new double[4];
+    for (int t = 1; t <= 2; t++) {
+      optimizer.save(folder.resolve("run"));
+      stepRowWise(optimizer, t);
+      float[] values = gaussian(t, 3 * width);
+      for (int row : new int[] {1, 3}) {
+        double[] g = new double[width];
+        Arrays.setAll(
+            g,
+            i ->
+                Math.clamp(
+                    0.5 * (row == 1 ? values[width + i] : values[i] + values[2 * width + i]),
+                    -1,
+                    1));
+        caches[row] += Arrays.stream(g).map(x -> x * x).sum() / width;
+        for (int i = 0; i < width; i++) {
+          expected[row * width + i] -= 0.1 * g[i] / (Math.sqrt(caches[row]) + 1e-10);
+        }
+      }
+    }
+    assertClose(
+        weights(optimizer.parameters().getFirst()),
+        expected,
+        type == DType.F32 ? RuleContract.TOLERANCE : 0.02);
+    assertClose(optimizer.state("w").get("rowCache").toFloatArray(), caches, 1e-6);
+    try (Device cpu = Device.cpu(1)) {
+      Optimizer resumed = rowWise(cpu, width, type, storage);
+      resumed.load(folder.resolve("run"));
+      stepRowWise(resumed, 2);
+      assertThat(snapshot(resumed)).isEqualTo(snapshot(optimizer));
+    }
+  }
+
+  @Test
+  void aRowsCacheLeavesOutANanAndNeverOverflows() {
+    Parameter table = table(DType.F32, new float[4], 2);
+    Optimizer optimizer = builderOf(Rule.adagrad(1).withRowWiseCache(), table).build();
+    float[] values = {Float.NaN, 2, 3e19f, 1};
+    optimizer.setGradient(
+        "w", indices(DType.I32, new int[] {0, 1}), tensor(device, DType.F32, values, 2, 2));
+    assertThatThrownBy(
+            () -> {
+              optimizer.step();
+              optimizer.synchronize();
+            })
+        .isInstanceOf(NonFiniteException.class);
+    assertThat(optimizer.state("w").get("rowCache").toFloatArray()).containsExactly(2, 0);
+    assertClose(weights(table), new double[] {0, -Math.sqrt(2), 0, 0}, 1e-6);
+  }
+
+  @Test
+  void rowWiseAdaGradRefusesADenseGradient() {
+    Rule rule = Rule.adagrad(1).withRowWiseCache();
+    Parameter dense = parameter(device, "w", DType.F32, new float[4], 2, 2);
+    assertThatThrownBy(() -> builderOf(rule, dense).build())
+        .hasMessageContainingAll("'w'", "row-wise");
+    Optimizer waiting = builderOf(rule, new Parameter("w", dense.weight(), null)).build();
+    assertThatThrownBy(() -> waiting.setGradient("w", dense.gradient()))
+        .hasMessageContainingAll("'w'", "row-wise");
+  }
+
+  private static Optimizer rowWise(Device device, int width, DType type, Storage storage) {
+    Parameter table =
+        Parameter.sparse(
+            "w",
+            tensor(device, type, gaussian(0, 4 * width), 4, width),
+            tensor(device, DType.I32, new float[] {3, 1, 3}),
+            device.allocate(DType.F32, 3, width));
+    return Optimizer.builder(device)
+        .add(Rule.adagrad(0.1).withRowWiseCache(), List.of(table), storage)
+        .gradientScale(0.5)
+        .clipValue(1)
+        .build();
+  }
+
+  private static void stepRowWise(Optimizer optimizer, int seed) {
+    Tensor values = optimizer.parameters().getFirst().gradient();
+    values.copyFrom(gaussian(seed, (int) values.size()));
+    optimizer.step();
   }
 
   @Test

@@ -32,6 +32,7 @@ final class RowSweep implements AutoCloseable {
   private final int width;
   private final int rowsPerTask;
   private final int rowsPerFetch;
+  private final @Nullable RowCaches caches;
   private final Operands merging = new Operands();
   private final Workers.Job mergeAndMeasure = this::mergeAndMeasure;
   private final Workers.Job update = this::update;
@@ -51,6 +52,8 @@ final class RowSweep implements AutoCloseable {
     width = Math.toIntExact(slot.slot().shape().get(1));
     rowsPerTask = Math.max(1, Partition.TASK / Math.max(width, 64));
     rowsPerFetch = Math.max(1, FETCHED / Math.max(width, 32));
+    boolean hasCaches = slot.slot().layout().rule().isRowWise() && width > 0;
+    caches = hasCaches ? new RowCaches(slot, width, team.threads()) : null;
   }
 
   /** Makes room for a gradient, and returns the memory that the kernels read in its place. */
@@ -97,6 +100,9 @@ final class RowSweep implements AutoCloseable {
 
   @Override
   public void close() {
+    if (caches != null) {
+      caches.close();
+    }
     arena.close();
   }
 
@@ -136,8 +142,11 @@ final class RowSweep implements AutoCloseable {
       int last = Math.min(end, first + rowsPerFetch);
       program.fetch(slot.operands, groups.rows(), first, last, width, work);
       for (int group = first; group < last; group++) {
-        long start = (long) groups.rows()[group] * width;
-        if (program.run(slot.operands, start, gradientOf(group, work), width, work) > 0) {
+        int row = groups.rows()[group];
+        long gradientStart = gradientOf(group, work);
+        Operands operands =
+            caches == null ? slot.operands : caches.advance(row, gradientStart, worker, work);
+        if (program.run(operands, (long) row * width, gradientStart, width, work) > 0) {
           slot.unusable = true;
         }
       }

@@ -2,6 +2,7 @@ package dev.descent.internal.optimizer;
 
 import static dev.descent.internal.settings.Require.invalidParameter;
 
+import dev.descent.AdaGrad;
 import dev.descent.DType;
 import dev.descent.Muon;
 import dev.descent.OptimizerSpec;
@@ -52,10 +53,22 @@ public final class ParameterChecks {
     if (rule instanceof Muon muon) {
       MuonMatrix.check(name, muon, Arrays.stream(weight.shape()).boxed().toList());
     }
+    checkKindOfGradient(parameter, rule);
     if (parameter.rows() != null) {
       checkSparse(name, rule, storage, spec.stages());
     }
     Bindings.checkUsable(parameter, spec.stages().zeroesGradients());
+  }
+
+  /** A parameter with no gradient passes, since a front end may not know its kind yet. */
+  static void checkKindOfGradient(Parameter parameter, Rule rule) {
+    if (rule instanceof AdaGrad adaGrad
+        && adaGrad.rowWise()
+        && parameter.gradient() != null
+        && parameter.rows() == null) {
+      throw invalidParameter(
+          parameter.name(), "its gradient is dense, and row-wise AdaGrad takes only sparse rows");
+    }
   }
 
   static void checkSparse(String name, Rule rule, Storage storage, Stages stages) {

@@ -1,5 +1,6 @@
 package dev.descent.internal.plan;
 
+import dev.descent.AdaGrad;
 import dev.descent.Options;
 import dev.descent.Rule;
 import dev.descent.RuleDescriptor.Decay;
@@ -47,6 +48,11 @@ public record RuleSpec(
   /** Returns w where the frame applies g += wθ, and otherwise 0. */
   public double coupledDecay() {
     return decay == Decay.COUPLED ? rule.weightDecay() : 0;
+  }
+
+  /** Returns whether this is row-wise AdaGrad, which takes only sparse gradients. */
+  public boolean isRowWise() {
+    return rule instanceof AdaGrad adaGrad && adaGrad.rowWise();
   }
 
   /** Returns whether the decoupled decay spares elements whose own step leads away from zero. */

@@ -42,7 +42,7 @@ public interface Element {
   /** Returns whether only the touched rows are updated. */
   boolean sparse();
 
-  /** Returns {@link Formula.WholeTensor#tensorFactor}. */
+  /** Returns {@link Formula.WholeTensor#tensorFactor}, or row-wise AdaGrad's cache. */
   Floats tensorFactor();
 
   /** Returns this element's value in the rule's {@linkplain Formula.Work work array}. */

@@ -30,6 +30,7 @@ public final class Rules {
   private static final StateSpec SECOND_MOMENT = unsigned("secondMoment");
   private static final StateSpec VELOCITY = signed("velocity");
   private static final StateSpec CACHE = unsigned("cache");
+  private static final StateSpec ROW_CACHE = unsigned("rowCache").oneFor(Extent.ROWS);
   private static final StateSpec ROW_VARIANCE = unsigned("rowVariance");
 
   /** On a steady gradient the step divides by g − mean, which any rounding would swamp. */
@@ -62,7 +63,7 @@ public final class Rules {
                           "adagrad",
                           new AdaGradFormula(r),
                           COUPLED,
-                          CACHE.startingAt(r.initialAccumulator()))
+                          (r.rowWise() ? ROW_CACHE : CACHE).startingAt(r.initialAccumulator()))
                       .settings(r.epsilon(), flag(r.epsilonInsideRoot()), r.learningRateDecay())
                       .sparseIf(true)),
           new Row<>(

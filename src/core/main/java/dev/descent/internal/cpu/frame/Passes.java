@@ -13,7 +13,7 @@ import org.jspecify.annotations.Nullable;
  * The loops of one variant.
  *
  * @param norm sums the squared gradient; null unless the norm is measured
- * @param squares null unless the rule's work array comes from the squared gradient
+ * @param squares null unless the rule's work array or its row caches come from the squared gradient
  * @param preview null unless the rule needs its whole tensor
  */
 public record Passes(
@@ -28,7 +28,7 @@ public record Passes(
     Formula formula = Rules.formula(variant.layout().rule().rule());
     return new Passes(
         stages.measuresNorm() ? norm(variant, stages) : null,
-        formula.work() == Formula.Work.FROM_GRADIENT_SQUARES
+        formula.work() == Formula.Work.FROM_GRADIENT_SQUARES || variant.layout().rule().isRowWise()
             ? new Frame(new Trace(1), variant, stages, false).gradientSquares()
             : null,
         formula instanceof Formula.WholeTensor whole

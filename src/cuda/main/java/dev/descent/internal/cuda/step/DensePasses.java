@@ -30,7 +30,8 @@ final class DensePasses {
     List<Slot> slots = tables.plan.slots();
     Map<KernelChoice, List<Integer>> batches = new LinkedHashMap<>();
     for (int i = 0; i < slots.size(); i++) {
-      if (!slots.get(i).sparse() && slots.get(i).size() > 0) {
+      Slot slot = slots.get(i);
+      if (!slot.sparse() && slot.size() > 0 && !slot.layout().rule().isRowWise()) {
         KernelChoice choice = KernelChoice.of(slots.get(i).layout());
         batches.computeIfAbsent(choice, _ -> new ArrayList<>()).add(i);
       }

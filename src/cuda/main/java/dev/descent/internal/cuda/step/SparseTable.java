@@ -29,6 +29,7 @@ final class SparseTable implements AutoCloseable {
 
   private final Launch sort;
   private final Launch merge;
+  private final @Nullable Launch rowCaches;
   private final Launch update;
   private final Launch zero;
 
@@ -55,6 +56,10 @@ final class SparseTable implements AutoCloseable {
             .set("sums", sums);
     sort = tables.cuda.kernel("rows", "sort_rows").newLaunch(arguments);
     merge = tables.cuda.kernel("rows", "merge_rows").newLaunch(arguments);
+    rowCaches =
+        slot.layout().rule().isRowWise()
+            ? tables.cuda.kernel("adagrad", "row_caches").newLaunch(arguments)
+            : null;
     zero = tables.cuda.kernel("rows", "zero_rows").newLaunch(arguments);
     update = KernelChoice.of(slot.layout()).kernel(tables.cuda, "update_rows").newLaunch(arguments);
   }
@@ -90,6 +95,9 @@ final class SparseTable implements AutoCloseable {
     // Enough threads for packs of four elements. With packs of eight, half end at once.
     long threads = countOf(gradient) * Math.ceilDiv(width, 4);
     if (threads > 0) {
+      if (rowCaches != null) {
+        queue(rowCaches, countOf(gradient), 0, 0, stream);
+      }
       queue(update, threads, 0, 0, stream);
       if (tables.plan.stages().zeroesGradients()) {
         queue(zero, threads, 0, 0, stream);
