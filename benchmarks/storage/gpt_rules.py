@@ -23,7 +23,7 @@ RULES = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--output", default=LOGS / "gpt-rules.png")
     options = parser.parse_args()
     LOGS.mkdir(parents=True, exist_ok=True)
