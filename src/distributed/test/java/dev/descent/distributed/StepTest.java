@@ -204,6 +204,7 @@ class StepTest {
           rules.replaceAll(
               rule -> rule instanceof Muon muon ? muon.withNewtonSchulzSteps(1) : rule);
           rules.add(Rule.adagrad(0.1).withInitialAccumulator(0.1));
+          rules.add(Rule.muon(0.01).withNorMuon().withSplit(1).withNewtonSchulzSteps(1));
           rules.add(Rule.adam(0.01).withAmsGrad());
           for (Rule rule : rules) {
             try (Twins twins = new Twins(worker, device, rule, builder -> builder)) {

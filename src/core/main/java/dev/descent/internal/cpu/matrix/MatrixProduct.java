@@ -17,7 +17,8 @@ import org.jspecify.annotations.Nullable;
  * threads nor the width of a vector. A product allocates nothing.
  */
 public final class MatrixProduct {
-  private static final int BLOCK_ROWS = 12 * ROWS;
+  // A task's block. Each side is a multiple of the tile's, whatever the width of a vector.
+  private static final int BLOCK_ROWS = 48;
   private static final int BLOCK_COLUMNS = 768;
 
   /** Columns of the right factor that are copied at once, which bounds the working memory. */

@@ -14,14 +14,21 @@ import jdk.incubator.vector.FloatVector;
  * the JIT takes longer to stop boxing its vectors.
  */
 final class ProductTile {
-  /** With the 16 registers of AVX2, the JIT would spill a third column of vectors. */
-  private static final boolean IS_WIDE = LANES != 8;
+  /**
+   * AVX-512 has 32 registers. With the 16 of AVX2, a fourth row or an unrolled loop makes the JIT
+   * keep sums in memory, at half the speed.
+   */
+  private static final boolean HAS_32_REGISTERS = LANES == 16;
 
-  static final int ROWS = 4;
-  static final int COLUMNS = (IS_WIDE ? 3 : 2) * LANES;
+  static final int ROWS = HAS_32_REGISTERS ? 4 : 3;
+  static final int COLUMNS = 3 * LANES;
 
   /** The most terms of each sum that one call adds up. */
   static final int DEPTH = 256;
+
+  /** Not a constant, so the JIT does not unroll a loop that advances by it. */
+  @SuppressWarnings("FieldCanBeFinal")
+  private static int variableOne = 1;
 
   private ProductTile() {}
 
@@ -35,46 +42,43 @@ final class ProductTile {
     FloatVector zero = FloatVector.zero(FLOATS);
     FloatVector s00 = zero, s01 = zero, s02 = zero, s10 = zero, s11 = zero, s12 = zero;
     FloatVector s20 = zero, s21 = zero, s22 = zero, s30 = zero, s31 = zero, s32 = zero;
-    for (int k = 0; k < depth; k++) {
+    int step = HAS_32_REGISTERS ? 1 : variableOne;
+    for (int k = 0; k < depth; k += step) {
       long column = at(left, k);
       long row = at(right, (long) k * COLUMNS);
-      FloatVector x0 = FloatVector.broadcast(FLOATS, get(column, 0));
-      FloatVector x1 = FloatVector.broadcast(FLOATS, get(column, DEPTH));
-      FloatVector x2 = FloatVector.broadcast(FLOATS, get(column, 2 * DEPTH));
-      FloatVector x3 = FloatVector.broadcast(FLOATS, get(column, 3 * DEPTH));
-      FloatVector y = load(row, 0);
-      s00 = multiplyAdd(x0, y, s00);
-      s10 = multiplyAdd(x1, y, s10);
-      s20 = multiplyAdd(x2, y, s20);
-      s30 = multiplyAdd(x3, y, s30);
-      y = load(row, LANES);
-      s01 = multiplyAdd(x0, y, s01);
-      s11 = multiplyAdd(x1, y, s11);
-      s21 = multiplyAdd(x2, y, s21);
-      s31 = multiplyAdd(x3, y, s31);
-      if (IS_WIDE) {
-        y = load(row, 2 * LANES);
-        s02 = multiplyAdd(x0, y, s02);
-        s12 = multiplyAdd(x1, y, s12);
-        s22 = multiplyAdd(x2, y, s22);
-        s32 = multiplyAdd(x3, y, s32);
+      FloatVector y0 = load(row, 0), y1 = load(row, LANES), y2 = load(row, 2 * LANES);
+      FloatVector x = FloatVector.broadcast(FLOATS, get(column, 0));
+      s00 = multiplyAdd(x, y0, s00);
+      s01 = multiplyAdd(x, y1, s01);
+      s02 = multiplyAdd(x, y2, s02);
+      x = FloatVector.broadcast(FLOATS, get(column, DEPTH));
+      s10 = multiplyAdd(x, y0, s10);
+      s11 = multiplyAdd(x, y1, s11);
+      s12 = multiplyAdd(x, y2, s12);
+      x = FloatVector.broadcast(FLOATS, get(column, 2 * DEPTH));
+      s20 = multiplyAdd(x, y0, s20);
+      s21 = multiplyAdd(x, y1, s21);
+      s22 = multiplyAdd(x, y2, s22);
+      if (HAS_32_REGISTERS) {
+        x = FloatVector.broadcast(FLOATS, get(column, 3 * DEPTH));
+        s30 = multiplyAdd(x, y0, s30);
+        s31 = multiplyAdd(x, y1, s31);
+        s32 = multiplyAdd(x, y2, s32);
       }
     }
     store(sums, 0, s00);
-    store(sums, COLUMNS, s10);
-    store(sums, 2 * COLUMNS, s20);
-    store(sums, 3 * COLUMNS, s30);
-
     store(sums, LANES, s01);
-    store(sums, COLUMNS + LANES, s11);
-    store(sums, 2 * COLUMNS + LANES, s21);
-    store(sums, 3 * COLUMNS + LANES, s31);
-
-    if (IS_WIDE) {
-      store(sums, 2 * LANES, s02);
-      store(sums, COLUMNS + 2 * LANES, s12);
-      store(sums, 2 * COLUMNS + 2 * LANES, s22);
-      store(sums, 3 * COLUMNS + 2 * LANES, s32);
+    store(sums, 2 * LANES, s02);
+    store(sums, 3 * LANES, s10);
+    store(sums, 4 * LANES, s11);
+    store(sums, 5 * LANES, s12);
+    store(sums, 6 * LANES, s20);
+    store(sums, 7 * LANES, s21);
+    store(sums, 8 * LANES, s22);
+    if (HAS_32_REGISTERS) {
+      store(sums, 9 * LANES, s30);
+      store(sums, 10 * LANES, s31);
+      store(sums, 11 * LANES, s32);
     }
   }
 
