@@ -12,6 +12,7 @@ import dev.descent.Optimizer;
 import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.contract.Fixtures;
+import dev.descent.internal.checkpoint.Entry;
 import dev.descent.internal.checkpoint.Training;
 import java.io.File;
 import java.nio.file.Files;
@@ -23,6 +24,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.BiFunction;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -56,6 +58,34 @@ class CheckpointTest {
 
   private static List<String> shards(File folder) {
     return Arrays.stream(folder.list()).filter(name -> name.startsWith("shard-")).sorted().toList();
+  }
+
+  @Test
+  void stateOfRowsAndColumnsMovesBetweenWorkers(@TempDir Path folder) {
+    BiFunction<Device, Toy, Optimizer.Builder> builder =
+        (device, toy) -> Optimizer.builder(device).add(Rule.adafactor(0.01), toy.parameters());
+    try (Device device = Device.cpu(1)) {
+      Toy unbroken = new Toy(device, BF16, 0);
+      train(builder.apply(device, unbroken).build(), unbroken, 2);
+      float[] expected = unbroken.weights();
+      for (int workers : new int[] {2, 3}) {
+        run(
+            workers,
+            (worker, cpu) -> {
+              Toy toy = new Toy(cpu, BF16, 0);
+              try (Optimizer optimizer = worker.shard(builder.apply(cpu, toy))) {
+                if (workers == 2) {
+                  train(optimizer, toy, 1);
+                  optimizer.save(folder.resolve("run"));
+                } else {
+                  optimizer.load(folder.resolve("run"));
+                  train(optimizer, toy, 2);
+                  assertThat(toy.weights()).isEqualTo(expected);
+                }
+              }
+            });
+      }
+    }
   }
 
   @Test
