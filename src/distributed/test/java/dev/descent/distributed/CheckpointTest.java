@@ -12,7 +12,6 @@ import dev.descent.Optimizer;
 import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.contract.Fixtures;
-import dev.descent.internal.checkpoint.Entry;
 import dev.descent.internal.checkpoint.Training;
 import java.io.File;
 import java.nio.file.Files;

@@ -31,6 +31,7 @@ public final class MatrixProduct {
   private static final int THREAD_FLOATS = BLOCK_ROWS * DEPTH + ROWS * COLUMNS;
 
   private final @Nullable Workers workers;
+  private final int threads;
   private final Workers.Job packRight = (strip, _) -> packRight(strip * COLUMNS);
   private final Workers.Job addBlock = this::addBlock;
   private final Workers.Job mirror = (band, _) -> mirror(band * BLOCK_ROWS);
@@ -57,6 +58,7 @@ public final class MatrixProduct {
   /** Takes the threads, or null to multiply on the calling one. */
   public MatrixProduct(@Nullable Workers workers) {
     this.workers = workers;
+    threads = workers == null ? 1 : workers.threads();
   }
 
   /** Returns the working memory for a product of at most so many columns and terms. */
@@ -69,7 +71,7 @@ public final class MatrixProduct {
   /** Sets where the {@link #scratchBytes} lie, best at the start of a cache line. */
   public MatrixProduct workIn(long address) {
     ofThreads = address;
-    strips = at(address, (long) THREAD_FLOATS * (workers == null ? 1 : workers.threads()));
+    strips = at(address, (long) THREAD_FLOATS * threads);
     return this;
   }
 
@@ -114,7 +116,7 @@ public final class MatrixProduct {
       for (firstTerm = 0; firstTerm < terms; firstTerm += depth) {
         depth = Math.min(DEPTH, terms - firstTerm);
         share(Math.ceilDiv(width, COLUMNS), packRight);
-        share(Math.ceilDiv(rows, BLOCK_ROWS) * Math.ceilDiv(width, BLOCK_COLUMNS), addBlock);
+        share(threads * bandsOfEachThread() * Math.ceilDiv(width, BLOCK_COLUMNS), addBlock);
       }
     }
   }
@@ -145,14 +147,23 @@ public final class MatrixProduct {
     return at(strips, (long) (column - firstColumn) * depth);
   }
 
-  /** Of a symmetric result, it leaves out the tiles that lie wholly above the diagonal. */
+  private int bandsOfEachThread() {
+    return Math.ceilDiv(Math.ceilDiv(rows, BLOCK_ROWS), threads);
+  }
+
+  /**
+   * Of a symmetric result, it leaves out the tiles that lie wholly above the diagonal, so lower
+   * bands of rows take longer. Each thread's stretch of the tasks gets its share of them, the
+   * longest first, so that the threads end together.
+   */
   private void addBlock(int task, int worker) {
-    int bands = Math.ceilDiv(rows, BLOCK_ROWS);
-    int top = task % bands * BLOCK_ROWS;
+    int each = bandsOfEachThread();
+    int bands = threads * each;
+    int top = (bands - 1 - task % each * threads - task % bands / each) * BLOCK_ROWS;
     int bottom = Math.min(top + BLOCK_ROWS, rows);
     int first = firstColumn + task / bands * BLOCK_COLUMNS;
     int end = Math.min(first + BLOCK_COLUMNS, symmetric ? Math.min(bottom, endColumn) : endColumn);
-    if (first >= end) {
+    if (top >= rows || first >= end) {
       return;
     }
     long block = at(ofThreads, (long) worker * THREAD_FLOATS);

@@ -24,7 +24,7 @@ final class ProductTile {
   static final int COLUMNS = 3 * LANES;
 
   /** The most terms of each sum that one call adds up. */
-  static final int DEPTH = 256;
+  static final int DEPTH = 384;
 
   /** Not a constant, so the JIT does not unroll a loop that advances by it. */
   @SuppressWarnings("FieldCanBeFinal")

@@ -25,7 +25,7 @@ class MatrixProductTest {
 
   /** The sizes lie on both sides of a tile, a block, the depth and the packed columns. */
   @ParameterizedTest
-  @CsvSource({"1, 1, 1", "4, 48, 256", "5, 49, 257", "49, 769, 60", "3, 3073, 5", "97, 47, 513"})
+  @CsvSource({"1, 1, 1", "4, 48, 384", "5, 49, 385", "49, 769, 60", "3, 3073, 5", "97, 47, 769"})
   void multipliesWithEitherFactorTransposed(int rows, int columns, int terms) {
     float[] a = gaussian(1, rows * terms);
     float[] b = gaussian(2, terms * columns);
@@ -54,7 +54,7 @@ class MatrixProductTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"1, 3", "47, 300", "49, 9", "97, 257", "773, 4"})
+  @CsvSource({"1, 3", "47, 300", "49, 9", "97, 385", "773, 4"})
   void aSymmetricProductHasTheBitsOfAWholeOne(int side, int terms) {
     long x = upload(gaussian(1, side * terms));
     MemorySegment half = arena.allocate(JAVA_FLOAT, (long) side * side).fill((byte) -1);
