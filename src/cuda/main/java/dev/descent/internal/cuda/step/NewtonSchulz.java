@@ -113,7 +113,8 @@ final class NewtonSchulz implements GramIteration.Products {
   }
 
   private Factor matrix(long address, boolean isTransposed) {
-    return new Factor(address, shape.columns(), shape.rows(), isTransposed);
+    return new Factor(
+        address, /* rows= */ shape.columns(), /* columns= */ shape.rows(), isTransposed);
   }
 
   private Factor square(int number, boolean isTransposed) {
