@@ -64,6 +64,11 @@ final class CheckpointFile implements AutoCloseable {
   static CheckpointFile open(Path path, int number) {
     try {
       BasicFileAttributes attributes = Files.readAttributes(path, BasicFileAttributes.class);
+      if (attributes.isDirectory()) {
+        throw new Refusal(
+            "it is a folder, not a regular file. A folder that workers have saved needs a sharded"
+                + " optimizer, of one worker or more, or ShardedOptimizer.loadInto");
+      }
       if (!attributes.isRegularFile()) {
         throw new Refusal("it is not a regular file");
       }

@@ -86,7 +86,7 @@ class DamageTest extends OnCpu {
         .isInstanceOf(UncheckedIOException.class)
         .hasMessageContaining("NoSuchFile");
     Files.createDirectory(file);
-    assertRefused(optimizer, "not a regular file");
+    assertRefused(optimizer, "A folder that workers have saved needs a sharded optimizer");
   }
 
   @Test
