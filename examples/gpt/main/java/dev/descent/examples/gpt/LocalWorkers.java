@@ -1,5 +1,7 @@
 package dev.descent.examples.gpt;
 
+import static java.util.concurrent.TimeUnit.SECONDS;
+
 import dev.descent.distributed.Worker;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -17,6 +19,9 @@ import java.util.UUID;
  * end by themselves if this one dies. Nothing restarts them; torchrun and Spark do that.
  */
 final class LocalWorkers implements AutoCloseable {
+  /** How long a process gets to end by itself. One that hangs is then killed. */
+  private static final int EXIT_SECONDS = 3;
+
   private final List<Process> others = new ArrayList<>();
   private final Worker worker;
 
@@ -41,8 +46,13 @@ final class LocalWorkers implements AutoCloseable {
 
   @Override
   public void close() {
-    worker.close();
-    others.forEach(process -> process.onExit().join());
+    try {
+      worker.close();
+    } finally {
+      for (Process process : others) {
+        process.onExit().completeOnTimeout(process, EXIT_SECONDS, SECONDS).join().destroyForcibly();
+      }
+    }
   }
 
   private static Process start(

@@ -18,6 +18,7 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.bytedeco.pytorch.global.torch;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -65,6 +66,18 @@ class MainTest {
     assertThat(run(0, TEXT, folder.resolve("two"), "--workers=1")).contains("after step 12");
     assertRefused(TEXT, folder.resolve("two"), "--seed=0", "is a folder, which needs --workers");
     assertRefused(TEXT, folder.resolve("one"), "--workers=2", "workers save a folder");
+  }
+
+  @Test
+  @Timeout(value = 120, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
+  void aLocalWorkerThatHangsIsKilledAtTheEnd() throws Exception {
+    ProcessHandle other;
+    try (LocalWorkers _ = new LocalWorkers(2, TEXT.toString())) {
+      other = ProcessHandle.current().children().findFirst().orElseThrow();
+      assertThat(new ProcessBuilder("sh", "-c", "kill -STOP " + other.pid()).start().waitFor())
+          .isZero();
+    }
+    assertThat(other.onExit().join().isAlive()).isFalse();
   }
 
   private static double[] losses(String output) {
