@@ -34,7 +34,8 @@ final class ModelIndex {
 
   @SuppressWarnings("ReferenceEquality") // A source makes a new list when its model changes.
   boolean isOf(List<? extends ModelParameter> listing) {
-    return this.listing == listing;
+    // Every name is in byName, so this also notices a list that has grown or shrunk in place.
+    return this.listing == listing && listing.size() == byName.size();
   }
 
   List<TrackedParameter> all() {

@@ -95,6 +95,20 @@ class ModelOptimizerTest extends FrontEndContract {
     }
   }
 
+  @Test
+  void aListThatGrowsInPlaceIsNoticed() {
+    try (PlainFrontEnd model = open()) {
+      ModelOptimizer optimizer = trainedOnce(model);
+      Variable late = new Variable(model.device().allocate(DType.F32, 1));
+      late.gradient.values().copyFrom(new float[] {1});
+      late.reached = true;
+      model.parameters().add(new PlainFrontEnd.Named("late", late));
+      model.backward(Map.of("a", ONES));
+      optimizer.step();
+      assertThat(late.weight.toFloatArray()).containsExactly(-1);
+    }
+  }
+
   private static ModelOptimizer trainedOnce(PlainFrontEnd model) {
     ModelOptimizer optimizer = model.start(MOMENTUM, _ -> {});
     model.backward(Map.of("a", ONES, "b", ONES, "c", ONES));

@@ -6,6 +6,7 @@ import dev.descent.Optimizer;
 import dev.descent.Stages;
 import dev.descent.Tensor;
 import dev.descent.contract.Fixtures;
+import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -83,7 +84,8 @@ public final class PlainFrontEnd implements FrontEnd, ParameterSource {
   void put(String name, Variable variable) {
     variables.compute(name, (_, _) -> variable);
     parameters =
-        variables.entrySet().stream().map(e -> new Named(e.getKey(), e.getValue())).toList();
+        new ArrayList<>(
+            variables.entrySet().stream().map(e -> new Named(e.getKey(), e.getValue())).toList());
   }
 
   @Override
