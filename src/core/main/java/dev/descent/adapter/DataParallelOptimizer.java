@@ -47,6 +47,16 @@ public interface DataParallelOptimizer extends Optimizer {
    */
   Set<String> union(String call, Supplier<Set<String>> work);
 
+  /** As {@link #union}, for work with no result. */
+  default void runOnAll(String call, Runnable work) {
+    union(
+        call,
+        () -> {
+          work.run();
+          return Set.of();
+        });
+  }
+
   /**
    * Returns the names in a checkpoint, with one list for each call that added some. Adding them in
    * the same way gives the same shards, and so the same bits in the global norm. Collective.

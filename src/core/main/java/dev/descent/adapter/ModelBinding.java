@@ -8,7 +8,6 @@ import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
 import dev.descent.Stages;
 import dev.descent.Storage;
-import dev.descent.Tensor;
 import dev.descent.adapter.TrackedParameter.Added;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -40,6 +39,7 @@ final class ModelBinding {
   /** The same optimizer, if it is sharded. */
   private final @Nullable DataParallelOptimizer sharded;
 
+  private final @Nullable ReplicaAgreement replicas;
   private final @Nullable WorkerGroup workers;
   private ModelIndex index;
 
@@ -59,13 +59,12 @@ final class ModelBinding {
     OptimizerSpec empty = spec(source, groups, stages, List.of());
     sharded = workers == null ? null : workers.shard(empty);
     optimizer = sharded == null ? empty.build() : sharded;
-    if (sharded != null) {
-      try {
-        sharded.broadcast(usableWeights()); // Before the first forward pass.
-      } catch (RuntimeException e) {
-        try (optimizer) {
-          throw e;
-        }
+    replicas = sharded == null ? null : new ReplicaAgreement(sharded, this::index);
+    try {
+      broadcastNewWeights(); // Before the first forward pass.
+    } catch (RuntimeException e) {
+      try (optimizer) {
+        throw e;
       }
     }
   }
@@ -122,7 +121,7 @@ final class ModelBinding {
   void step() {
     // A parameter joins on all workers once backward has reached it on any.
     Set<String> joining =
-        sharded == null ? bindGradients() : sharded.union("step", this::bindGradients);
+        replicas == null ? bindGradients() : replicas.beginStep(this::bindGradients);
     List<TrackedParameter> all = index.all();
     if (!joining.isEmpty()) {
       addWhere(parameter -> joining.contains(parameter.name()));
@@ -135,6 +134,12 @@ final class ModelBinding {
       throw e;
     }
     afterStep(all);
+  }
+
+  void broadcastNewWeights() {
+    if (replicas != null) {
+      replicas.broadcastNewWeights();
+    }
   }
 
   /** Binds one gradient ahead of the step, so that a sharded optimizer can start to send it. */
@@ -219,22 +224,6 @@ final class ModelBinding {
     } catch (IllegalArgumentException | IllegalStateException closedOrUnusable) {
       return true;
     }
-  }
-
-  /** A frozen weight may have a type or a layout that Descent cannot describe. */
-  private List<Tensor> usableWeights() {
-    List<Tensor> weights = new ArrayList<>();
-    for (TrackedParameter parameter : index.all()) {
-      try {
-        weights.add(parameter.source().weight());
-      } catch (IllegalArgumentException e) {
-        LOG.log(
-            System.Logger.Level.WARNING,
-            "Each worker keeps its own value of a frozen weight. {0}",
-            e.getMessage());
-      }
-    }
-    return weights;
   }
 
   /** Binds the new gradients, and returns the names of those whose parameters have no state yet. */

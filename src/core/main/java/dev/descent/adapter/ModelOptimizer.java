@@ -303,6 +303,29 @@ public class ModelOptimizer implements AutoCloseable {
   }
 
   /**
+   * For an adapter to call once the model has gained parameters. If the optimizer is sharded, it
+   * gives all workers worker 0's values of them, and is collective. Without this call the next step
+   * does that, but its gradients then come from each worker's own values.
+   */
+  protected void broadcastNewWeights() {
+    run(binding::broadcastNewWeights);
+  }
+
+  /**
+   * Runs an adapter's own checks before a step. If the optimizer is sharded, this is collective,
+   * and throws on all workers if a check fails on one.
+   */
+  protected final synchronized void checkBeforeStep(Runnable checks) {
+    checkOpen();
+    DataParallelOptimizer sharded = binding.sharded();
+    if (sharded == null) {
+      checks.run();
+    } else {
+      sharded.runOnAll("step", checks);
+    }
+  }
+
+  /**
    * For an adapter whose framework tells when a gradient is final. If the optimizer is sharded, it
    * calls {@link DataParallelOptimizer#gradientReady}. Keep the gradient's memory until the step.
    */

@@ -1,14 +1,17 @@
 package dev.descent.adapter;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.descent.AdamW;
 import dev.descent.Device;
 import dev.descent.Lamb;
 import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
+import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.Tensor;
+import dev.descent.contract.Fixtures;
 import dev.descent.contract.RuleTable;
 import dev.descent.distributed.ShardedOptimizer;
 import dev.descent.distributed.Worker;
@@ -24,6 +27,7 @@ import java.util.concurrent.Executors;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
@@ -33,6 +37,12 @@ import org.junit.jupiter.params.provider.MethodSource;
  */
 class ShardedFrontEndTest extends FrontEndContract {
   private static final int WORKERS = 2;
+  private static final Map<String, float[]> ONES =
+      Map.of(
+          "a",
+          Fixtures.filled(FrontEnd.SIDE * FrontEnd.SIDE, 1),
+          "b",
+          Fixtures.filled(FrontEnd.SIDE * FrontEnd.SIDE, 1));
 
   @Override
   protected FrontEnd open() {
@@ -73,6 +83,42 @@ class ShardedFrontEndTest extends FrontEndContract {
   /** Not a test here, where the controls are those of {@link ModelOptimizer} itself. */
   @Override
   void offersEveryControlOfModelOptimizer() {}
+
+  @Test
+  void aParameterThatIsFrozenOnOneWorkerOnlyIsRefusedUntilAllAgree() {
+    try (Replicas replicas = trainedOnce()) {
+      float[] before = replicas.weights("a");
+      replicas.all.getLast().model.setFrozen("a", true);
+      replicas.backward(ONES);
+      assertThatThrownBy(replicas::step).hasMessageContaining("'a' is frozen on some workers only");
+      assertThatThrownBy(replicas::step).isInstanceOf(RuntimeException.class);
+      replicas.setFrozen("a", true);
+      replicas.step();
+      assertThat(replicas.weights("a")).isEqualTo(before);
+    }
+  }
+
+  @Test
+  void aFrozenParameterThatTheModelGainsGetsWorkerZerosValuesInTheNextStep() {
+    try (Replicas replicas = trainedOnce()) {
+      for (Replica replica : replicas.all) {
+        Tensor weight = replica.model.device().wrap(new float[] {1 + replica.worker.rank()});
+        replica.model.put("late", new PlainFrontEnd.Variable(weight));
+      }
+      replicas.setFrozen("late", true);
+      replicas.backward(ONES);
+      replicas.step();
+      assertThat(replicas.weights("late")).containsExactly(1);
+    }
+  }
+
+  private static Replicas trainedOnce() {
+    Replicas replicas = new Replicas();
+    replicas.start(List.of(ParameterGroup.of(Rule.sgd(1))), _ -> {});
+    replicas.backward(ONES);
+    replicas.step();
+    return replicas;
+  }
 
   /** One worker's model. It stands in for the worker, to see the sharded optimizer. */
   private static final class Replica implements WorkerGroup {

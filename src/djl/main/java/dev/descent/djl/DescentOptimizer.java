@@ -64,7 +64,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   private @Nullable DjlDevice device;
   private @Nullable Model model;
   private @Nullable ModelSource source;
-  private @Nullable ModelOptimizer whole;
+  private @Nullable WholeModel whole;
   private boolean closed;
 
   private DescentOptimizer(
@@ -105,7 +105,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     if (model.getBlock() != null) {
       var _ = TorchScriptModule.prepareAll(model.getBlock()); // Before the first forward pass.
     }
-    startIfSharded();
+    blocksChanged();
     return this;
   }
 
@@ -339,7 +339,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     if (source != null) {
       source.invalidate();
     }
-    startIfSharded();
+    shareWeightsIfSharded();
   }
 
   synchronized void synchronizeIfOpen() {
@@ -349,14 +349,14 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   }
 
   /** The workers must have the same weights before the first forward pass, so it cannot wait. */
-  private void startIfSharded() {
+  private void shareWeightsIfSharded() {
     Block block = workers == null || model == null ? null : model.getBlock();
     List<Parameter> all = block == null ? List.of() : block.getParameters().values();
     if (!all.isEmpty()
         && all.stream()
             .allMatch(
                 p -> p.isInitialized() && (!p.requiresGradient() || p.getArray().hasGradient()))) {
-      var _ = whole("shard");
+      whole("shard").broadcastNewWeights();
     }
   }
 
@@ -371,7 +371,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   }
 
   /** Builds the optimizer of the whole model at its first use, when the arrays exist. */
-  private ModelOptimizer whole(String call) {
+  private WholeModel whole(String call) {
     checkOpen();
     if (model == null) {
       throw noModel(call);
@@ -381,7 +381,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
         device = DjlDevice.open(model.getNDManager().getDevice());
       }
       source = new ModelSource(model, device);
-      whole = new ModelOptimizer(source, groups, stages, workers);
+      whole = new WholeModel(source, groups, stages, workers);
       try {
         for (int group = 0; group < rules.size(); group++) {
           whole.setRule(group, rules.get(group));
@@ -423,6 +423,22 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
         feature
             + " needs the whole model, and DJL shows an optimizer one tensor at a time."
             + " Use a DescentTrainer, or call optimizer.attach(model)");
+  }
+
+  /** Lets this class make the call that is meant for adapters alone. */
+  private static final class WholeModel extends ModelOptimizer {
+    WholeModel(
+        ModelSource source,
+        List<ParameterGroup> groups,
+        Stages stages,
+        @Nullable WorkerGroup workers) {
+      super(source, groups, stages, workers);
+    }
+
+    @Override
+    protected void broadcastNewWeights() {
+      super.broadcastNewWeights();
+    }
   }
 
   /** DJL's own options stay at their defaults, which change nothing. */

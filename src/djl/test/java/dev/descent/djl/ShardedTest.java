@@ -3,8 +3,15 @@ package dev.descent.djl;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import ai.djl.Device;
+import ai.djl.Model;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Parameter;
+import ai.djl.nn.SequentialBlock;
+import ai.djl.nn.core.Linear;
+import ai.djl.training.Trainer;
+import ai.djl.training.initializer.XavierInitializer;
 import dev.descent.Rule;
 import dev.descent.contract.Fixtures;
 import dev.descent.distributed.Toy;
@@ -122,6 +129,34 @@ class ShardedTest {
               }
             });
     assertThat(results.getLast()).isEqualTo(results.getFirst());
+  }
+
+  @Test
+  void aBlockThatIsAddedLaterIsSharedToo() {
+    List<float[]> results =
+        WorkerThreads.run(
+            2,
+            worker -> {
+              try (Model model = Model.newInstance("growing", Device.cpu())) {
+                SequentialBlock layers = new SequentialBlock().add(linear());
+                model.setBlock(layers);
+                var optimizer = DescentOptimizer.builder(Rule.sgd(1)).shard(worker).build();
+                try (Trainer trainer = new DescentTrainer(model, Bowl.config(optimizer))) {
+                  trainer.initialize(new Shape(1, 4));
+                  Linear late = linear();
+                  layers.add(late);
+                  trainer.initialize(new Shape(1, 4));
+                  return late.getParameters().get("weight").getArray().toFloatArray();
+                }
+              }
+            });
+    assertThat(results.getLast()).isEqualTo(results.getFirst());
+  }
+
+  private static Linear linear() {
+    Linear layer = Linear.builder().setUnits(4).build();
+    layer.setInitializer(new XavierInitializer(), Parameter.Type.WEIGHT);
+    return layer;
   }
 
   @Test

@@ -85,7 +85,7 @@ public final class FusedTraining extends ModelOptimizer {
     network = source.network;
     maySkip = stages.measuresNorm();
     try {
-      groups = new UpdaterGroups(source.parameters());
+      groups = new UpdaterGroups(source.withRule);
       unfused = new UnfusedPasses(source);
       followIteration();
     } catch (RuntimeException | Error e) {
@@ -134,30 +134,23 @@ public final class FusedTraining extends ModelOptimizer {
    * @param batchSize the number of examples that the gradients are summed over
    */
   public void step(int batchSize) {
-    checkOpen();
-    Nd4jMemory.checkAlive(source.weights());
-    if (batchSize < 1) {
-      throw new IllegalArgumentException("batchSize is " + batchSize + "; it must be at least 1");
-    }
-    // backpropGradient leaves no trace but the values.
-    if (mayLackGradient
-        && Objects.equals(network.model().gradient(), discarded)
-        && network.gradients().norm1Number().doubleValue() == 0) {
-      throw new IllegalStateException(
-          "No parameter has a gradient. Call computeGradientAndScore or backpropGradient before"
-              + " step");
-    }
+    checkBeforeStep(() -> checkBatch(batchSize));
     step(batchSize, LayerWorkspaceMgr.noWorkspacesImmutable());
   }
 
   /** As {@link #step(int)}, with the batch size of the network's present input. */
   @Override
   public void step() {
-    if (!network.hasInput()) {
-      throw new IllegalStateException(
-          "The network has no input to take the gradient's batch size from; call step(batchSize)");
-    }
-    step(network.model().batchSize());
+    checkBeforeStep(
+        () -> {
+          if (!network.hasInput()) {
+            throw new IllegalStateException(
+                "The network has no input to take the gradient's batch size from; call"
+                    + " step(batchSize)");
+          }
+          checkBatch(network.model().batchSize());
+        });
+    step(network.model().batchSize(), LayerWorkspaceMgr.noWorkspacesImmutable());
   }
 
   /** Fills the gradient view with zeros. DL4J's backward pass overwrites it in any case. */
@@ -175,7 +168,7 @@ public final class FusedTraining extends ModelOptimizer {
     StepReport r = super.report();
     List<Double> rates =
         groups.all().stream()
-            .map(group -> r.learningRates().get(source.parameters().indexOf(group.getFirst())))
+            .map(group -> r.learningRates().get(source.withRule.indexOf(group.getFirst())))
             .toList();
     return new StepReport(
         r.steps(), r.skippedSteps(), r.skipped(), r.gradientNorm(), rates, 1, r.nonFinite());
@@ -214,7 +207,7 @@ public final class FusedTraining extends ModelOptimizer {
     List<Variable> members = groups.get(group);
     Map<Variable, Rule> fused = new LinkedHashMap<>();
     members.forEach(variable -> fused.put(variable, variable.fused(rule)));
-    fused.forEach((variable, own) -> super.setRule(source.parameters().indexOf(variable), own));
+    fused.forEach((variable, own) -> super.setRule(source.withRule.indexOf(variable), own));
     fused.replaceAll((_, _) -> rule);
     configure(fused);
     if (newRate) {
@@ -302,7 +295,24 @@ public final class FusedTraining extends ModelOptimizer {
     Model model = network.model();
     model.computeGradientAndScore(workspaces);
     tell(listener -> listener.onGradientCalculation(model));
+    // A worker that has run out of batches must not pair a sum of its own with that in divisor().
+    checkBeforeStep(() -> {});
     step(model.batchSize(), workspaces);
+  }
+
+  private void checkBatch(int batchSize) {
+    Nd4jMemory.checkAlive(source.weights());
+    if (batchSize < 1) {
+      throw new IllegalArgumentException("batchSize is " + batchSize + "; it must be at least 1");
+    }
+    // backpropGradient leaves no trace but the values.
+    if (mayLackGradient
+        && Objects.equals(network.model().gradient(), discarded)
+        && network.gradients().norm1Number().doubleValue() == 0) {
+      throw new IllegalStateException(
+          "No parameter has a gradient. Call computeGradientAndScore or backpropGradient before"
+              + " step");
+    }
   }
 
   private void step(int batchSize, LayerWorkspaceMgr workspaces) {
@@ -370,16 +380,16 @@ public final class FusedTraining extends ModelOptimizer {
   /** Gives the optimizer the configuration's rates, and returns whether any has an ISchedule. */
   private boolean copyRates() {
     boolean scheduled = false;
-    for (int i = 0; i < source.parameters().size(); i++) {
-      super.setLearningRate(i, rateOf(source.parameters().get(i)));
-      scheduled |= source.parameters().get(i).updater().hasSchedule();
+    for (int i = 0; i < source.withRule.size(); i++) {
+      super.setLearningRate(i, rateOf(source.withRule.get(i)));
+      scheduled |= source.withRule.get(i).updater().hasSchedule();
     }
     return scheduled;
   }
 
   private <T> T resume(Supplier<T> load) {
     checkOpen();
-    List<Variable> variables = source.parameters();
+    List<Variable> variables = source.withRule;
     copyRates();
     List<Rule> before = IntStream.range(0, variables.size()).mapToObj(super::rule).toList();
     T result = load.get();
@@ -427,7 +437,7 @@ public final class FusedTraining extends ModelOptimizer {
     }
     if (source.sharesState) {
       allocateState();
-      source.parameters().stream()
+      source.withRule.stream()
           .filter(Variable::isTrainable)
           .forEach(variable -> setStepCount(variable.name(), iteration));
     }
@@ -518,7 +528,7 @@ public final class FusedTraining extends ModelOptimizer {
                       .orElse(fallback),
               stages.offloads(),
               workers);
-      List<String> names = source.parameters().stream().map(Variable::name).toList();
+      List<String> names = source.withRule.stream().map(Variable::name).toList();
       for (Choice choice : chosen) {
         if (names.stream().noneMatch(name -> choice.equals(choiceFor(chosen, name)))) {
           source.close();

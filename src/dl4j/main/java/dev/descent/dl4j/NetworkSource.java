@@ -50,7 +50,10 @@ final class NetworkSource implements ParameterSource {
   /** Those that backpropagation gives a gradient, frozen or not. */
   final List<Variable> variables;
 
-  private final List<Variable> withRule;
+  /** Those that have a {@link DescentUpdater}. Each has the group of its own index. */
+  final List<Variable> withRule;
+
+  private final List<Variable> parameters;
   private final Function<String, Storage> storage;
   private final Device device = Nd4jMemory.openDevice();
   private final Cleaner.Cleanable cleanable;
@@ -82,6 +85,11 @@ final class NetworkSource implements ParameterSource {
       variables = all.stream().filter(Variable::takesSteps).toList();
       withRule = variables.stream().filter(Variable::hasRule).toList();
       readFrozen();
+      // Workers must start from the same frozen weights too, whatever updater those have.
+      parameters =
+          variables.stream()
+              .filter(v -> v.hasRule() || (workers != null && v.frozen && v.summed))
+              .toList();
       gradients = mapGradients();
       List<Variable> trained =
           variables.stream().filter(v -> v.isTrainable() && v.hasRule()).toList();
@@ -143,7 +151,7 @@ final class NetworkSource implements ParameterSource {
 
   @Override
   public List<Variable> parameters() {
-    return withRule;
+    return parameters;
   }
 
   @Override

@@ -4,6 +4,7 @@ import static dev.descent.dl4j.Fixtures.HIDDEN;
 import static dev.descent.dl4j.Fixtures.IN;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.descent.distributed.Toy;
 import dev.descent.distributed.Worker;
@@ -92,6 +93,49 @@ class ShardedTest {
         .isEqualTo(networks.getFirst().getParam("1_gamma"));
     assertThat(networks.getLast().getParam("1_mean"))
         .isNotEqualTo(networks.getFirst().getParam("1_mean"));
+  }
+
+  @Test
+  void aFrozenLayerWithAnotherUpdaterStartsFromWorkerZerosWeights() {
+    List<float[]> results =
+        WorkerThreads.run(
+            2,
+            worker -> {
+              MultiLayerNetwork network =
+                  Fixtures.network(
+                      Fixtures.base(Fixtures.nesterov()),
+                      Fixtures.dense(IN, HIDDEN).updater(Fixtures.stockNesterov()).build(),
+                      Fixtures.output(HIDDEN).build());
+              network.params().addi(worker.rank());
+              network.getLayers()[0] = new FrozenLayerWithBackprop(network.getLayer(0));
+              try (FusedTraining training = builder(network).shard(worker).attach()) {
+                network.fit(Fixtures.batch(worker.rank()));
+                assertThat(training.report().learningRates()).hasSize(1);
+              }
+              return Fixtures.weights(network);
+            });
+    assertThat(results.getLast()).isEqualTo(results.getFirst());
+  }
+
+  @Test
+  void aStepThatOneWorkerCannotTakeOrLeavesOutIsRefusedOnAll() {
+    WorkerThreads.run(
+        2,
+        worker -> {
+          MultiLayerNetwork network = network(1);
+          try (FusedTraining training = builder(network).shard(worker).attach()) {
+            if (worker.rank() == 0) {
+              assertThatThrownBy(() -> training.step(8)).hasMessageContaining("has a gradient");
+              assertThatThrownBy(() -> worker.sum(0.25)).hasMessageContaining("the same calls");
+            } else {
+              Runnable fit = () -> network.fit(Fixtures.batch(0));
+              assertThatThrownBy(fit::run).hasMessageContaining("has a gradient");
+              assertThatThrownBy(fit::run).hasMessageContaining("the same calls");
+            }
+            network.fit(Fixtures.batch(0));
+            return assertThat(training.report().steps()).isEqualTo(1);
+          }
+        });
   }
 
   @Test

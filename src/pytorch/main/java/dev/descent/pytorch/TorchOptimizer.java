@@ -69,11 +69,13 @@ public final class TorchOptimizer extends ModelOptimizer {
 
   /**
    * Takes in more parameters, each in the first group that takes it. Those that the optimizer
-   * already has are passed over.
+   * already has are passed over. When sharded this is collective, and gives all workers worker 0's
+   * values of the new ones.
    */
   public synchronized void add(Map<String, Tensor> parameters) {
     checkOpen();
     source.add(NamedTensors.of(parameters));
+    broadcastNewWeights();
   }
 
   @Override

@@ -13,6 +13,7 @@ import dev.descent.distributed.WorkerThreads;
 import java.nio.file.Path;
 import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.SequencedMap;
 import java.util.function.Consumer;
@@ -157,6 +158,22 @@ class ShardedTest {
             early.close();
             early.backward(0); // The hooks are gone.
             return null;
+          }
+        });
+  }
+
+  @Test
+  void addedParametersStartFromWorkerZerosValues() {
+    WorkerThreads.run(
+        2,
+        worker -> {
+          try (Replica replica = new Replica(worker, 4)) {
+            replica.train(1);
+            Tensor frozen = matrix(worker.rank(), 2, 2);
+            Tensor trainable = matrix(worker.rank(), 2, 2).requires_grad_();
+            replica.optimizer.add(Map.of("frozen", frozen, "trainable", trainable));
+            return assertThat(List.of(floats(frozen), floats(trainable)))
+                .containsOnly(floats(matrix(0, 2, 2)));
           }
         });
   }
