@@ -34,6 +34,7 @@ CHECKSUM_BYTES = 1 << 18
 COMPACT_BLOCK = 32
 MANIFEST = re.compile(r"descent-shards 1\s+workers ([1-9][0-9]{0,3})\s+id ([0-9a-f]{16})\s*")
 MASTER_BUFFERS = {"residual", "correction", "master"}
+AVERAGE_BUFFERS = {"average", "iterateAverage", "iterateOffset"}
 # Those whose size is not the weight's, and which are never split between shards.
 WHOLE_BUFFERS = {"rateHistory", "rowVariance", "columnVariance", "rowCache"}
 
@@ -103,7 +104,7 @@ def load(
                 averages[name].copy_(entry.average(settings.get("built", {}) | changed))
     for optimizer in optimizers:
         _replace_state(optimizer, states)
-    if averages and not any("average" in entry.buffers for entry in used.values()):
+    if averages and not any(AVERAGE_BUFFERS & entry.buffers.keys() for entry in used.values()):
         warnings.warn("The checkpoint holds no average, so average gets its weights", stacklevel=3)
     progress = json.loads(fields["descent.progress"])
     if isinstance(average, AveragedModel):

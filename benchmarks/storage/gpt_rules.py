@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("--output", default=LOGS / "gpt-rules.png")
     options = parser.parse_args()
     LOGS.mkdir(parents=True, exist_ok=True)
-    command = [ROOT / "examples/gpt/run", joined_licences(), f"--steps={options.steps}"]
+    command = [str(ROOT / "examples/gpt/run"), str(joined_licences()), f"--steps={options.steps}"]
     figure, panels = plt.subplots(1, 2, figsize=(10, 3.8), sharey=True, layout="constrained")
     print("| Rule | Training loss | Held-out loss | State, bytes |\n| --- | --- | --- | --- |")
     for rule, (label, color, marker) in RULES.items():
