@@ -42,12 +42,15 @@ final class CpuOperations implements Operations {
     if (scratch.byteSize() < bytes) {
       scratch = Arena.ofAuto().allocate(bytes, 64);
     }
-    product
-        .workIn(scratch.address())
-        .left(left.tensor().address(), left.isTransposed())
-        .right(right.tensor().address(), right.isTransposed())
-        .into(result.tensor().address(), result.rows(), result.columns(), left.columns());
-    Reference.reachabilityFence(this); // The product holds only the scratch's address.
+    try {
+      product
+          .workIn(scratch.address())
+          .left(left.tensor().address(), left.isTransposed())
+          .right(right.tensor().address(), right.isTransposed())
+          .into(result.tensor().address(), result.rows(), result.columns(), left.columns());
+    } finally {
+      Reference.reachabilityFence(this); // The product holds only the scratch's address.
+    }
   }
 
   @Override
