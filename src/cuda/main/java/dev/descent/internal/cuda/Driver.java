@@ -38,8 +38,8 @@ final class Driver {
   static DeviceException tooOld() {
     return new DeviceException(
         ("CUDA is not available: the NVIDIA driver supports CUDA %1$s, but the kernels were"
-             + " compiled by CUDA %2$s. Update the driver, or build Descent with an nvcc from 12.0"
-             + " up to the driver's version")
+                + " compiled by CUDA %2$s. Update the driver, or build Descent with an nvcc from 12.0"
+                + " up to the driver's version")
             .formatted(version(), Version.ofKernels()));
   }
 
