@@ -39,6 +39,10 @@ class Server:
     def time(self, path: str, seconds: float) -> Timing:
         return median_timing(self._paths[path], seconds)
 
+    def read(self, name: str) -> Any:
+        """Returns an attribute of the peer."""
+        return getattr(self._peer, name)
+
     def release(self, trim: bool) -> bool:
         """Frees the case. Without trim, the heap keeps the pages for the next one."""
         self._paths = {}

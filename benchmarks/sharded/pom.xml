@@ -21,7 +21,11 @@
   </properties>
 
   <dependencies>
-    <!-- Its jar names all that it needs, so it is this module's class path too. -->
+    <dependency>
+      <groupId>dev.descent</groupId>
+      <artifactId>descent-benchmarks-harness</artifactId>
+      <version>${project.version}</version>
+    </dependency>
     <dependency>
       <groupId>dev.descent</groupId>
       <artifactId>descent-example-gpt</artifactId>

@@ -1,5 +1,6 @@
 package dev.descent.benchmarks.step;
 
+import dev.descent.benchmarks.harness.Workload;
 import java.util.Optional;
 
 /** One line of the table. */

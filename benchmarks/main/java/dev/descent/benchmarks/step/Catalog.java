@@ -2,6 +2,7 @@ package dev.descent.benchmarks.step;
 
 import static dev.descent.benchmarks.step.Method.ADAMW;
 
+import dev.descent.benchmarks.harness.Workload;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;

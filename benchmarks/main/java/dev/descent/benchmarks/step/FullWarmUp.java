@@ -5,6 +5,7 @@ import dev.descent.Device;
 import dev.descent.Optimizer;
 import dev.descent.Storage;
 import dev.descent.benchmarks.harness.Deadline;
+import dev.descent.benchmarks.harness.Workload;
 import java.lang.management.CompilationMXBean;
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;

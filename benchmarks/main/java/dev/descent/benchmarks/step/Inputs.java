@@ -4,6 +4,7 @@ import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Parameter;
 import dev.descent.Tensor;
+import dev.descent.benchmarks.harness.Workload;
 import dev.descent.internal.Internals;
 import dev.descent.internal.backend.Backend;
 import dev.descent.internal.memory.Span;

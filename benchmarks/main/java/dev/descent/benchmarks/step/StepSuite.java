@@ -9,6 +9,7 @@ import dev.descent.benchmarks.harness.Runner;
 import dev.descent.benchmarks.harness.Setup;
 import dev.descent.benchmarks.harness.Side;
 import dev.descent.benchmarks.harness.Suite;
+import dev.descent.benchmarks.harness.Workload;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;

@@ -9,6 +9,7 @@ import dev.descent.benchmarks.checkpoint.CheckpointSuite;
 import dev.descent.benchmarks.harness.Suite;
 import dev.descent.benchmarks.harness.Target;
 import dev.descent.benchmarks.harness.Timing;
+import dev.descent.benchmarks.harness.Workload;
 import dev.descent.benchmarks.solve.SolverSuite;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -82,6 +83,7 @@ class CatalogTest {
             .toList();
     assertThat(Files.readAllLines(Path.of("page-cases.txt")))
         .filteredOn(line -> !line.startsWith("#"))
+        .filteredOn(line -> !line.startsWith("sharded/")) // That suite is in another module.
         .extracting(line -> line.substring(0, line.indexOf(' ')))
         .isNotEmpty()
         .isSubsetOf(known);

@@ -16,7 +16,8 @@ public final class PythonPeer implements AutoCloseable {
   private static final String MALLOC_SETTINGS =
       "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x4000000000:glibc.malloc.hugetlb=1";
 
-  private static final Map<String, String> VARIABLES =
+  /** The environment that a peer runs in. */
+  public static final Map<String, String> VARIABLES =
       Map.of(
           "GLIBC_TUNABLES",
           System.getenv().getOrDefault("GLIBC_TUNABLES", MALLOC_SETTINGS),

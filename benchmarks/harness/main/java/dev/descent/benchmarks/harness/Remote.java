@@ -52,11 +52,16 @@ public final class Remote implements AutoCloseable {
     }
   }
 
+  /** Returns the request to time a path for so long, or for one call. */
+  public static Object timeRequest(String path, double seconds) {
+    return Map.of("call", "time", "path", path, "seconds", seconds);
+  }
+
   /** Returns a timer that has the process time one of its paths. */
   public Timer timer(String path) {
     return seconds -> {
       try {
-        send(Map.of("call", "time", "path", path, "seconds", seconds));
+        send(timeRequest(path, seconds));
         return receive(Timing.class, TIMEOUT_SECONDS);
       } catch (IOException e) {
         throw new UncheckedIOException(e);
@@ -90,6 +95,15 @@ public final class Remote implements AutoCloseable {
       throw new IOException(answer.get("error").asText());
     }
     return Report.JSON.treeToValue(answer, type);
+  }
+
+  /** Waits for a process that runs to its own end, and returns what it printed. */
+  public String output() throws IOException {
+    String printed = process.inputReader(UTF_8).readAllAsString();
+    if (process.onExit().join().exitValue() != 0) {
+      throw new IOException("its process ended with " + process.exitValue());
+    }
+    return printed;
   }
 
   boolean isAlive() {

@@ -13,7 +13,7 @@ import picocli.CommandLine;
 /** Runs a suite from the command line. Tables go to the output, and progress to the errors. */
 public final class Runner {
   /** The folder of {@code benchmarks/run}. */
-  static final Path FOLDER = Path.of(System.getProperty("descent.benchmarks", "benchmarks"));
+  public static final Path FOLDER = Path.of(System.getProperty("descent.benchmarks", "benchmarks"));
 
   /** Times one case, which may give several rows of the table. */
   public interface Measurement {

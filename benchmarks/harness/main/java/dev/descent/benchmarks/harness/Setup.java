@@ -11,11 +11,14 @@ import jdk.incubator.vector.FloatVector;
 public record Setup(String description, boolean cuda) {
   /** Describes this machine and JVM, with whatever else the times depend on. */
   public static Setup of(Device device, String circumstance) {
+    return of(device.toString(), device.isCuda(), circumstance);
+  }
+
+  /** As {@link #of(Device, String)}, for devices in other processes. */
+  public static Setup of(String devices, boolean cuda, String circumstance) {
     String vectors = FloatVector.SPECIES_PREFERRED.vectorBitSize() + "-bit vectors";
     String java = "Java " + Runtime.version().feature();
-    return new Setup(
-        String.join(", ", device.toString(), processor(), vectors, java, circumstance),
-        device.isCuda());
+    return new Setup(String.join(", ", devices, processor(), vectors, java, circumstance), cuda);
   }
 
   private static String processor() {

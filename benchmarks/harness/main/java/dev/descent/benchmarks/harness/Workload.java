@@ -1,4 +1,4 @@
-package dev.descent.benchmarks.step;
+package dev.descent.benchmarks.harness;
 
 import static java.util.Collections.nCopies;
 
@@ -12,40 +12,42 @@ import java.util.stream.Stream;
  *
  * @param offset how many elements past an aligned address each tensor starts
  */
-record Workload(String name, List<List<Long>> shapes, int offset) {
-  static final Workload GPT2 = new Workload("gpt2", gpt2());
-  static final Workload LORA = new Workload("lora", nCopies(192, shape(8, 768)));
-  static final Workload TINY = new Workload("tiny", nCopies(1000, shape(1024)));
-  static final Workload LARGE = new Workload("large", llama());
+public record Workload(String name, List<List<Long>> shapes, int offset) {
+  public static final Workload GPT2 = new Workload("gpt2", gpt2());
+  public static final Workload LORA = new Workload("lora", nCopies(192, shape(8, 768)));
+  public static final Workload TINY = new Workload("tiny", nCopies(1000, shape(1024)));
+  public static final Workload LARGE = new Workload("large", llama());
 
-  static final Workload ODD = new Workload("odd", oddLengths(150, 800_000));
-  static final Workload UNALIGNED = new Workload("unaligned", GPT2.shapes, 1);
-  static final Workload SKEWED = new Workload("skewed", skewed());
+  public static final Workload ODD = new Workload("odd", oddLengths(150, 800_000));
+  public static final Workload UNALIGNED = new Workload("unaligned", GPT2.shapes, 1);
+  public static final Workload SKEWED = new Workload("skewed", skewed());
 
-  static final Workload MANY = new Workload("many", nCopies(10_000, shape(1024)));
-  static final Workload MORE = new Workload("more", nCopies(100_000, shape(1024)));
+  public static final Workload MANY = new Workload("many", nCopies(10_000, shape(1024)));
+  public static final Workload MORE = new Workload("more", nCopies(100_000, shape(1024)));
 
-  static final Workload TABLE = new Workload("table", List.of(shape(10_000_000, 64)));
+  public static final Workload TABLE = new Workload("table", List.of(shape(10_000_000, 64)));
 
   /** The 48 hidden matrices of GPT-2. */
-  static final Workload HIDDEN =
+  public static final Workload HIDDEN =
       new Workload("hidden", GPT2.shapes.stream().skip(2).filter(s -> s.size() == 2).toList());
 
   /** Those of one layer. */
-  static final Workload LAYER = new Workload("layer", HIDDEN.shapes.subList(0, 4));
+  public static final Workload LAYER = new Workload("layer", HIDDEN.shapes.subList(0, 4));
 
   /** Small enough for the CUDA emulator, and large enough for compact storage. */
-  static final Workload REHEARSAL = new Workload("rehearsal", List.of(shape(65, 64)));
+  public static final Workload REHEARSAL = new Workload("rehearsal", List.of(shape(65, 64)));
 
   private Workload(String name, List<List<Long>> shapes) {
     this(name, shapes, 0);
   }
 
-  static long size(List<Long> shape) {
+  /** Returns the elements of one tensor. */
+  public static long size(List<Long> shape) {
     return shape.stream().reduce(1L, Math::multiplyExact);
   }
 
-  long elements() {
+  /** Returns the elements of all tensors. */
+  public long elements() {
     return shapes.stream().mapToLong(Workload::size).sum();
   }
 
