@@ -33,13 +33,13 @@ DESCENT_KERNEL(add_bias, kThreads, BiasArgs) {
   args.x[i] = sum < floor ? floor : sum;  // Unlike fmaxf, this keeps a NaN.
 }
 
-struct GateArgs {
+struct ReluBackwardArgs {
   float* gradient;
   const float* output;
   int64_t size;
 };
 
-DESCENT_KERNEL(gate, kThreads, GateArgs) {
+DESCENT_KERNEL(relu_backward, kThreads, ReluBackwardArgs) {
   const int i = thread_index();
   if (i < args.size && !(args.output[i] > 0)) args.gradient[i] = 0;
 }

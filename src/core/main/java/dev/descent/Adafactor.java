@@ -49,7 +49,7 @@ public record Adafactor(
     return Records.with(this, "decayRate", decayRate);
   }
 
-  /** Returns this rule with another least value for RMS(θ), so that a weight of zeros moves. */
+  /** Returns this rule with another lower bound on RMS(θ), so that a weight of zeros moves. */
   public Adafactor withMinimumScale(double minimumScale) {
     return Records.with(this, "minimumScale", minimumScale);
   }
@@ -61,8 +61,8 @@ public record Adafactor(
 
   /**
    * Returns the form that fine-tunes T5: {@code transformers.Adafactor} with {@code
-   * scale_parameter} and {@code relative_step} off. There α = λ, and ε is added to g² and limits
-   * nothing. This sets ε to 1e-30.
+   * scale_parameter} and {@code relative_step} off. There α = λ, and ε is added to g² instead of
+   * being a lower bound. This sets ε to 1e-30.
    */
   public Adafactor withT5Form() {
     return Records.with(withEpsilon(1e-30), "t5Form", true);

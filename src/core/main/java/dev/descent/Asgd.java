@@ -14,7 +14,7 @@ import dev.descent.internal.settings.Require;
  * </pre>
  *
  * <p>As in PyTorch, λ is the previous step's rate. Weight decay is g += wθ. {@link
- * Optimizer#swapInAverage} shows a.
+ * Optimizer#swapInAverage} puts a in place of the weights.
  */
 public record Asgd(
     double learningRate,

@@ -87,10 +87,11 @@ public interface Device extends AutoCloseable {
   Tensor allocate(DType type, long... shape);
 
   /**
-   * Describes someone else's contiguous, row-major memory, which is neither copied nor freed.
+   * Wraps the caller's contiguous, row-major memory, which is neither copied nor freed.
    *
    * @param memory at least as many bytes as the shape needs. On CUDA it holds a device address, and
-   *     may be a bare {@link MemorySegment#ofAddress}: the driver then vouches for the size
+   *     may be a bare {@link MemorySegment#ofAddress}: the size is then checked against the
+   *     driver's allocation
    */
   Tensor wrap(MemorySegment memory, DType type, long... shape);
 

@@ -12,7 +12,7 @@ import dev.descent.internal.settings.Require;
  * @param interval the good steps between two growths
  */
 public record LossScaling(double initialScale, double growth, double backoff, int interval) {
-  /** The greatest scale, and the reciprocal of the least. */
+  /** The largest scale. The smallest is its reciprocal. */
   public static final double MAX_SCALE = 0x1p60;
 
   /** Checks the settings. */

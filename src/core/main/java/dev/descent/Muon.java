@@ -146,8 +146,8 @@ public record Muon(
   /**
    * The iteration X = aX + (bA + cA²)X with A = XXᵀ, which takes singular values towards 1.
    *
-   * @param firstSteps a, b and c of the first step, then of the second, and so on. The steps after
-   *     those take this record's own
+   * @param firstSteps a, b and c of the first step, then of the second, and so on. Later steps use
+   *     {@code a}, {@code b} and {@code c}
    */
   public record NewtonSchulz(double a, double b, double c, int steps, List<Double> firstSteps) {
     /** Checks the settings. */
@@ -165,17 +165,17 @@ public record Muon(
           "a multiple of 3");
     }
 
-    /** Returns a of the step that is numbered from 0. */
+    /** Returns coefficient a of a step, counted from 0. */
     public double a(int step) {
       return coefficient(3 * step, a);
     }
 
-    /** Returns b of the step that is numbered from 0. */
+    /** Returns coefficient b of a step, counted from 0. */
     public double b(int step) {
       return coefficient(3 * step + 1, b);
     }
 
-    /** Returns c of the step that is numbered from 0. */
+    /** Returns coefficient c of a step, counted from 0. */
     public double c(int step) {
       return coefficient(3 * step + 2, c);
     }

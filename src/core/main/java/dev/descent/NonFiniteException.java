@@ -8,7 +8,10 @@ import java.util.List;
 public final class NonFiniteException extends ArithmeticException {
   private final List<String> parameters;
 
-  /** Makes one that names these parameters, or with none a long run of skipped steps. */
+  /**
+   * Creates an exception that names these parameters. An empty list means a long run of skipped
+   * steps.
+   */
   public NonFiniteException(String message, List<String> parameters) {
     super(message);
     this.parameters = List.copyOf(parameters);

@@ -19,11 +19,11 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>No NaN or infinity ever reaches a weight or the state. When the norm is measured, such a step
  * is skipped whole, and {@link #report} says so. Otherwise the affected elements stay as they were
- * and a {@link NonFiniteException} names their parameters. On CUDA it comes from the first later
- * call that sees the fault, and at the latest from one that waits. Each such call does its own job
- * first.
+ * and a {@link NonFiniteException} names their parameters. CUDA steps are asynchronous, so there a
+ * later call throws it: at the latest, the next one that waits for the device. That call completes
+ * its own work before it throws.
  *
- * <p>Any thread may call an optimizer; calls take turns.
+ * <p>Any thread may call an optimizer; calls are serialized.
  */
 public interface Optimizer extends AutoCloseable {
   /** Starts an optimizer whose tensors and state live on {@code device}. */
@@ -177,8 +177,8 @@ public interface Optimizer extends AutoCloseable {
   long stateBytes();
 
   /**
-   * Puts the averages in place of the weights, for evaluation. They are those of {@code
-   * averageWeights}, or without it those that {@link Asgd} and {@link ScheduleFreeAdamW} keep. A
+   * Puts the averages in place of the weights, for evaluation. They come from {@code
+   * averageWeights} if that is set, and otherwise from {@link Asgd} or {@link ScheduleFreeAdamW}. A
    * copy of the weights is held until {@link #swapOutAverage}, and {@code step} and {@code save}
    * throw meanwhile. Waits.
    */
@@ -217,11 +217,10 @@ public interface Optimizer extends AutoCloseable {
 
   /**
    * Waits for the device, and continues from a checkpoint. Parameters are matched by name. State,
-   * counts, seed and a dynamic loss scale come from the file, as do the weights if it holds them.
-   * So does a setting that the saved run changed between steps, unless this optimizer was built
-   * with another value for it than that run was. Each setting that differs from the saved run's is
-   * logged. State saved in another {@link Storage} is converted. Then throws any fault not yet
-   * reported.
+   * counts, seed and a dynamic loss scale come from the file, as do the weights if it holds them. A
+   * setting that the saved run changed between steps is restored too, if both optimizers were built
+   * with the same value for it. Each setting that differs from the saved run's is logged. State
+   * saved in another {@link Storage} is converted. Then throws any fault not yet reported.
    *
    * @return the metadata that was saved
    * @throws CheckpointException if the file is damaged or does not fit; nothing has changed
@@ -231,8 +230,8 @@ public interface Optimizer extends AutoCloseable {
   Map<String, String> load(Path file);
 
   /**
-   * As {@link #load}, for the parameters that have the same name and shape on both sides. It serves
-   * a new head, a grown model or another set of frozen parameters.
+   * As {@link #load}, for the parameters that have the same name and shape on both sides. Use it
+   * after replacing a model's head, adding layers or freezing other parameters.
    */
   LoadReport loadMatching(Path file);
 
@@ -361,7 +360,7 @@ public interface Optimizer extends AutoCloseable {
     }
 
     /**
-     * Checks the whole and allocates the state.
+     * Validates the configuration and allocates the state.
      *
      * @throws IllegalArgumentException if names repeat, memory overlaps, or settings conflict
      * @throws OutOfDeviceMemoryException if the state does not fit

@@ -44,7 +44,7 @@ public record OptimizerSpec(Device device, List<Group> groups, Stages stages) {
   }
 
   /**
-   * Checks the whole and allocates the state.
+   * Validates the configuration and allocates the state.
    *
    * @throws IllegalArgumentException if names repeat, memory overlaps, or settings conflict
    * @throws OutOfDeviceMemoryException if the state does not fit

@@ -24,7 +24,7 @@ public final class Options {
 
     /**
      * Returns the textbook form v = μv − λg. Its path is the same at a constant λ, and differs
-     * under a schedule, because old gradients keep the rate that they met.
+     * under a schedule, because each old gradient stays scaled by the rate of its own step.
      */
     default R withLearningRateInVelocity() {
       return with(this, "learningRateInVelocity", true);

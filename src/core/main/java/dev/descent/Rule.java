@@ -11,7 +11,10 @@ import java.util.Map;
  * w the weight decay and t the parameter's own step count from 1. State starts at zero.
  */
 public sealed interface Rule {
-  /** Returns the rule's own type {@code R} from the options that all rules have, so calls chain. */
+  /**
+   * Makes the options that all rules share return the rule's own type {@code R}, so that calls
+   * chain.
+   */
   sealed interface Typed<R extends Rule> extends Rule
       permits Sgd,
           Momentum,

@@ -8,10 +8,10 @@ import java.util.function.LongToDoubleFunction;
  * A factor on every group's learning rate, as a function of the number of steps applied so far. A
  * skipped step does not advance it.
  *
- * <p>A schedule has a length, and keeps its value at that length from then on. One of length 0 has
- * no decay to make, and stays at 1, as when the warm-up takes the whole run. The optimizer
- * evaluates it once, as it is built, and gives the device the table. That is why neither a skip nor
- * a replayed CUDA graph needs the host.
+ * <p>A schedule has a length, and keeps its value at that length from then on. A decay of length 0
+ * stays at 1, which happens when the warm-up takes the whole run. The optimizer evaluates it once,
+ * as it is built, and gives the device the table. That is why neither a skip nor a replayed CUDA
+ * graph needs the host.
  */
 public final class Schedule {
   /** The greatest length. The table takes 8 bytes a step. */
@@ -78,7 +78,7 @@ public final class Schedule {
     return step(steps, 1, gamma);
   }
 
-  /** Returns a warm-up, a stretch at 1, and a straight line to {@code finalFactor}. */
+  /** Returns a warm-up, a constant phase at 1, and a straight line to {@code finalFactor}. */
   public static Schedule warmupStableDecay(
       long warmupSteps, long stableSteps, long decaySteps, double finalFactor) {
     Require.between("stableSteps", stableSteps, 0, MAX_STEPS);

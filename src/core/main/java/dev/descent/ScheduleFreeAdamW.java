@@ -15,8 +15,8 @@ import dev.descent.internal.settings.Require;
  * y = β₁x + (1 − β₁)z
  * </pre>
  *
- * <p>The trained model is x, which {@link Optimizer#swapInAverage} shows. Only v and z − y are
- * stored, since x follows from those and y.
+ * <p>The trained model is x, which {@link Optimizer#swapInAverage} puts in place of the weights.
+ * Only v and z − y are stored, since x follows from those and y.
  */
 public record ScheduleFreeAdamW(
     double learningRate,

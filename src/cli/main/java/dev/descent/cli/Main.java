@@ -6,8 +6,8 @@ import dev.descent.NonFiniteException;
 import dev.descent.Storage;
 import dev.descent.cli.check.CheckCommand;
 import dev.descent.cli.compare.CompareCommand;
-import dev.descent.cli.options.Choices;
 import dev.descent.cli.options.DeviceName;
+import dev.descent.cli.options.EnumConverter;
 import dev.descent.cli.options.Precision;
 import dev.descent.cli.options.RuleName;
 import dev.descent.cli.options.ScheduleName;
@@ -27,7 +27,7 @@ import picocli.CommandLine.ScopeType;
     name = "descent",
     description = "Fused optimizers for training on the JVM.",
     mixinStandardHelpOptions = true,
-    versionProvider = Main.Version.class,
+    versionProvider = Main.VersionProvider.class,
     scope = ScopeType.INHERIT,
     sortOptions = false,
     subcommands = {
@@ -58,9 +58,9 @@ public final class Main {
         .setCaseInsensitiveEnumValuesAllowed(true)
         .registerConverter(DeviceName.class, DeviceName::new)
         .registerConverter(RuleName.class, RuleName::parse)
-        .registerConverter(Precision.class, new Choices<>(Precision.class))
-        .registerConverter(Storage.class, new Choices<>(Storage.class))
-        .registerConverter(ScheduleName.class, new Choices<>(ScheduleName.class))
+        .registerConverter(Precision.class, new EnumConverter<>(Precision.class))
+        .registerConverter(Storage.class, new EnumConverter<>(Storage.class))
+        .registerConverter(ScheduleName.class, new EnumConverter<>(ScheduleName.class))
         .setExpandAtFiles(false)
         .setParameterExceptionHandler(Main::reportUsage)
         .setExecutionExceptionHandler(Main::reportFailure);
@@ -73,7 +73,10 @@ public final class Main {
     return ExitCode.USAGE;
   }
 
-  /** Any other exception is a bug, and keeps its stack trace. */
+  /**
+   * Reports an expected failure in one line. Any other exception is a bug, and keeps its stack
+   * trace.
+   */
   private static int reportFailure(Exception fault, CommandLine command, ParseResult parsed)
       throws Exception {
     if (!(fault instanceof IllegalArgumentException
@@ -93,7 +96,7 @@ public final class Main {
     command.getErr().flush();
   }
 
-  static final class Version implements CommandLine.IVersionProvider {
+  static final class VersionProvider implements CommandLine.IVersionProvider {
     @Override
     public String[] getVersion() {
       return new String[] {"Descent " + Main.class.getPackage().getImplementationVersion()};

@@ -130,7 +130,7 @@ final class ModelBinding {
     try {
       optimizer.step(source.stream());
     } catch (NonFiniteException e) {
-      afterStep(all); // The step was taken all the same.
+      afterStep(all); // The finite elements were updated.
       throw e;
     }
     afterStep(all);
@@ -162,7 +162,7 @@ final class ModelBinding {
   /**
    * Gives state to the parameters that a checkpoint has, and loads it.
    *
-   * @param matching whether parameters that the two sides do not share are passed over
+   * @param matching whether parameters that the two sides do not share are skipped
    */
   LoadReport load(Path file, boolean matching) {
     update(_ -> false);
@@ -226,7 +226,7 @@ final class ModelBinding {
     }
   }
 
-  /** Binds the new gradients, and returns the names of those whose parameters have no state yet. */
+  /** Binds the new gradients, and returns the parameters that have a gradient but no state yet. */
   private Set<String> bindGradients() {
     List<TrackedParameter> all = index().all();
     Set<String> joining = Set.of();
@@ -236,7 +236,7 @@ final class ModelBinding {
       boolean trainable = parameter.isTrainable();
       parameter.gradient = trainable ? parameter.source().gradient() : null;
       if (!trainable && stages.zeroesGradients()) {
-        parameter.source().clearGradient(); // It would otherwise be applied on thawing.
+        parameter.source().clearGradient(); // It would otherwise be applied once it is unfrozen.
       }
       anyGradient |= parameter.gradient != null;
       moved |= parameter.added != null && parameter.differsFrom(parameter.added);
@@ -319,7 +319,7 @@ final class ModelBinding {
     add(joining);
   }
 
-  /** Takes each parameter with the name that the optimizer is to know it by. */
+  /** Adds parameters, each under the name that it maps to. */
   private void add(SequencedMap<TrackedParameter, String> joining) {
     if (joining.isEmpty()) {
       return;
@@ -351,13 +351,13 @@ final class ModelBinding {
     }
   }
 
-  /** The last step's gradients may have been freed, and other tensors may lie there now. */
+  /** Unbinds all gradients, since the last step's may have been freed and their memory reused. */
   private void unbindGradients() {
     index.all().forEach(parameter -> parameter.bound = null);
     optimizer.parameters().forEach(parameter -> optimizer.setGradient(parameter.name(), null));
   }
 
-  @SuppressWarnings("ReferenceEquality") // Comparing the tensors would cost what this saves.
+  @SuppressWarnings("ReferenceEquality") // Comparing the tensors would be as slow as rebinding.
   private void bindGradient(TrackedParameter parameter) {
     Gradient gradient = parameter.gradient;
     if (gradient != null && gradient == parameter.bound) {

@@ -56,8 +56,8 @@ final class ModelIndex {
   }
 
   /**
-   * Returns the parameter that continues an earlier one: that of the same name, unless the earlier
-   * tensor is still in the model under another.
+   * Returns the parameter that inherits an earlier one's state: the one with the same name. Returns
+   * null if the earlier tensor is still in the model under another name.
    */
   @Nullable TrackedParameter successorOf(TrackedParameter.Added earlier) {
     TrackedParameter named = byName.get(earlier.name());
@@ -65,7 +65,7 @@ final class ModelIndex {
     return renamed ? null : named;
   }
 
-  /** A group that takes nothing usually has a misspelt name, and would pass in silence. */
+  /** Rejects a group that matches no parameter, which usually means a misspelt name. */
   void checkGroups(List<ParameterGroup> groups) {
     if (parameters.isEmpty()) {
       throw new IllegalArgumentException("The model has no parameters");

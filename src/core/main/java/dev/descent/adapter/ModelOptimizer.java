@@ -24,8 +24,8 @@ import org.jspecify.annotations.Nullable;
  * reached, is left alone with its state and step count, as {@code torch.optim} leaves one whose
  * gradient is {@code None}. A tied tensor takes one step, in the group of its first name.
  *
- * <p>The methods mean what they do in {@link Optimizer}. Any thread may call them; calls take
- * turns.
+ * <p>The methods mean what they do in {@link Optimizer}. Any thread may call them; calls are
+ * serialized.
  */
 public class ModelOptimizer implements AutoCloseable {
   private final ParameterSource source;
@@ -40,7 +40,7 @@ public class ModelOptimizer implements AutoCloseable {
    * @param groups numbered from 0 in this order
    * @throws IllegalArgumentException if a group takes no parameter, or a trainable parameter has no
    *     group or cannot be updated in place
-   * @throws DeviceException if the framework does not see a test step
+   * @throws dev.descent.DeviceException if the framework does not see a test step
    */
   public ModelOptimizer(ParameterSource source, List<ParameterGroup> groups, Stages stages) {
     this(source, groups, stages, null);
@@ -277,8 +277,7 @@ public class ModelOptimizer implements AutoCloseable {
       if (averageSwappedIn) {
         source.run(
             () -> {
-              var _ =
-                  binding.movedWeights(); // Makes the source close them, so they are not written.
+              var _ = binding.movedWeights(); // Closes them, so that nothing writes there.
               optimizer.close();
             });
       }

@@ -49,8 +49,8 @@ public interface ModelParameter {
   void clearGradient();
 
   /**
-   * Returns the state that the framework keeps itself, as {@link Parameter#withState} takes it.
-   * Like the weight, it is followed when it moves.
+   * Returns the state that the framework keeps itself, as {@link dev.descent.Parameter#withState}
+   * takes it. Like the weight, it is followed when it moves.
    */
   default Map<String, Tensor> state() {
     return Map.of();

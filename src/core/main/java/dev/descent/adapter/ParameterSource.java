@@ -5,7 +5,7 @@ import dev.descent.Tensor;
 import java.util.List;
 import java.util.function.Consumer;
 
-/** A framework's model, as far as only the framework can describe it. */
+/** The framework-specific part of an adapter: a model's parameters, device and stream. */
 public interface ParameterSource extends AutoCloseable {
   /** Returns the device that holds the parameters. It is the same at every call. */
   Device device();
@@ -31,7 +31,7 @@ public interface ParameterSource extends AutoCloseable {
   }
 
   /**
-   * Serves the start-up check, which proves that the framework sees what Descent writes. Put {@code
+   * Runs the start-up check, which proves that the framework sees what Descent writes. Put {@code
    * values} in a new fp32 array of the framework's, call {@code update} with a view of all but the
    * first element, and return the whole array as the framework then reads it.
    */

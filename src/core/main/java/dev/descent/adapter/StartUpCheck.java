@@ -17,7 +17,7 @@ import java.util.function.LongSupplier;
 
 /**
  * Takes one test step on a framework's own memory and stream. Adapters rely on details that
- * frameworks do not promise, and an update that went to a copy would be lost without a sign.
+ * frameworks do not promise, and an update that went to a copy would be lost silently.
  */
 public final class StartUpCheck {
   private static final Set<Device> PASSED =

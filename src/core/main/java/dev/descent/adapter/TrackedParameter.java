@@ -38,7 +38,7 @@ final class TrackedParameter {
     aliases.add(alias);
   }
 
-  /** Returns the parameter under its first name, which speaks for all of them. */
+  /** Returns the parameter under its first name, which represents all of its aliases. */
   ModelParameter source() {
     return first;
   }
@@ -69,7 +69,9 @@ final class TrackedParameter {
     return false;
   }
 
-  /** Returns whether the optimizer must hear of new memory, or of another kind of gradient. */
+  /**
+   * Returns whether the memory has moved, or the gradient has switched between dense and sparse.
+   */
   boolean differsFrom(Added added) {
     return !first.weight().equals(added.weight())
         || !first.state().equals(added.state())

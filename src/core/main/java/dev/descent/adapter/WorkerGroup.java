@@ -3,8 +3,8 @@ package dev.descent.adapter;
 import dev.descent.OptimizerSpec;
 
 /**
- * The workers that train one model together, as one of them sees them. {@code Worker}, in {@code
- * descent-distributed}, implements it; adapters know only this, and so depend on core alone.
+ * The workers that train one model together, from one worker's point of view. {@code Worker}, in
+ * {@code descent-distributed}, implements it; adapters know only this, and so depend on core alone.
  *
  * <p>A <em>collective</em> call must be made by every worker, in the same order.
  */

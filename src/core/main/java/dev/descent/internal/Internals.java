@@ -20,7 +20,10 @@ import dev.descent.internal.optimizer.ParameterTable;
 import dev.descent.internal.optimizer.Shards;
 import java.util.List;
 
-/** How the solvers, the sharded optimizer and the command line get behind the API's objects. */
+/**
+ * How the solvers, the sharded optimizer and the command line reach the implementation of the API's
+ * objects.
+ */
 public final class Internals {
   private Internals() {}
 
@@ -36,7 +39,7 @@ public final class Internals {
 
   /** Throws, naming both, if any two weights or gradients share memory. */
   public static void refuseOverlaps(List<Parameter> parameters) {
-    new Overlaps(parameters, true).refuse();
+    new Overlaps(parameters, true).requireNone();
   }
 
   /** Checks a description as building it would, and allocates nothing. */
@@ -44,7 +47,7 @@ public final class Internals {
     return ParameterChecks.check(spec);
   }
 
-  /** Binds other parameters than a description's, and checks only their names and overlaps. */
+  /** Binds parameters other than the spec's own, and checks only their names and overlaps. */
   public static Bindings bind(OptimizerSpec spec, List<Parameter> parameters) {
     return ParameterChecks.bind(spec, parameters);
   }

@@ -9,13 +9,16 @@ import dev.descent.djl.LibTorch.Operator;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The gradient that autograd adds to for one weight, and whether it has done so since the last
- * step. DJL cannot set a gradient to None, so its version tells: PyTorch raises that with each
- * change in place, and Descent's zeroing does not.
+ * One weight's autograd gradient, and whether backward has written it since the last step. DJL
+ * cannot set a gradient to None, so this uses the tensor's version counter: PyTorch increments it
+ * on each in-place change, and Descent's zeroing does not.
  */
 final class AccumulatedGradient implements AutoCloseable {
-  /** A gradient at one moment, and the calls of {@code zeroGradients()} until then. */
-  private record Mark(long identity, long address, long version, long zeroings) {}
+  /**
+   * A gradient's identity and version at one moment, and the number of {@code zeroGradients()}
+   * calls so far.
+   */
+  private record Snapshot(long identity, long address, long version, long zeroings) {}
 
   private final String name;
   private final PtNDArray weight;
@@ -31,8 +34,8 @@ final class AccumulatedGradient implements AutoCloseable {
   private boolean sparse;
   private @Nullable GradientMemory memory;
   private long memoryAddress;
-  private @Nullable Mark latest;
-  private @Nullable Mark zeroed;
+  private @Nullable Snapshot latest;
+  private @Nullable Snapshot zeroed;
 
   AccumulatedGradient(String name, PtNDArray weight, DjlDevice device) {
     this.name = name;
@@ -40,7 +43,7 @@ final class AccumulatedGradient implements AutoCloseable {
     this.device = device;
   }
 
-  /** Returns the gradient, or null if it holds nothing that no step has used. */
+  /** Returns the gradient, or null if backward has not written it since the last step. */
   @Nullable Gradient get() {
     if (!isNew() || tensor == null || latest == null) {
       return null;
@@ -58,7 +61,7 @@ final class AccumulatedGradient implements AutoCloseable {
 
   /** Returns whether the gradient has changed since it was last zeroed, other than by zeroing. */
   boolean isNew() {
-    Mark now = look();
+    Snapshot now = snapshot();
     if (now == null || zeroed == null) {
       return now != null;
     }
@@ -66,8 +69,8 @@ final class AccumulatedGradient implements AutoCloseable {
     if (now.identity() != zeroed.identity()
         || now.address() != zeroed.address()
         || changes > arrays * (now.zeroings() - zeroed.zeroings())
-        // zeroGradients() passes over a weight that is frozen at the time. So changes that it could
-        // explain may still come from a backward pass, and the values decide.
+        // zeroGradients() skips a weight that is frozen at the time, so the counts alone cannot
+        // rule out a backward pass. Look at the values.
         || (changes > 0 && !isZero())) {
       return true;
     }
@@ -87,7 +90,7 @@ final class AccumulatedGradient implements AutoCloseable {
   void clear() {
     if (isNew()) {
       JniUtils.zeroGrad(weight);
-      zeroed = look();
+      zeroed = snapshot();
     }
   }
 
@@ -105,8 +108,8 @@ final class AccumulatedGradient implements AutoCloseable {
     }
   }
 
-  private @Nullable Mark look() {
-    // Autograd keeps a dense gradient for good, and replaces a sparse one to add a dense one to it.
+  private @Nullable Snapshot snapshot() {
+    // Autograd reuses a dense gradient tensor, but replaces a sparse one when it adds a dense one.
     if (tensor == null || sparse) {
       // NDArray.getGradient would make up zeros where there is no gradient.
       try (PtNDArray gradient = JniUtils.getGradient(weight)) {
@@ -120,7 +123,7 @@ final class AccumulatedGradient implements AutoCloseable {
     }
     if (tensor != null) {
       long address = sparse ? 0 : tensor.address();
-      latest = new Mark(identity, address, tensor.version(), ZeroGradientsCounter.calls());
+      latest = new Snapshot(identity, address, tensor.version(), ZeroGradientsCounter.calls());
     }
     return latest;
   }

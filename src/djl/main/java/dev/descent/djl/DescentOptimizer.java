@@ -39,12 +39,12 @@ import org.jspecify.annotations.Nullable;
  *     new DefaultTrainingConfig(loss).optOptimizer(DescentOptimizer.of(Rule.adamW(3e-4)));
  * }</pre>
  *
- * <p>DJL shows an optimizer one tensor at a time and no names. Groups, the global norm, loss
- * scaling, averaging and the controls that say so need the model, which a {@link DescentTrainer} or
- * {@link #attach} supplies. The whole model is then updated in one fused step.
+ * <p>DJL passes an optimizer one tensor at a time, with no names. Groups, the global norm, loss
+ * scaling, averaging and some methods need the model. A {@link DescentTrainer} or {@link #attach}
+ * supplies it. The whole model is then updated in one fused step.
  *
  * <p>The controls mean what they do in {@link ModelOptimizer}. The state is freed when the model
- * closes, or by {@link #close}. Any thread may call; calls take turns.
+ * closes, or by {@link #close}. Any thread may call; calls are serialized.
  */
 public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     implements AutoCloseable {
@@ -64,7 +64,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   private @Nullable DjlDevice device;
   private @Nullable Model model;
   private @Nullable ModelSource source;
-  private @Nullable WholeModel whole;
+  private @Nullable WholeModel modelOptimizer;
   private boolean closed;
 
   private DescentOptimizer(
@@ -114,7 +114,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   public synchronized void update(String parameterId, NDArray weight, NDArray grad) {
     checkStarted();
     if (model != null) {
-      ModelOptimizer optimizer = whole("update");
+      ModelOptimizer optimizer = modelOptimizer("update");
       requireNonNull(source).update(parameterId, weight, optimizer::step);
       return;
     }
@@ -149,8 +149,8 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   /** Sets a group's {@linkplain #learningRate learning rate}, from the next step on. */
   public synchronized void setLearningRate(int group, double learningRate) {
     Rule old = rule(group);
-    if (whole != null) {
-      whole.setLearningRate(group, learningRate);
+    if (modelOptimizer != null) {
+      modelOptimizer.setLearningRate(group, learningRate);
     } else {
       rules.set(group, old.withLearningRate(learningRate));
       dropIn.learningRate = learningRate(0);
@@ -164,14 +164,14 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
       throw new IllegalArgumentException(
           "group is %d; it must be from 0 to %d".formatted(group, rules.size() - 1));
     }
-    return whole == null ? rules.get(group) : whole.rule(group);
+    return modelOptimizer == null ? rules.get(group) : modelOptimizer.rule(group);
   }
 
   /** Gives a group's rule new numeric settings, from the next step on. */
   public synchronized void setRule(int group, Rule rule) {
     checkOpen();
-    if (whole != null) {
-      whole.setRule(group, rule);
+    if (modelOptimizer != null) {
+      modelOptimizer.setRule(group, rule);
       return;
     }
     // There may be no tensor yet, so an optimizer without any checks the change.
@@ -189,14 +189,14 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   /** Returns the first factor on the gradients. */
   public synchronized double gradientScale() {
     checkOpen();
-    return whole == null ? dropIn.gradientScale : whole.gradientScale();
+    return modelOptimizer == null ? dropIn.gradientScale : modelOptimizer.gradientScale();
   }
 
   /** Sets the first factor on the gradients, such as 1 / tokens, from the next step on. */
   public synchronized void setGradientScale(double scale) {
     checkOpen();
-    if (whole != null) {
-      whole.setGradientScale(scale);
+    if (modelOptimizer != null) {
+      modelOptimizer.setGradientScale(scale);
     } else {
       dropIn.gradientScale = stages.with(builder -> builder.gradientScale(scale)).gradientScale();
     }
@@ -205,8 +205,8 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   /** Sets the number of steps applied so far, which is the position in the schedule. */
   public synchronized void setSchedulePosition(long steps) {
     checkOpen();
-    if (whole != null) {
-      whole.setSchedulePosition(steps);
+    if (modelOptimizer != null) {
+      modelOptimizer.setSchedulePosition(steps);
     } else {
       dropIn.setSchedulePosition(steps);
     }
@@ -215,109 +215,109 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   /** Returns the bytes that the optimizer holds now. */
   public synchronized long stateBytes() {
     checkOpen();
-    return whole == null ? dropIn.stateBytes() : whole.stateBytes();
+    return modelOptimizer == null ? dropIn.stateBytes() : modelOptimizer.stateBytes();
   }
 
   /** Waits for the device, then throws if a step has met a fault that was not yet reported. */
   public synchronized void synchronize() {
     checkOpen();
     dropIn.synchronize();
-    if (whole != null) {
-      whole.synchronize();
+    if (modelOptimizer != null) {
+      modelOptimizer.synchronize();
     }
   }
 
   /** Discards all gradients, even those that hold a NaN. Needs the model. */
   public synchronized void zeroGrad() {
-    whole("zeroGrad").zeroGrad();
+    modelOptimizer("zeroGrad").zeroGrad();
   }
 
   /** Returns what the latest step did. Needs the model. */
   public synchronized StepReport report() {
-    return whole("report").report();
+    return modelOptimizer("report").report();
   }
 
   /** Returns the norms of each parameter that the latest step updated. Needs the model. */
   public synchronized List<ParameterReport> parameterReports() {
-    return whole("parameterReports").parameterReports();
+    return modelOptimizer("parameterReports").parameterReports();
   }
 
   /** Returns the bytes needed once every trainable parameter has its state. Needs the model. */
   public synchronized long plannedStateBytes() {
-    return whole("plannedStateBytes").plannedStateBytes();
+    return modelOptimizer("plannedStateBytes").plannedStateBytes();
   }
 
   /** Returns the factor to multiply the next loss by. Needs the model. */
   public synchronized float lossScale() {
-    return whole("lossScale").lossScale();
+    return modelOptimizer("lossScale").lossScale();
   }
 
   /** Gives every trainable parameter its state now. Needs the model. */
   public synchronized void allocateState() {
-    whole("allocateState").allocateState();
+    modelOptimizer("allocateState").allocateState();
   }
 
   /** Returns writable views of a parameter's state, if it has any yet. Needs the model. */
   public synchronized Map<String, Tensor> state(String name) {
-    return whole("state").state(name);
+    return modelOptimizer("state").state(name);
   }
 
   /** Returns how many steps a parameter has taken. Needs the model. */
   public synchronized long stepCount(String name) {
-    return whole("stepCount").stepCount(name);
+    return modelOptimizer("stepCount").stepCount(name);
   }
 
   /** Sets a parameter's step count, and gives it state if it has none. Needs the model. */
   public synchronized void setStepCount(String name, long count) {
-    whole("setStepCount").setStepCount(name, count);
+    modelOptimizer("setStepCount").setStepCount(name, count);
   }
 
   /** Puts the averages in place of the weights. Needs the model. */
   public synchronized void swapInAverage() {
-    whole("swapInAverage").swapInAverage();
+    modelOptimizer("swapInAverage").swapInAverage();
   }
 
   /** Puts the weights back, bit for bit. Needs the model. */
   public synchronized void swapOutAverage() {
-    whole("swapOutAverage").swapOutAverage();
+    modelOptimizer("swapOutAverage").swapOutAverage();
   }
 
   /** Saves as {@link #save(Path, Map)} does, with no metadata. */
   public synchronized void save(Path file) {
-    whole("save").save(file);
+    modelOptimizer("save").save(file);
   }
 
   /** Saves the trained weights and their state, but no running statistics. Needs the model. */
   public synchronized void save(Path file, Map<String, String> metadata) {
-    whole("save").save(file, metadata);
+    modelOptimizer("save").save(file, metadata);
   }
 
   /** Saves as {@link #saveState(Path, Map)} does, with no metadata. */
   public synchronized void saveState(Path file) {
-    whole("saveState").saveState(file);
+    modelOptimizer("saveState").saveState(file);
   }
 
   /** Saves the state alone, to go with {@code model.save}. Needs the model. */
   public synchronized void saveState(Path file, Map<String, String> metadata) {
-    whole("saveState").saveState(file, metadata);
+    modelOptimizer("saveState").saveState(file, metadata);
   }
 
   /** Continues from a checkpoint, and returns its metadata. Needs the model. */
   public synchronized Map<String, String> load(Path file) {
-    return whole("load").load(file);
+    return modelOptimizer("load").load(file);
   }
 
   /** Loads the parameters that the model and the file share. Needs the model. */
   public synchronized LoadReport loadMatching(Path file) {
-    return whole("loadMatching").loadMatching(file);
+    return modelOptimizer("loadMatching").loadMatching(file);
   }
 
   /** Lists the groups with their rules, and the bytes of state so far. */
   @Override
   public synchronized String toString() {
-    return whole == null
+    return modelOptimizer == null
         ? "DescentOptimizer: %d bytes, %s".formatted(dropIn.stateBytes(), rules)
-        : whole.toString();
+        : modelOptimizer.toString();
   }
 
   /** Frees the state, and throws any fault not yet reported. A second call does nothing. */
@@ -325,14 +325,14 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   public synchronized void close() {
     closed = true;
     try (DjlDevice _ = device;
-        ModelOptimizer _ = whole) {
+        ModelOptimizer _ = modelOptimizer) {
       dropIn.close();
     }
   }
 
   synchronized void step() {
     checkStarted();
-    whole("step").step();
+    modelOptimizer("step").step();
   }
 
   synchronized void blocksChanged() {
@@ -348,7 +348,10 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     }
   }
 
-  /** The workers must have the same weights before the first forward pass, so it cannot wait. */
+  /**
+   * The workers must have the same weights before the first forward pass, so a sharded optimizer
+   * starts as soon as the arrays exist.
+   */
   private void shareWeightsIfSharded() {
     Block block = workers == null || model == null ? null : model.getBlock();
     List<Parameter> all = block == null ? List.of() : block.getParameters().values();
@@ -356,13 +359,13 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
         && all.stream()
             .allMatch(
                 p -> p.isInitialized() && (!p.requiresGradient() || p.getArray().hasGradient()))) {
-      whole("shard").broadcastNewWeights();
+      modelOptimizer("shard").broadcastNewWeights();
     }
   }
 
   private void checkStarted() {
     checkOpen();
-    if (workers != null && whole == null) {
+    if (workers != null && modelOptimizer == null) {
       throw new IllegalStateException(
           "A sharded optimizer must share the weights before the first forward pass. Use a"
               + " DescentTrainer and initialize it, or call optimizer.attach(model) after"
@@ -371,31 +374,31 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   }
 
   /** Builds the optimizer of the whole model at its first use, when the arrays exist. */
-  private WholeModel whole(String call) {
+  private WholeModel modelOptimizer(String call) {
     checkOpen();
     if (model == null) {
       throw noModel(call);
     }
-    if (whole == null) {
+    if (modelOptimizer == null) {
       if (device == null) {
         device = DjlDevice.open(model.getNDManager().getDevice());
       }
       source = new ModelSource(model, device);
-      whole = new WholeModel(source, groups, stages, workers);
+      modelOptimizer = new WholeModel(source, groups, stages, workers);
       try {
         for (int group = 0; group < rules.size(); group++) {
-          whole.setRule(group, rules.get(group));
+          modelOptimizer.setRule(group, rules.get(group));
         }
-        dropIn.copyTo(whole, source.parameters());
+        dropIn.copyTo(modelOptimizer, source.parameters());
       } catch (RuntimeException e) {
-        try (ModelOptimizer _ = whole) {
-          whole = null; // The state is still whole in the drop-in's optimizers.
+        try (ModelOptimizer _ = modelOptimizer) {
+          modelOptimizer = null; // The state is still whole in the drop-in's optimizers.
           throw e;
         }
       }
       dropIn.close();
     }
-    return whole;
+    return modelOptimizer;
   }
 
   /** Leaves the optimizer open, since DJL's own can go on to serve another model. */

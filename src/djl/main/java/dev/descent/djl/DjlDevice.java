@@ -58,7 +58,7 @@ record DjlDevice(ai.djl.Device where, Device device, @Nullable MemorySegment str
     return device.wrap(MemorySegment.ofAddress(tensor.address()).reinterpret(bytes), type, shape);
   }
 
-  /** Serves the start-up check, and adds what DJL alone needs: that its handles are libtorch's. */
+  /** Runs the start-up check, and also verifies that DJL's handles are libtorch tensor pointers. */
   float[] probe(float[] values, Consumer<Tensor> update) {
     try (NDManager manager = NDManager.newBaseManager(where, PtEngine.ENGINE_NAME)) {
       PtNDArray all = (PtNDArray) manager.create(values);
@@ -73,7 +73,8 @@ record DjlDevice(ai.djl.Device where, Device device, @Nullable MemorySegment str
             || tensor.version() != version + 1
             || TorchTensor.identity(tail) == TorchTensor.identity(all)) {
           throw new DeviceException(
-              "libtorch and DJL describe a tensor differently. Descent is tested with DJL 0.36.0 on PyTorch 2.7.1");
+              "libtorch and DJL describe a tensor differently. Descent is tested with DJL 0.36.0 on"
+                  + " PyTorch 2.7.1");
         }
         update.accept(tensor.view(this, "probe", "weight"));
         return all.toFloatArray();

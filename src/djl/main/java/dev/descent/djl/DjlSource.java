@@ -7,7 +7,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.function.Consumer;
 
-/** Some of DJL's arrays as the parameters of a model. The device stays its owner's to close. */
+/** Some of DJL's arrays as the parameters of a model. Closing this does not close the device. */
 class DjlSource implements ParameterSource {
   private final DjlDevice device;
   private List<DjlParameter> parameters = List.of();

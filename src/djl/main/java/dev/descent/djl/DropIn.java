@@ -34,7 +34,10 @@ import org.jspecify.annotations.Nullable;
  * tensor has an optimizer of its own, and is updated before its call returns.
  */
 final class DropIn implements AutoCloseable {
-  /** On this path, nothing can have made the gradient argument differ from the weight's own. */
+  /**
+   * The call stack from DJL's trainer. On it, the gradient argument always equals the weight's own
+   * gradient.
+   */
   private static final List<Class<?>> TRAINER_PATH =
       List.of(
           DescentOptimizer.class,
@@ -43,12 +46,12 @@ final class DropIn implements AutoCloseable {
           ParameterStore.class);
 
   /** One tensor and its optimizer. */
-  private static final class Member {
+  private static final class TensorOptimizer {
     final DjlSource source;
     final ModelOptimizer optimizer;
     long steps;
 
-    /** The ids under which a tied tensor has come, besides its first. */
+    /** A tied tensor's other ids, besides its first. */
     Set<String> tiedIds = Set.of();
 
     /** What the optimizer was last told, so that a step need not tell it again. */
@@ -61,7 +64,7 @@ final class DropIn implements AutoCloseable {
     /** The latest pass in which a trainer has called for this tensor. */
     long pass = -1;
 
-    Member(DjlSource source, ModelOptimizer optimizer) {
+    TensorOptimizer(DjlSource source, ModelOptimizer optimizer) {
       this.source = source;
       this.optimizer = optimizer;
     }
@@ -75,12 +78,12 @@ final class DropIn implements AutoCloseable {
   private final Stages stages;
   private final Schedule schedule;
 
-  /** By the id under which each tensor came first. */
-  private final Map<String, Member> members = new LinkedHashMap<>();
+  /** By each tensor's first id. */
+  private final Map<String, TensorOptimizer> members = new LinkedHashMap<>();
 
-  private final Map<Long, Member> byIdentity = new HashMap<>();
+  private final Map<Long, TensorOptimizer> byIdentity = new HashMap<>();
 
-  /** The most steps that any tensor has taken, which is also how DJL places its trackers. */
+  /** The most steps that any tensor has taken. DJL's trackers use the same count. */
   private long steps;
 
   private long scheduleOffset;
@@ -106,13 +109,13 @@ final class DropIn implements AutoCloseable {
   /** Returns the best name there is without the model: the array's own, and DJL's id. */
   static String nameOf(String id, NDArray weight) {
     String name = weight.getName();
-    // Rounding noise follows the name, so the clock reading in the id would make runs differ.
+    // Rounding noise is seeded by the name, so the timestamp in DJL's id would make runs differ.
     String steady = id.replaceFirst("^uid--?\\d+-", "uid-");
     return name == null || name.isEmpty() ? steady : name + " (" + steady + ")";
   }
 
   void update(String id, NDArray weight, NDArray gradient, DjlDevice device) {
-    Member member = members.get(id);
+    TensorOptimizer member = members.get(id);
     if (member == null || !member.parameter().isOf(weight)) {
       member = find(id, weight, device);
     }
@@ -168,7 +171,7 @@ final class DropIn implements AutoCloseable {
       target.allocateState(); // In one piece, which is quicker than one for each tensor.
     }
     for (DjlParameter parameter : parameters) {
-      Member member = byIdentity.get(parameter.identity());
+      TensorOptimizer member = byIdentity.get(parameter.identity());
       if (member != null && member.steps > 0) {
         String name = member.parameter().name();
         parameter.accumulated.continueFrom(member.parameter().accumulated);
@@ -184,7 +187,7 @@ final class DropIn implements AutoCloseable {
 
   /** Frees the state of the tensors whose manager has closed, and returns whether any are left. */
   boolean dropClosed() {
-    for (Member member : List.copyOf(members.values())) {
+    for (TensorOptimizer member : List.copyOf(members.values())) {
       if (!member.parameter().array.getManager().isOpen()) {
         byIdentity.remove(member.parameter().identity());
         members.values().remove(member);
@@ -207,11 +210,11 @@ final class DropIn implements AutoCloseable {
     }
   }
 
-  private Member find(String id, NDArray weight, DjlDevice device) {
-    Member member = members.get(id);
+  private TensorOptimizer find(String id, NDArray weight, DjlDevice device) {
+    TensorOptimizer member = members.get(id);
     String name = member == null ? nameOf(id, weight) : member.parameter().name();
     PtNDArray array = DjlParameter.checked(name, "weight", weight);
-    Member tied = byIdentity.get(TorchTensor.identity(array));
+    TensorOptimizer tied = byIdentity.get(TorchTensor.identity(array));
     if (tied != null && tied.parameter().isOf(tied.parameter().array)) {
       tied.tiedIds = new HashSet<>(tied.tiedIds);
       tied.tiedIds.add(id);
@@ -223,7 +226,7 @@ final class DropIn implements AutoCloseable {
     source.setParameters(List.of(new DjlParameter(name, array, () -> true, device)));
     if (member == null) {
       member =
-          new Member(
+          new TensorOptimizer(
               source,
               new ModelOptimizer(source, List.of(ParameterGroup.of(rule)), stagesOfNewMember()));
       members.put(id, member);
@@ -241,7 +244,7 @@ final class DropIn implements AutoCloseable {
     return stages.with(builder -> builder.offload(Math.max(0, stages.offloadAbove() - used)));
   }
 
-  private void step(Member member, @Nullable Gradient gradient) {
+  private void step(TensorOptimizer member, @Nullable Gradient gradient) {
     if (gradient == null) {
       return;
     }
@@ -270,10 +273,11 @@ final class DropIn implements AutoCloseable {
   }
 
   /**
-   * A look at the stack takes longer than a small step. So it is taken only as a tensor comes
-   * again, which begins a pass, and for tensors that the last pass lacked.
+   * Returns whether DJL's trainer is making this call. Walking the stack is slower than a small
+   * step, so it is done only when a tensor is seen again, which starts a new pass, or was missing
+   * from the last pass.
    */
-  private boolean isInTrainersPass(Member member) {
+  private boolean isInTrainersPass(TensorOptimizer member) {
     if (member.pass < 0 || member.pass != pass - 1) {
       if (!isCalledByTrainer()) {
         member.pass = -1;
@@ -288,8 +292,8 @@ final class DropIn implements AutoCloseable {
     return true;
   }
 
-  /** The trainer passes over a frozen tensor, whose old gradient would be applied on thawing. */
-  private static void clearIfFrozen(Member member) {
+  /** The trainer skips a frozen tensor, whose old gradient would be applied once it is unfrozen. */
+  private static void clearIfFrozen(TensorOptimizer member) {
     PtNDArray array = member.parameter().array;
     if (member.pass >= 0 && !array.isReleased() && !array.hasGradient()) {
       member.parameter().clearGradient();
@@ -297,14 +301,15 @@ final class DropIn implements AutoCloseable {
   }
 
   /**
-   * An exception ends the trainer's pass, and a NaN left in a gradient would fail the next step
-   * too. So this steps the model's other tensors, which it knows by their manager. Arrays that have
-   * not come by yet may not be ours to train, and only lose a gradient that is not finite.
+   * Finishes the trainer's pass after an exception, since a NaN left in a gradient would fail the
+   * next step too. It steps the model's other tensors, which it finds through their NDManager. An
+   * array that was never passed to this optimizer is not stepped; its gradient is only zeroed if it
+   * is not finite.
    */
   private void finishPass(NDManager manager, NonFiniteException fault) {
     NDManager model = outermost(manager);
     List<NDArray> others = new ArrayList<>(model.getManagedArrays());
-    for (Member member : members.values()) {
+    for (TensorOptimizer member : members.values()) {
       PtNDArray array = member.parameter().array;
       others.add(array);
       if (member.pass >= 0 && takesGradient(array) && outermost(array.getManager()).equals(model)) {
@@ -352,9 +357,9 @@ final class DropIn implements AutoCloseable {
   }
 
   /** Runs an action on every member, and then throws the first fault with the others suppressed. */
-  private void forEach(Consumer<Member> action) {
+  private void forEach(Consumer<TensorOptimizer> action) {
     RuntimeException first = null;
-    for (Member member : members.values()) {
+    for (TensorOptimizer member : members.values()) {
       try {
         action.accept(member);
       } catch (RuntimeException e) {

@@ -16,17 +16,17 @@ import java.util.Map;
 /** A DJL model's parameters, under the keys of {@code block.getParameters()}. */
 final class ModelSource extends DjlSource {
   /** One name in the model. */
-  private static final class Entry {
+  private static final class NamedParameter {
     final Parameter parameter;
     final DjlParameter own;
 
-    /** The parameter of the tensor's first name, which speaks for all names of a tied one. */
+    /** The parameter of the tensor's first name, which represents all names of a tied tensor. */
     final DjlParameter first;
 
     /** The value of {@link #steps} at the latest call of DJL's trainer for this parameter. */
     long calledAt = -1;
 
-    Entry(Parameter parameter, DjlParameter own, DjlParameter first) {
+    NamedParameter(Parameter parameter, DjlParameter own, DjlParameter first) {
       this.parameter = parameter;
       this.own = own;
       this.first = first;
@@ -39,8 +39,8 @@ final class ModelSource extends DjlSource {
 
   private final Model model;
   private final DjlDevice device;
-  private final Map<String, Entry> byId = new HashMap<>();
-  private List<Entry> entries = List.of();
+  private final Map<String, NamedParameter> byId = new HashMap<>();
+  private List<NamedParameter> entries = List.of();
   private List<TorchScriptModule> modules = List.of();
   private boolean outdated = true;
 
@@ -64,19 +64,19 @@ final class ModelSource extends DjlSource {
   public List<DjlParameter> parameters() {
     if (outdated
         || !modules.stream().allMatch(TorchScriptModule::isCurrent)
-        || !entries.stream().allMatch(Entry::isCurrent)) {
+        || !entries.stream().allMatch(NamedParameter::isCurrent)) {
       list();
     }
     return super.parameters();
   }
 
   /**
-   * Serves the call of DJL's trainer for one parameter. The first call of each pass over the
-   * parameters steps the whole model, so no update waits for a later call.
+   * Handles the call that DJL's trainer makes for one parameter. The first call of each pass over
+   * the parameters steps the whole model, so no update waits for a later call.
    */
   @SuppressWarnings("ReferenceEquality") // NDArray.equals compares contents.
   void update(String id, NDArray array, Runnable step) {
-    Entry entry = byId.get(id);
+    NamedParameter entry = byId.get(id);
     // Most calls are for a parameter that this pass has stepped, and touch no native memory.
     if (entry == null
         || entry.own.array != array
@@ -96,8 +96,8 @@ final class ModelSource extends DjlSource {
     entry.first.stepped = false;
   }
 
-  private Entry entryOf(String id, NDArray array) {
-    Entry entry = byId.get(id);
+  private NamedParameter entryOf(String id, NDArray array) {
+    NamedParameter entry = byId.get(id);
     if (entry == null || !entry.own.isOf(array)) {
       list();
       entry = byId.get(id);
@@ -125,14 +125,14 @@ final class ModelSource extends DjlSource {
     modules = TorchScriptModule.prepareAll(block);
     List<Pair<String, Parameter>> all = block.getParameters().stream().toList();
     all.forEach(named -> check(named.getKey(), named.getValue()));
-    Map<String, Entry> earlier = new HashMap<>();
+    Map<String, NamedParameter> earlier = new HashMap<>();
     entries.forEach(entry -> earlier.put(entry.own.name(), entry));
     Map<Long, DjlParameter> firsts = new HashMap<>();
     entries = new ArrayList<>();
     byId.clear();
     for (Pair<String, Parameter> named : all) {
       Parameter parameter = named.getValue();
-      Entry old = earlier.remove(named.getKey());
+      NamedParameter old = earlier.remove(named.getKey());
       DjlParameter own =
           old != null && old.parameter.equals(parameter) && old.isCurrent()
               ? old.own
@@ -141,7 +141,7 @@ final class ModelSource extends DjlSource {
       own.accumulated.arrays = 0;
       DjlParameter first = firsts.computeIfAbsent(own.identity(), _ -> own);
       first.accumulated.arrays++;
-      entries.add(new Entry(parameter, own, first));
+      entries.add(new NamedParameter(parameter, own, first));
       byId.put(parameter.getId(), entries.getLast());
     }
     setParameters(entries.stream().map(entry -> entry.own).toList());
@@ -158,7 +158,8 @@ final class ModelSource extends DjlSource {
     if (parameter.requiresGradient() && !array.hasGradient()) {
       throw refuse(
           name,
-          "it is not frozen, but its array takes no gradient. After model.load, make a new trainer");
+          "it is not frozen, but its array takes no gradient. After model.load, make a new"
+              + " trainer");
     }
   }
 }

@@ -26,7 +26,7 @@ record TorchScriptModule(PtSymbolBlock block, long handle) {
     List<TorchScriptModule> modules = new ArrayList<>();
     if (root instanceof PtSymbolBlock block && canTrain(block)) {
       rebindParameters(block);
-      // DJL loads a module in evaluation mode, but notes it as training, and so does not switch it.
+      // DJL loads a module in evaluation mode, but flags it as training, and so does not switch it.
       if ((boolean) IS_TRAINING.get(block)) {
         JniUtils.enableTrainingMode(block);
       }

@@ -9,8 +9,9 @@ import ai.djl.pytorch.engine.PtNDManager;
 import java.util.concurrent.atomic.AtomicLong;
 
 /**
- * Counts the calls of {@code GradientCollector.zeroGradients()}. That method asks every array of
- * every manager whether it has a gradient, so this is an empty array that counts the question.
+ * Counts the calls of {@code GradientCollector.zeroGradients()}. That method calls {@code
+ * hasGradient()} on every array of every manager, so this class is a dummy array that counts those
+ * calls.
  */
 final class ZeroGradientsCounter extends PtNDArray {
   private static final AtomicLong CALLS = new AtomicLong();
@@ -26,7 +27,10 @@ final class ZeroGradientsCounter extends PtNDArray {
     super(manager, new String[0], new Shape(0)); // An array of strings has no native memory.
   }
 
-  /** Returns the calls so far. Other code that asks every array the same question adds to them. */
+  /**
+   * Returns the calls so far. Other code that calls {@code hasGradient()} on every array is counted
+   * too.
+   */
   static long calls() {
     return CALLS.get();
   }

@@ -14,13 +14,15 @@ import org.nd4j.linalg.api.ndarray.INDArray;
 import org.nd4j.linalg.factory.Nd4j;
 import org.nd4j.linalg.learning.GradientUpdater;
 
-/** The drop-in route for one run of variables: DL4J passes a gradient, and gets back an update. */
+/** The drop-in route for one updater block: DL4J passes a gradient, and gets back an update. */
 final class BlockUpdater implements GradientUpdater<DescentUpdater> {
   private final DescentUpdater config;
   private Map<String, INDArray> state = Map.of();
   private @Nullable UpdateWriter writer;
 
-  /** Stands in for gradients that move from step to step or are not contiguous, as SameDiff's. */
+  /**
+   * A fixed buffer for gradients that move between steps or are not contiguous, as SameDiff's do.
+   */
   private @Nullable INDArray staging;
 
   BlockUpdater(DescentUpdater config) {

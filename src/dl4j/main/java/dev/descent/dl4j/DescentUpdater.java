@@ -25,9 +25,9 @@ import org.nd4j.shade.jackson.annotation.JsonProperty;
  * <p>Its state lies in DL4J's own state view and its step count is DL4J's iteration count, so
  * {@code ModelSerializer} saves both.
  *
- * <p>DL4J shows an updater nothing but gradients, with neighbouring variables run together. Weight
- * decay, LAMB, Muon, Adafactor and 16-bit networks therefore need {@link FusedTraining}; without
- * it, {@code fit} throws before it changes a weight.
+ * <p>DL4J passes an updater only gradients, with neighbouring variables concatenated. Weight decay,
+ * LAMB, Muon, Adafactor and 16-bit networks therefore need {@link FusedTraining}; without it,
+ * {@code fit} throws before it changes a weight.
  */
 public final class DescentUpdater implements IUpdater {
   @Serial private static final long serialVersionUID = 1;
@@ -127,7 +127,9 @@ public final class DescentUpdater implements IUpdater {
     return "DescentUpdater(" + rule + scheduled + ")";
   }
 
-  /** Returns whether another updater has the very same rule and schedule, which is quick to see. */
+  /**
+   * Returns whether another updater has the very same rule and schedule, by a quick identity check.
+   */
   @SuppressWarnings("ReferenceEquality")
   boolean isCopyOf(@Nullable Object other) {
     return other instanceof DescentUpdater updater

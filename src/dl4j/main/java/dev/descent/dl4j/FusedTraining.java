@@ -48,8 +48,8 @@ import org.nd4j.linalg.factory.Nd4j;
  *
  * <p>The rules and rates are those of the {@link DescentUpdater}s in the network's configuration,
  * and variables with equal updaters form a group. The network's regularization, gradient
- * normalization, constraints, frozen layers and listeners all hold, and what cannot hold is
- * refused.
+ * normalization, constraints, frozen layers and listeners all still apply. A setting that cannot be
+ * honoured is refused.
  *
  * <p>With {@code FLOAT} weights and full storage the rules' state lies in DL4J's state view, and
  * {@code ModelSerializer} saves it. Masters, reduced state and averages need {@link #saveState}.
@@ -241,7 +241,7 @@ public final class FusedTraining extends ModelOptimizer {
 
   /**
    * Continues from a checkpoint, and sets the network's iteration count to its count of steps.
-   * Settings that come back with it go into the configuration.
+   * Restored settings are written to the configuration.
    */
   @Override
   public Map<String, String> load(Path file) {
@@ -294,7 +294,7 @@ public final class FusedTraining extends ModelOptimizer {
   private void iterate(LayerWorkspaceMgr workspaces) {
     Model model = network.model();
     model.computeGradientAndScore(workspaces);
-    tell(listener -> listener.onGradientCalculation(model));
+    notifyListeners(listener -> listener.onGradientCalculation(model));
     // A worker that has run out of batches must not pair a sum of its own with that in divisor().
     checkBeforeStep(() -> {});
     step(model.batchSize(), workspaces);
@@ -305,7 +305,7 @@ public final class FusedTraining extends ModelOptimizer {
     if (batchSize < 1) {
       throw new IllegalArgumentException("batchSize is " + batchSize + "; it must be at least 1");
     }
-    // backpropGradient leaves no trace but the values.
+    // backpropGradient changes nothing but the values, so check those.
     if (mayLackGradient
         && Objects.equals(network.model().gradient(), discarded)
         && network.gradients().norm1Number().doubleValue() == 0) {
@@ -339,11 +339,15 @@ public final class FusedTraining extends ModelOptimizer {
       }
       throw e;
     }
-    tell(listener -> listener.iterationDone(model, network.iteration(), network.epoch()));
+    notifyListeners(
+        listener -> listener.iterationDone(model, network.iteration(), network.epoch()));
     advance();
   }
 
-  /** Returns what turns the mean of the workers' gradients into that of one network on all rows. */
+  /**
+   * Returns the divisor that turns the workers' mean gradient into the gradient of one network over
+   * all their examples.
+   */
   private double divisor(int batchSize) {
     boolean averages = network.model().conf().isMiniBatch();
     WorkerGroup workers = source.workers;
@@ -424,12 +428,18 @@ public final class FusedTraining extends ModelOptimizer {
     source.noteChangedUpdaters();
   }
 
-  /** DL4J's {@code setLearningRate} compares gradients, and fails on a NaN if there is a NoOp. */
+  /**
+   * Zeroes the gradients, since DL4J's {@code setLearningRate} compares them, and fails on a NaN if
+   * a NoOp updater is present.
+   */
   private void discardBadGradient() {
     source.gradients().assign(0);
   }
 
-  /** State in DL4J's view has taken as many steps as the network. Other state counts for itself. */
+  /**
+   * Follows a change of the network's iteration count. State in DL4J's view takes that as its step
+   * count, and other state keeps its own.
+   */
   private void followIteration() {
     int iteration = network.iteration();
     if (iteration == expectedIteration) {
@@ -459,7 +469,7 @@ public final class FusedTraining extends ModelOptimizer {
     return variable.updater().getLearningRate(network.iteration(), network.epoch());
   }
 
-  private void tell(Consumer<TrainingListener> event) {
+  private void notifyListeners(Consumer<TrainingListener> event) {
     if (!network.listeners().isEmpty()) {
       try (MemoryWorkspace _ = Nd4j.getMemoryManager().scopeOutOfWorkspaces()) {
         network.listeners().forEach(event);
@@ -469,10 +479,10 @@ public final class FusedTraining extends ModelOptimizer {
 
   /** The settings that a network's configuration has no place for. */
   public static final class Builder {
-    private record Choice(Predicate<String> names, Storage storage) {}
+    private record StorageOverride(Predicate<String> names, Storage storage) {}
 
     private final Network network;
-    private final List<Choice> choices = new ArrayList<>();
+    private final List<StorageOverride> overrides = new ArrayList<>();
     private Stages stages = Stages.NONE;
     private @Nullable WorkerGroup workers;
 
@@ -491,7 +501,8 @@ public final class FusedTraining extends ModelOptimizer {
      * A variable takes the first storage whose test it passes.
      */
     public Builder storage(Predicate<String> names, Storage storage) {
-      choices.add(new Choice(requireNonNull(names, "names"), requireNonNull(storage, "storage")));
+      overrides.add(
+          new StorageOverride(requireNonNull(names, "names"), requireNonNull(storage, "storage")));
       return this;
     }
 
@@ -517,31 +528,35 @@ public final class FusedTraining extends ModelOptimizer {
         throw new IllegalArgumentException(
             "DL4J cannot scale its loss, so FusedTraining takes no lossScaling");
       }
-      List<Choice> chosen = List.copyOf(choices);
+      List<StorageOverride> chosen = List.copyOf(overrides);
       Storage fallback = stages.storage();
       NetworkSource source =
           new NetworkSource(
               network,
               name ->
-                  Optional.ofNullable(choiceFor(chosen, name))
-                      .map(Choice::storage)
+                  Optional.ofNullable(overrideFor(chosen, name))
+                      .map(StorageOverride::storage)
                       .orElse(fallback),
               stages.offloads(),
               workers);
       List<String> names = source.withRule.stream().map(Variable::name).toList();
-      for (Choice choice : chosen) {
-        if (names.stream().noneMatch(name -> choice.equals(choiceFor(chosen, name)))) {
+      for (StorageOverride override : chosen) {
+        if (names.stream().noneMatch(name -> override.equals(overrideFor(chosen, name)))) {
           source.close();
           throw new IllegalArgumentException(
               "The test for storage %s takes no parameter. The network's names begin with %s"
-                  .formatted(choice.storage(), names.stream().limit(8).toList()));
+                  .formatted(override.storage(), names.stream().limit(8).toList()));
         }
       }
       return new FusedTraining(source, stages);
     }
 
-    private static @Nullable Choice choiceFor(List<Choice> choices, String name) {
-      return choices.stream().filter(choice -> choice.names().test(name)).findFirst().orElse(null);
+    private static @Nullable StorageOverride overrideFor(
+        List<StorageOverride> overrides, String name) {
+      return overrides.stream()
+          .filter(override -> override.names().test(name))
+          .findFirst()
+          .orElse(null);
     }
   }
 }

@@ -98,8 +98,8 @@ final class Nd4jMemory {
   }
 
   /**
-   * Runs work that reads and writes arrays. On CUDA, ND4J keeps a host copy of each, and must hear
-   * which of the two is newer.
+   * Runs work that reads and writes arrays. On CUDA, ND4J keeps a host copy of each, and must be
+   * told which of the two is newer.
    */
   static void run(List<INDArray> arrays, Runnable work) {
     AffinityManager affinity = Nd4j.getAffinityManager();
@@ -113,11 +113,11 @@ final class Nd4jMemory {
       work.run();
     } finally {
       arrays.forEach(array -> affinity.tagLocation(array, Location.DEVICE));
-      Reference.reachabilityFence(work); // It captures the owner, whose cleaner must wait.
+      Reference.reachabilityFence(work); // Keeps the owner from being cleaned.
     }
   }
 
-  /** Serves the start-up check, on a view that an ND4J kernel and then the host have written. */
+  /** Runs the start-up check, on a view that an ND4J kernel and then the host have written. */
   static float[] probe(Device device, float[] values, Consumer<Tensor> update) {
     try (MemoryWorkspace _ = Nd4j.getMemoryManager().scopeOutOfWorkspaces()) {
       INDArray all = Nd4j.createFromArray(values).mul(1).putScalar(1, values[1]);

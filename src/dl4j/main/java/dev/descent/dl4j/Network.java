@@ -169,7 +169,9 @@ record Network(Model model) {
     };
   }
 
-  /** DL4J's public hooks all leave its own pass over the weights in place. */
+  /**
+   * Uses reflection, since none of DL4J's public hooks can replace its own pass over the weights.
+   */
   void setSolver(@Nullable Solver solver) {
     Class<?> type =
         model instanceof ComputationGraph ? ComputationGraph.class : MultiLayerNetwork.class;
@@ -186,7 +188,10 @@ record Network(Model model) {
     return (MultiLayerNetwork) model;
   }
 
-  /** DL4J's update leaves in the gradient view what is then subtracted from the weights. */
+  /**
+   * Zeroes the updates of frozen layers. DL4J writes updates to the gradient view, and then
+   * subtracts that from the weights.
+   */
   private void clearFrozenUpdates(List<Part> parts) {
     boolean[] frozen = frozen();
     for (Part part : parts) {

@@ -47,7 +47,7 @@ final class NetworkSource implements ParameterSource {
   /** Whether the state is in DL4J's view, which holds only whole fp32 state of fp32 weights. */
   final boolean sharesState;
 
-  /** Those that backpropagation gives a gradient, frozen or not. */
+  /** The variables that backpropagation gives a gradient, frozen or not. */
   final List<Variable> variables;
 
   /** Those that have a {@link DescentUpdater}. Each has the group of its own index. */
@@ -132,8 +132,8 @@ final class NetworkSource implements ParameterSource {
   }
 
   /**
-   * Returns a number that rises when a layer freezes or thaws, a rate is set, or DL4J allocates an
-   * array anew. It is as of the last {@link #run}.
+   * Returns a number that rises when a layer is frozen or unfrozen, a rate is set, or DL4J
+   * allocates an array anew. It is as of the last {@link #run}.
    */
   int version() {
     return version;
@@ -239,7 +239,8 @@ final class NetworkSource implements ParameterSource {
   private Flat mapGradients() {
     Flat flat = new Flat(network.gradients(), device);
     variables.forEach(variable -> variable.gradient = new Gradient(variable.within(flat.tensor())));
-    // A FrozenLayer keeps the gradient view from the layer inside, which needs it once it thaws.
+    // A FrozenLayer does not pass the gradient view to its inner layer, which needs it once it is
+    // unfrozen.
     long offset = 0;
     for (Network.Part part : network.parts()) {
       long size = part.layer().numParams();

@@ -16,7 +16,7 @@ import org.nd4j.linalg.schedule.FixedSchedule;
 /**
  * A variable's regularization, split into what its rule can do and what DL4J must do first.
  *
- * @param rule the variable's, with the terms that cost nothing added to its weight decay
+ * @param rule the variable's, with the terms that can be fused added to its weight decay
  * @param unfused the other terms, each of which DL4J adds to the gradient
  */
 record Penalties(Rule rule, List<Regularization> unfused) {
@@ -33,7 +33,10 @@ record Penalties(Rule rule, List<Regularization> unfused) {
     return new Penalties(rule, unfused);
   }
 
-  /** Explains a term that DL4J adds to the finished update, or returns null if there is none. */
+  /**
+   * Returns the error message for a term that DL4J applies after the updater, or null if there is
+   * none.
+   */
   @Nullable String refusal() {
     for (Regularization term : unfused) {
       if (term.applyStep() != Regularization.ApplyStep.BEFORE_UPDATER) {

@@ -28,7 +28,7 @@ final class UnfusedPasses {
   /** Subtracts the gradients of the variables without a rule: the sums, then the others. */
   private final @Nullable Optimizer subtraction;
 
-  // Views cost much in ND4J, so these are kept for as long as the source's version holds.
+  // ND4J's views are slow to create, so these are cached until the source's version changes.
   private final IdentityHashMap<Trainable, Gradient> normalized = new IdentityHashMap<>();
   private final List<Penalty> penalties = new ArrayList<>();
   private final List<INDArray> sums = new ArrayList<>();
@@ -48,7 +48,7 @@ final class UnfusedPasses {
     }
     subtraction = withoutRule.isEmpty() ? null : builder.build(); // It closes with the device.
     if (source.workers != null) {
-      findViews(); // For its refusals.
+      findViews(); // Throws now for what cannot be sharded.
     }
   }
 
@@ -96,7 +96,10 @@ final class UnfusedPasses {
     subtraction.synchronize();
   }
 
-  /** These passes see one worker's gradient, which will do only for what is linear or local. */
+  /**
+   * These passes see only one worker's gradient, so they are right only for linear or per-worker
+   * operations.
+   */
   private static void checkShardable(Variable variable, boolean normalizes) {
     if (normalizes) {
       throw ModelParameter.refuse(
@@ -112,7 +115,7 @@ final class UnfusedPasses {
   }
 
   private void findViews() {
-    // isTrainable throws for a variable that has thawed and cannot train.
+    // isTrainable throws for a variable that has been unfrozen and cannot train.
     List<Variable> trainable = source.variables.stream().filter(Variable::isTrainable).toList();
     INDArray gradients = source.gradients();
     normalized.clear();

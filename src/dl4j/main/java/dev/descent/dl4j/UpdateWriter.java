@@ -31,10 +31,10 @@ final class UpdateWriter implements AutoCloseable {
   /** By ordinal. DL4J has no moment at which to close a device, so all updaters share these. */
   private static final Map<Integer, Device> DEVICES = new ConcurrentHashMap<>();
 
-  private record Piece(Optimizer rule, Optimizer writeBack) {}
+  private record TileStep(Optimizer rule, Optimizer writeBack) {}
 
   private final Device device = sharedDevice();
-  private final List<Piece> pieces = new ArrayList<>();
+  private final List<TileStep> tileSteps = new ArrayList<>();
   private final Cleaner.Cleanable cleanable;
   private final List<INDArray> state;
   private final long address;
@@ -50,7 +50,7 @@ final class UpdateWriter implements AutoCloseable {
     state.forEach((name, array) -> states.put(name, wrapState(name, array)));
     long tileSize = Math.min(length, device.isCuda() ? CUDA_TILE : HOST_TILE);
     Tensor tile = device.allocate(DType.F32, tileSize);
-    cleanable = Nd4jMemory.CLEANER.register(this, closer(pieces, tile));
+    cleanable = Nd4jMemory.CLEANER.register(this, closer(tileSteps, tile));
     for (long start = 0; start < length; start += tileSize) {
       long size = Math.min(tileSize, length - start);
       Map<String, Tensor> slices = new HashMap<>();
@@ -59,7 +59,8 @@ final class UpdateWriter implements AutoCloseable {
       }
       Tensor g = gradients.slice(start, size);
       Tensor zeros = tile.slice(0, size);
-      pieces.add(new Piece(build(rule, zeros, g, slices), build(Rule.sgd(1), g, zeros, Map.of())));
+      tileSteps.add(
+          new TileStep(build(rule, zeros, g, slices), build(Rule.sgd(1), g, zeros, Map.of())));
     }
   }
 
@@ -85,11 +86,11 @@ final class UpdateWriter implements AutoCloseable {
     return device;
   }
 
-  private static Runnable closer(List<Piece> pieces, Tensor tile) {
+  private static Runnable closer(List<TileStep> tileSteps, Tensor tile) {
     return () -> {
-      for (Piece piece : pieces) {
-        piece.rule().close();
-        piece.writeBack().close();
+      for (TileStep tileStep : tileSteps) {
+        tileStep.rule().close();
+        tileStep.writeBack().close();
       }
       tile.close();
     };
@@ -98,18 +99,18 @@ final class UpdateWriter implements AutoCloseable {
   private void stepAll(double rate, int iteration, long stream) {
     boolean inStep = stepsTaken == iteration;
     NonFiniteException fault = null;
-    for (Piece piece : pieces) {
-      piece.rule().setLearningRate(0, rate);
+    for (TileStep tileStep : tileSteps) {
+      tileStep.rule().setLearningRate(0, rate);
       if (!inStep) {
-        piece.rule().setStepCount(NAME, iteration);
+        tileStep.rule().setStepCount(NAME, iteration);
       }
       try {
-        piece.rule().step(stream);
-        piece.rule().synchronize();
+        tileStep.rule().step(stream);
+        tileStep.rule().synchronize();
       } catch (NonFiniteException e) {
         fault = e;
       }
-      piece.writeBack().step(stream);
+      tileStep.writeBack().step(stream);
     }
     stepsTaken = iteration + 1L;
     if (fault != null) {

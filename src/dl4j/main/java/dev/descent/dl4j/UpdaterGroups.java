@@ -7,8 +7,8 @@ import java.util.Map;
 import java.util.stream.Stream;
 
 /**
- * The groups that users count: variables with equal updaters. A group keeps its number. When some
- * of its variables get another rate, they become a new group at the end.
+ * The parameter groups as users number them: variables with equal updaters. A group keeps its
+ * number. When some of its variables get another rate, they become a new group at the end.
  */
 final class UpdaterGroups {
   private final List<List<Variable>> groups = new ArrayList<>();

@@ -41,7 +41,7 @@ final class Variable implements ModelParameter {
   /** A copy of the updater as {@link #updaterChanged} last saw it, or null if there is no rule. */
   private @Nullable DescentUpdater seen;
 
-  /** Why the variable cannot train, which is no fault while it is frozen. */
+  /** Why the variable cannot train, which is an error only while it is not frozen. */
   private @Nullable String refusal;
 
   // NetworkSource keeps these three up to date.

@@ -29,7 +29,10 @@ final class GradientHooks implements AutoCloseable {
     return hooks.values().stream().anyMatch(Hook::hasChanged);
   }
 
-  /** Lets go of the gradients that a step has used, and hooks the parameters that have thawed. */
+  /**
+   * Lets go of the gradients that a step has used, and hooks the parameters that have been
+   * unfrozen.
+   */
   void afterStep(List<TorchParameter> parameters) {
     hooks.values().forEach(Hook::releaseGradient);
     for (TorchParameter parameter : parameters) {
@@ -57,12 +60,17 @@ final class GradientHooks implements AutoCloseable {
   private final class Hook extends FunctionPostHook {
     private final TorchParameter parameter;
 
-    /** Autograd would make a new one for each graph, without the hook, unless someone held it. */
+    /**
+     * Autograd would make a new one for each graph, without the hook, unless we held this
+     * reference.
+     */
     private final Node accumulator;
 
     private final long key;
 
-    /** Keeps the reported gradient's memory alive while it travels, and shares its version. */
+    /**
+     * Keeps the reported gradient's memory alive while it is being sent, and shares its version.
+     */
     private @Nullable Tensor reported;
 
     private long reportedVersion;

@@ -84,7 +84,7 @@ final class TorchMemory implements AutoCloseable {
     return device.wrap(MemorySegment.ofAddress(address).reinterpret(bytes), type, tensor.shape());
   }
 
-  /** Serves {@link dev.descent.adapter.ParameterSource#probe}. */
+  /** Implements {@link dev.descent.adapter.ParameterSource#probe}. */
   float[] probe(float[] values, Consumer<dev.descent.Tensor> update) {
     try (PointerScope _ = new PointerScope()) {
       org.bytedeco.pytorch.Device where =
@@ -130,7 +130,7 @@ final class TorchMemory implements AutoCloseable {
     };
   }
 
-  /** Apart, since the classes that it needs come only with PyTorch's GPU build. */
+  /** A separate class, since the classes that it needs come only with PyTorch's GPU build. */
   private static final class Streams {
     static long current(int ordinal) {
       try (CUDAStream current = torch_cuda.getCurrentCUDAStream((byte) ordinal)) {

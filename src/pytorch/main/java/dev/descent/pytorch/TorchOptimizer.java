@@ -32,7 +32,7 @@ import org.jspecify.annotations.Nullable;
  * }</pre>
  *
  * <p>Each step looks up {@code requires_grad} and the gradients anew, so parameters may be frozen
- * and thawed at any time, and gradients may be reallocated.
+ * and unfrozen at any time, and gradients may be reallocated.
  */
 public final class TorchOptimizer extends ModelOptimizer {
   private final TorchSource source;
@@ -69,7 +69,7 @@ public final class TorchOptimizer extends ModelOptimizer {
 
   /**
    * Takes in more parameters, each in the first group that takes it. Those that the optimizer
-   * already has are passed over. When sharded this is collective, and gives all workers worker 0's
+   * already has are skipped. When sharded this is collective, and gives all workers worker 0's
    * values of the new ones.
    */
   public synchronized void add(Map<String, Tensor> parameters) {
@@ -100,7 +100,7 @@ public final class TorchOptimizer extends ModelOptimizer {
 
   @Override
   public synchronized void close() {
-    try (hooks) { // Last, since they hold gradients that may be travelling.
+    try (hooks) { // Last, since they hold gradients that may be in flight.
       super.close();
     }
   }

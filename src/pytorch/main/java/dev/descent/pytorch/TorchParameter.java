@@ -76,7 +76,7 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
   @Override
   public @Nullable Gradient gradient() {
     if (weight == null) {
-      checkLeaf(); // Any other tensor never gets a gradient, and would pass as unreached.
+      checkLeaf(); // A non-leaf never gets a gradient, and would be skipped silently.
     }
     Tensor gradient = tensor.grad();
     if (!gradient.defined() || isStillZeroed(gradient)) {

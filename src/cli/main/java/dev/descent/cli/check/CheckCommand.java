@@ -48,7 +48,8 @@ public final class CheckCommand implements Callable<Integer> {
       for (DeviceName name : gpus) {
         try (Device gpu = name.open()) {
           out.println("found " + gpu);
-          agree &= new Agreement(cpu, gpu, out).check(rules.isEmpty() ? RuleName.all() : rules);
+          agree &=
+              new AgreementTable(cpu, gpu, out).check(rules.isEmpty() ? RuleName.all() : rules);
         }
       }
       return agree ? ExitCode.OK : ExitCode.SOFTWARE;

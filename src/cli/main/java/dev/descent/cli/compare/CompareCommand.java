@@ -41,7 +41,7 @@ public final class CompareCommand implements Callable<Integer> {
       paramLabel = "NAME",
       split = ",",
       description = "Any of ${COMPLETION-CANDIDATES}. Default: all.")
-  private List<Contender> contenders = List.of(Contender.values());
+  private List<ComparedMethod> methods = List.of(ComparedMethod.values());
 
   @Option(
       names = "--steps",
@@ -62,21 +62,21 @@ public final class CompareCommand implements Callable<Integer> {
       throw new ParameterException(
           spec.commandLine(), "--steps is " + steps + "; it must be from 1 to 10,000");
     }
-    if (contenders.isEmpty() || landscapes.isEmpty()) {
+    if (methods.isEmpty() || landscapes.isEmpty()) {
       throw new ParameterException(
           spec.commandLine(),
-          (contenders.isEmpty() ? "--method" : "--landscape") + " has no name; give at least one");
+          (methods.isEmpty() ? "--method" : "--landscape") + " has no name; give at least one");
     }
     System.setProperty("java.awt.headless", "true");
     try (Device cpu = Device.cpu(1)) {
       Files.createDirectories(folder);
       for (Landscape landscape : landscapes) {
-        List<Trail> trails =
-            contenders.stream().distinct().map(each -> each.run(landscape, steps, cpu)).toList();
-        print(landscape, trails);
-        Pictures pictures = new Pictures(landscape, trails);
-        write(pictures.paths(), landscape + "-paths.png");
-        write(pictures.losses(), landscape + "-loss.png");
+        List<Trajectory> trajectories =
+            methods.stream().distinct().map(each -> each.run(landscape, steps, cpu)).toList();
+        print(landscape, trajectories);
+        Plots plots = new Plots(landscape, trajectories);
+        write(plots.paths(), landscape + "-paths.png");
+        write(plots.losses(), landscape + "-loss.png");
       }
     } catch (FileSystemException e) {
       throw new IOException(
@@ -85,20 +85,20 @@ public final class CompareCommand implements Callable<Integer> {
     return ExitCode.OK;
   }
 
-  private void print(Landscape landscape, List<Trail> trails) {
+  private void print(Landscape landscape, List<Trajectory> trajectories) {
     PrintWriter out = spec.commandLine().getOut();
     out.println(landscape.title());
     out.println(ROW.formatted("method", "rate", "gradients", "loss", "to reach " + NEAR, "ending"));
-    for (Trail trail : trails) {
-      String loss = "%.2e".formatted(trail.loss());
+    for (Trajectory trajectory : trajectories) {
+      String loss = "%.2e".formatted(trajectory.loss());
       out.println(
           ROW.formatted(
-                  trail.contender().title(),
-                  trail.rate(),
-                  trail.gradients(),
+                  trajectory.method().title(),
+                  trajectory.rate(),
+                  trajectory.gradients(),
                   loss,
-                  trail.gradientsUntil(NEAR),
-                  trail.ending())
+                  trajectory.gradientsUntil(NEAR),
+                  trajectory.stopReason())
               .stripTrailing());
     }
   }

@@ -1,6 +1,6 @@
 package dev.descent.cli.compare;
 
-import dev.descent.cli.options.Choices;
+import dev.descent.cli.options.EnumConverter;
 import dev.descent.solve.Objective;
 import java.util.SplittableRandom;
 
@@ -62,7 +62,7 @@ enum Landscape {
     };
   }
 
-  /** Returns the function as a method sees it. Each call starts the same noise afresh. */
+  /** Returns the objective, with any gradient noise. Each call restarts the same noise sequence. */
   Objective objective() {
     SplittableRandom random = new SplittableRandom(1);
     double deviation = this == NOISE ? NOISE_DEVIATION : 0;
@@ -76,7 +76,7 @@ enum Landscape {
 
   @Override
   public String toString() {
-    return Choices.spell(this);
+    return EnumConverter.spell(this);
   }
 
   private double[] gradient(double x, double y) {

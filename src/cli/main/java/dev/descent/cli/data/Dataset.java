@@ -13,7 +13,7 @@ import java.util.stream.Stream;
 public record Dataset(Examples train, Examples test) {
   private static final String IMAGES = "-images-idx3-ubyte";
 
-  private interface Source {
+  private interface IdxSource {
     Idx read(String name) throws IOException;
   }
 
@@ -65,7 +65,7 @@ public record Dataset(Examples train, Examples test) {
     return Math.max(train.classes(), test.classes());
   }
 
-  private static Dataset read(Source source) throws IOException {
+  private static Dataset read(IdxSource source) throws IOException {
     Idx train = source.read("train" + IMAGES);
     Idx test = source.read("t10k" + IMAGES);
     Dataset dataset = new Dataset(examples(source, "train", train), examples(source, "t10k", test));
@@ -77,7 +77,7 @@ public record Dataset(Examples train, Examples test) {
     return dataset;
   }
 
-  private static Examples examples(Source source, String part, Idx images) throws IOException {
+  private static Examples examples(IdxSource source, String part, Idx images) throws IOException {
     String labelFile = part + "-labels-idx1-ubyte";
     String imageFile = part + IMAGES;
     Idx labels = source.read(labelFile);

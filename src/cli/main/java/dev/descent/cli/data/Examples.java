@@ -55,7 +55,7 @@ public final class Examples {
         Arrays.copyOfRange(labels, from, to));
   }
 
-  /** Returns a checksum, by which a resumed run knows its data. */
+  /** Returns a checksum, which lets a resumed run verify that it has the same data. */
   public long checksum() {
     CRC32C sum = new CRC32C();
     sum.update(pixels);

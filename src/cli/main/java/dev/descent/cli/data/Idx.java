@@ -18,7 +18,7 @@ record Idx(int count, List<Long> shape, byte[] values) {
   private static final int MAX_VALUES = 2_000_000_000;
   private static final int BUFFER = 1 << 16;
 
-  /** Reads a file, gzipped or not. The message of an exception reads on from the file's name. */
+  /** Reads a file, gzipped or not. An exception's message is worded to follow the file's name. */
   static Idx read(InputStream file) throws IOException {
     // Twice, because some servers gzip a .gz file again and some browsers save it that way.
     try (DataInputStream in = new DataInputStream(unzipped(unzipped(file)))) {

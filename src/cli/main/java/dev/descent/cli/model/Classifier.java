@@ -9,7 +9,7 @@ import java.util.List;
 import java.util.SplittableRandom;
 
 /**
- * A perceptron with one hidden layer of rectifiers and a softmax output.
+ * A perceptron with one hidden ReLU layer and a softmax output.
  *
  * <p>Weights and gradients have the chosen type, and the arithmetic is fp32. On CUDA all of it is
  * queued on the default stream. It serves one thread at a time, and is freed with its device.
@@ -27,11 +27,11 @@ public final class Classifier {
 
   private final Layers layers;
   private final Operations operations;
-  private final Variable hiddenWeight;
-  private final Variable hiddenBias;
-  private final Variable outputWeight;
-  private final Variable outputBias;
-  private final List<Variable> variables;
+  private final ClassifierParameter hiddenWeight;
+  private final ClassifierParameter hiddenBias;
+  private final ClassifierParameter outputWeight;
+  private final ClassifierParameter outputBias;
+  private final List<ClassifierParameter> variables;
   private final Tensor images;
   private final Tensor activations;
   private final Tensor activationGradients;
@@ -53,10 +53,12 @@ public final class Classifier {
     int hidden = layers.hidden();
     int classes = layers.classes();
     SplittableRandom random = new SplittableRandom(seed);
-    hiddenWeight = Variable.random(device, "hidden.weight", type, random, inputs, inputs, hidden);
-    hiddenBias = Variable.random(device, "hidden.bias", type, random, inputs, hidden);
-    outputWeight = Variable.random(device, "output.weight", type, random, hidden, hidden, classes);
-    outputBias = Variable.random(device, "output.bias", type, random, hidden, classes);
+    hiddenWeight =
+        ClassifierParameter.random(device, "hidden.weight", type, random, inputs, inputs, hidden);
+    hiddenBias = ClassifierParameter.random(device, "hidden.bias", type, random, inputs, hidden);
+    outputWeight =
+        ClassifierParameter.random(device, "output.weight", type, random, hidden, hidden, classes);
+    outputBias = ClassifierParameter.random(device, "output.bias", type, random, hidden, classes);
     variables = List.of(hiddenWeight, hiddenBias, outputWeight, outputBias);
     images = device.allocate(DType.F32, BATCH, inputs);
     activations = device.allocate(DType.F32, BATCH, hidden);
@@ -73,7 +75,7 @@ public final class Classifier {
    * output.bias}. A weight has one row for each of its layer's inputs.
    */
   public List<Parameter> parameters() {
-    return variables.stream().map(Variable::parameter).toList();
+    return variables.stream().map(ClassifierParameter::parameter).toList();
   }
 
   /** As {@link #backward(Feed, int, Tensor)}, for a loss that is not scaled. */
@@ -89,34 +91,38 @@ public final class Classifier {
    */
   public void backward(Feed feed, int first, Tensor lossScale) {
     requireFits(feed, first, lossScale);
-    variables.forEach(Variable::readWeight);
+    variables.forEach(ClassifierParameter::readWeight);
     int rows = forward(feed, first, lossScale);
-    Matrix hidden = new Matrix(activations, rows, layers.hidden());
-    Matrix atHidden = new Matrix(activationGradients, rows, layers.hidden());
-    Matrix atOutput = new Matrix(logits, rows, layers.classes());
+    TensorMatrix hidden = new TensorMatrix(activations, rows, layers.hidden());
+    TensorMatrix atHidden = new TensorMatrix(activationGradients, rows, layers.hidden());
+    TensorMatrix atOutput = new TensorMatrix(logits, rows, layers.classes());
     operations.multiply(atOutput, outputWeight.value().transposed(), atHidden);
-    operations.gate(atHidden, hidden);
+    operations.reluBackward(atHidden, hidden);
     differentiate(hidden, atOutput, outputWeight, outputBias);
-    differentiate(new Matrix(images, rows, layers.inputs()), atHidden, hiddenWeight, hiddenBias);
-    variables.forEach(Variable::writeGradient);
+    differentiate(
+        new TensorMatrix(images, rows, layers.inputs()), atHidden, hiddenWeight, hiddenBias);
+    variables.forEach(ClassifierParameter::writeGradient);
   }
 
   /** Scores the present weights on a whole feed. Waits for the device. */
   public Score evaluate(Feed feed) {
     requireFits(feed, 0, ones);
-    variables.forEach(Variable::readWeight);
+    variables.forEach(ClassifierParameter::readWeight);
     for (int first = 0; first < feed.count(); first += BATCH) {
       forward(feed, first, ones);
     }
     return feed.score();
   }
 
-  /** Leaves the gradient at the output in place of the logits, and returns the batch's size. */
+  /**
+   * Runs the forward pass, overwrites the logits with the loss's gradient, and returns the batch's
+   * size.
+   */
   private int forward(Feed feed, int first, Tensor lossScale) {
     int rows = Math.min(BATCH, feed.count() - first);
-    Matrix input = new Matrix(images, rows, layers.inputs());
-    Matrix hidden = new Matrix(activations, rows, layers.hidden());
-    Matrix output = new Matrix(logits, rows, layers.classes());
+    TensorMatrix input = new TensorMatrix(images, rows, layers.inputs());
+    TensorMatrix hidden = new TensorMatrix(activations, rows, layers.hidden());
+    TensorMatrix output = new TensorMatrix(logits, rows, layers.classes());
     operations.gather(feed, first, input);
     operations.multiply(input, hiddenWeight.value(), hidden);
     operations.addBias(hidden, hiddenBias.value(), 0);
@@ -126,12 +132,16 @@ public final class Classifier {
     return rows;
   }
 
-  private void differentiate(Matrix input, Matrix atOutput, Variable weight, Variable bias) {
+  private void differentiate(
+      TensorMatrix input,
+      TensorMatrix atOutput,
+      ClassifierParameter weight,
+      ClassifierParameter bias) {
     operations.multiply(input.transposed(), atOutput, weight.gradient());
-    operations.multiply(new Matrix(ones, 1, input.rows()), atOutput, bias.gradient());
+    operations.multiply(new TensorMatrix(ones, 1, input.rows()), atOutput, bias.gradient());
   }
 
-  /** The kernels trust their arguments. */
+  /** Checks the arguments, which the kernels do not. */
   private void requireFits(Feed feed, int first, Tensor lossScale) {
     if (feed.width != layers.inputs() || feed.classes > layers.classes()) {
       throw new IllegalArgumentException(

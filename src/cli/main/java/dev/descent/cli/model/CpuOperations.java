@@ -23,7 +23,7 @@ final class CpuOperations implements Operations {
   }
 
   @Override
-  public void gather(Feed feed, int first, Matrix images) {
+  public void gather(Feed feed, int first, TensorMatrix images) {
     MemorySegment pixels = feed.pixels.segment();
     MemorySegment target = images.tensor().segment();
     int width = images.columns();
@@ -37,7 +37,7 @@ final class CpuOperations implements Operations {
   }
 
   @Override
-  public void multiply(Matrix left, Matrix right, Matrix result) {
+  public void multiply(TensorMatrix left, TensorMatrix right, TensorMatrix result) {
     long bytes = MatrixProduct.scratchBytes(threads, result.columns(), left.columns());
     if (scratch.byteSize() < bytes) {
       scratch = Arena.ofAuto().allocate(bytes, 64);
@@ -54,7 +54,7 @@ final class CpuOperations implements Operations {
   }
 
   @Override
-  public void addBias(Matrix x, Matrix bias, float floor) {
+  public void addBias(TensorMatrix x, TensorMatrix bias, float floor) {
     MemorySegment values = x.tensor().segment();
     MemorySegment biases = bias.tensor().segment();
     int width = x.columns();
@@ -66,17 +66,17 @@ final class CpuOperations implements Operations {
   }
 
   @Override
-  public void gate(Matrix gradient, Matrix output) {
+  public void reluBackward(TensorMatrix gradient, TensorMatrix output) {
     MemorySegment gradients = gradient.tensor().segment();
     MemorySegment outputs = output.tensor().segment();
-    // An output is never negative, so its sign is the gate, with no branch to mispredict.
+    // An output is never negative, so its sign is the 0 or 1 mask, and no branch is needed.
     for (int i = 0, size = gradient.size(); i < size; i++) {
       set(gradients, i, get(gradients, i) * Math.signum(get(outputs, i)));
     }
   }
 
   @Override
-  public void crossEntropy(Matrix logits, Feed feed, int first, Tensor lossScale) {
+  public void crossEntropy(TensorMatrix logits, Feed feed, int first, Tensor lossScale) {
     float scale = get(lossScale.segment(), 0) / logits.rows();
     long rowBytes = (long) Float.BYTES * logits.columns();
     for (int row = 0; row < logits.rows(); row++) {

@@ -15,8 +15,8 @@ final class CudaOperations implements Operations {
       StructType.in(FILE, "GatherArgs").pointer("images", "pixels", "order").int64("size", "width");
   private static final StructType BIAS_ARGS =
       StructType.in(FILE, "BiasArgs").pointer("x", "bias").int64("size", "width").float64("floor");
-  private static final StructType GATE_ARGS =
-      StructType.in(FILE, "GateArgs").pointer("gradient", "output").int64("size");
+  private static final StructType RELU_BACKWARD_ARGS =
+      StructType.in(FILE, "ReluBackwardArgs").pointer("gradient", "output").int64("size");
   private static final StructType LOSS_ARGS =
       StructType.in(FILE, "LossArgs")
           .pointer("logits", "labels", "order", "loss_scale", "losses", "hits")
@@ -25,19 +25,19 @@ final class CudaOperations implements Operations {
   private final Cublas cublas;
   private final Launch gather;
   private final Launch addBias;
-  private final Launch gate;
+  private final Launch reluBackward;
   private final Launch crossEntropy;
 
   CudaOperations(CudaBackend cuda) {
     cublas = cuda.cublas();
     gather = launch(cuda, "gather", GATHER_ARGS);
     addBias = launch(cuda, "add_bias", BIAS_ARGS);
-    gate = launch(cuda, "gate", GATE_ARGS);
+    reluBackward = launch(cuda, "relu_backward", RELU_BACKWARD_ARGS);
     crossEntropy = launch(cuda, "cross_entropy", LOSS_ARGS);
   }
 
   @Override
-  public void gather(Feed feed, int first, Matrix images) {
+  public void gather(Feed feed, int first, TensorMatrix images) {
     gather
         .arguments()
         .set("images", address(images))
@@ -50,7 +50,7 @@ final class CudaOperations implements Operations {
 
   /** cuBLAS reads each row-major matrix as its transpose, so it forms rightᵀ × leftᵀ. */
   @Override
-  public void multiply(Matrix left, Matrix right, Matrix product) {
+  public void multiply(TensorMatrix left, TensorMatrix right, TensorMatrix product) {
     cublas.gemm(
         DType.F32,
         right.isTransposed(),
@@ -70,7 +70,7 @@ final class CudaOperations implements Operations {
   }
 
   @Override
-  public void addBias(Matrix x, Matrix bias, float floor) {
+  public void addBias(TensorMatrix x, TensorMatrix bias, float floor) {
     addBias
         .arguments()
         .set("x", address(x))
@@ -82,16 +82,17 @@ final class CudaOperations implements Operations {
   }
 
   @Override
-  public void gate(Matrix gradient, Matrix output) {
-    gate.arguments()
+  public void reluBackward(TensorMatrix gradient, TensorMatrix output) {
+    reluBackward
+        .arguments()
         .set("gradient", address(gradient))
         .set("output", address(output))
         .set("size", gradient.size());
-    run(gate, gradient.size());
+    run(reluBackward, gradient.size());
   }
 
   @Override
-  public void crossEntropy(Matrix logits, Feed feed, int first, Tensor lossScale) {
+  public void crossEntropy(TensorMatrix logits, Feed feed, int first, Tensor lossScale) {
     crossEntropy
         .arguments()
         .set("logits", address(logits))
@@ -113,7 +114,7 @@ final class CudaOperations implements Operations {
     launch.run(Math.ceilDiv(threads, THREADS), THREADS, 0);
   }
 
-  private static long address(Matrix matrix) {
+  private static long address(TensorMatrix matrix) {
     return matrix.tensor().address();
   }
 

@@ -9,7 +9,7 @@ import java.util.SplittableRandom;
 import java.util.stream.IntStream;
 
 /**
- * Examples held on a device, with the order to take them in and the latest result at each position.
+ * A data set in device memory, with its shuffled order and each example's latest loss and result.
  * Everything that a step needs is there already, so no step waits for a copy. The memory is freed
  * with the device.
  */

@@ -15,20 +15,21 @@ interface Operations {
   }
 
   /** Fills the rows with the feed's images from position {@code first} on, scaled to [0, 1]. */
-  void gather(Feed feed, int first, Matrix images);
+  void gather(Feed feed, int first, TensorMatrix images);
 
   /** product = left × right. */
-  void multiply(Matrix left, Matrix right, Matrix product);
+  void multiply(TensorMatrix left, TensorMatrix right, TensorMatrix product);
 
   /** x = max(x + bias, floor), in each row. */
-  void addBias(Matrix x, Matrix bias, float floor);
+  void addBias(TensorMatrix x, TensorMatrix bias, float floor);
 
-  /** Zeroes the gradient wherever the rectifier's output is not positive. */
-  void gate(Matrix gradient, Matrix output);
+  /** ReLU's backward pass: zeroes the gradient wherever the output is not positive. */
+  void reluBackward(TensorMatrix gradient, TensorMatrix output);
 
   /**
-   * Notes each row's cross-entropy and verdict in the feed, from position {@code first} on, and
-   * replaces the logits by the gradient of {@code lossScale} × their mean loss.
+   * Records each row's cross-entropy, and whether its prediction is right, in the feed, from
+   * position {@code first} on, and replaces the logits by the gradient of {@code lossScale} × their
+   * mean loss.
    */
-  void crossEntropy(Matrix logits, Feed feed, int first, Tensor lossScale);
+  void crossEntropy(TensorMatrix logits, Feed feed, int first, Tensor lossScale);
 }

@@ -17,10 +17,10 @@ final class Checkpoint {
   private final int epochs;
   private final Map<String, String> settings;
 
-  Checkpoint(Path file, Recipe recipe, Dataset data) {
+  Checkpoint(Path file, TrainOptions options, Dataset data) {
     this.file = file;
-    epochs = recipe.epochs;
-    settings = recipe.settings();
+    epochs = options.epochs;
+    settings = options.settings();
     settings.put(
         "--data",
         "(%,d images, checksum %08x)".formatted(data.train().count(), data.train().checksum()));

@@ -1,6 +1,6 @@
 package dev.descent.cli.train;
 
-import static dev.descent.cli.options.Choices.spell;
+import static dev.descent.cli.options.EnumConverter.spell;
 
 import dev.descent.Device;
 import dev.descent.NonFiniteException;
@@ -29,7 +29,7 @@ import picocli.CommandLine.Spec;
 @Command(name = "train", description = "Train an image classifier with one hidden layer.")
 public final class TrainCommand implements Callable<Integer> {
   @Spec private CommandSpec spec = CommandSpec.create();
-  @Mixin private Recipe recipe = new Recipe();
+  @Mixin private TrainOptions options = new TrainOptions();
 
   @Option(
       names = "--device",
@@ -51,12 +51,12 @@ public final class TrainCommand implements Callable<Integer> {
 
   @Override
   public Integer call() throws IOException {
-    recipe.check(spec.commandLine());
+    options.check(spec.commandLine());
     Dataset data = folder == null ? Dataset.digits() : Dataset.read(folder);
-    Layers layers = new Layers(data.width(), recipe.hidden, data.classes());
+    Layers layers = new Layers(data.width(), options.hidden, data.classes());
     try (Device device = deviceName.open()) {
       describe(device, data, layers);
-      Classifier model = new Classifier(device, layers, recipe.precision.type(), recipe.seed);
+      Classifier model = new Classifier(device, layers, options.precision.type(), options.seed);
       Score score = train(device, model, data);
       out().printf("test accuracy %.1f%%%n", 100 * score.accuracy());
       return ExitCode.OK;
@@ -74,24 +74,24 @@ public final class TrainCommand implements Callable<Integer> {
             folder == null ? "built-in digits" : folder, data.train().count(), data.test().count());
     out()
         .printf(
-            "model      %s in %s, batch %d%n", layers, spell(recipe.precision), Classifier.BATCH);
-    out().println("optimizer  " + recipe);
+            "model      %s in %s, batch %d%n", layers, spell(options.precision), Classifier.BATCH);
+    out().println("optimizer  " + options);
   }
 
   private Score train(Device device, Classifier model, Dataset data) {
     Feed train = new Feed(device, data.train());
     Feed test = new Feed(device, data.test());
-    Checkpoint checkpoint = file == null ? null : new Checkpoint(file, recipe, data);
+    Checkpoint checkpoint = file == null ? null : new Checkpoint(file, options, data);
     int stepsInEpoch = Math.ceilDiv(train.count(), Classifier.BATCH);
-    try (Optimizer optimizer = recipe.optimizer(device, model.parameters(), stepsInEpoch);
-        Progress progress = new Progress(out(), isTerminal(), recipe.epochs)) {
+    try (Optimizer optimizer = options.optimizer(device, model.parameters(), stepsInEpoch);
+        ProgressBar progress = new ProgressBar(out(), isTerminal(), options.epochs)) {
       int done = checkpoint == null ? 0 : checkpoint.resume(optimizer);
       if (done > 0) {
         out().printf("resumed    %s after epoch %d%n", file, done);
       }
-      while (done < recipe.epochs) {
+      while (done < options.epochs) {
         progress.start(++done);
-        train.shuffle(recipe.seed, done);
+        train.shuffle(options.seed, done);
         runEpoch(model, train, optimizer, progress);
         if (checkpoint != null) {
           checkpoint.save(optimizer, done);
@@ -103,7 +103,7 @@ public final class TrainCommand implements Callable<Integer> {
     }
   }
 
-  /** A rule that averages the weights is judged by its average. */
+  /** A rule that averages the weights is evaluated with the averaged weights. */
   private static Score evaluate(Classifier model, Feed test, Optimizer optimizer) {
     if (!optimizer.rule(0).descriptor().keepsAverage()) {
       return model.evaluate(test);
@@ -115,7 +115,7 @@ public final class TrainCommand implements Callable<Integer> {
   }
 
   private static void runEpoch(
-      Classifier model, Feed train, Optimizer optimizer, Progress progress) {
+      Classifier model, Feed train, Optimizer optimizer, ProgressBar progress) {
     for (int first = 0; first < train.count(); first += Classifier.BATCH) {
       progress.advance(first, train.count());
       model.backward(train, first, optimizer.lossScale());

@@ -68,9 +68,11 @@ class CheckCommandTest {
   @Test
   void aNanIsNoAgreement() {
     List<float[]> expected = List.of(new float[] {1, -4}, new float[] {2});
-    assertThat(Trial.difference(expected, List.of(new float[] {2, -4}, new float[] {2})))
+    assertThat(AgreementCase.difference(expected, List.of(new float[] {2, -4}, new float[] {2})))
         .isEqualTo(0.25);
-    assertThat(Trial.difference(expected, List.of(new float[] {Float.NaN, -4}, new float[] {2})))
+    assertThat(
+            AgreementCase.difference(
+                expected, List.of(new float[] {Float.NaN, -4}, new float[] {2})))
         .isNaN();
   }
 }

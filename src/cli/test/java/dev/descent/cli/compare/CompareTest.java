@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.descent.Device;
 import dev.descent.cli.Main;
 import dev.descent.cli.Run;
-import dev.descent.cli.compare.Trail.Stop;
+import dev.descent.cli.compare.Trajectory.Point;
 import dev.descent.solve.GradientCheck;
 import java.io.IOException;
 import java.io.PrintWriter;
@@ -50,14 +50,14 @@ class CompareTest {
 
   @Test
   void eachLandscapeShowsItsBehaviour() {
-    assertThat(turns(run(Contender.SGD, Landscape.VALLEY)))
-        .isGreaterThan(3 * turns(run(Contender.MOMENTUM, Landscape.VALLEY)));
-    assertThat(run(Contender.SGD, Landscape.SADDLE).loss()).isGreaterThan(0.2);
-    assertThat(run(Contender.MOMENTUM, Landscape.SADDLE).loss()).isLessThan(1e-3);
-    assertThat(turns(run(Contender.SGD, Landscape.NOISE)))
-        .isGreaterThan(2 * turns(run(Contender.MOMENTUM, Landscape.NOISE)));
-    assertThat(run(Contender.ADAGRAD, Landscape.SLOPE).loss()).isGreaterThan(5);
-    assertThat(run(Contender.RMSPROP, Landscape.SLOPE).loss()).isLessThan(0.01);
+    assertThat(turns(run(ComparedMethod.SGD, Landscape.VALLEY)))
+        .isGreaterThan(3 * turns(run(ComparedMethod.MOMENTUM, Landscape.VALLEY)));
+    assertThat(run(ComparedMethod.SGD, Landscape.SADDLE).loss()).isGreaterThan(0.2);
+    assertThat(run(ComparedMethod.MOMENTUM, Landscape.SADDLE).loss()).isLessThan(1e-3);
+    assertThat(turns(run(ComparedMethod.SGD, Landscape.NOISE)))
+        .isGreaterThan(2 * turns(run(ComparedMethod.MOMENTUM, Landscape.NOISE)));
+    assertThat(run(ComparedMethod.ADAGRAD, Landscape.SLOPE).loss()).isGreaterThan(5);
+    assertThat(run(ComparedMethod.RMSPROP, Landscape.SLOPE).loss()).isLessThan(0.01);
   }
 
   @Test
@@ -72,15 +72,15 @@ class CompareTest {
     return Main.commandLine().setOut(writer).setErr(writer).execute(arguments);
   }
 
-  private static Trail run(Contender contender, Landscape landscape) {
+  private static Trajectory run(ComparedMethod method, Landscape landscape) {
     try (Device cpu = Device.cpu(1)) {
-      return contender.run(landscape, 200, cpu);
+      return method.run(landscape, 200, cpu);
     }
   }
 
   /** Counts the steps that reverse the direction of travel in y. */
-  private static long turns(Trail trail) {
-    List<Double> y = trail.stops().stream().map(Stop::y).toList();
+  private static long turns(Trajectory trajectory) {
+    List<Double> y = trajectory.points().stream().map(Point::y).toList();
     return IntStream.range(2, y.size())
         .filter(i -> (y.get(i) - y.get(i - 1)) * (y.get(i - 1) - y.get(i - 2)) < 0)
         .count();

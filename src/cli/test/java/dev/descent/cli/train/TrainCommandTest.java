@@ -106,7 +106,7 @@ class TrainCommandTest {
 
   private static StringWriter showOneEpoch(boolean isTerminal) {
     StringWriter out = new StringWriter();
-    try (Progress progress = new Progress(new PrintWriter(out), isTerminal, 12)) {
+    try (ProgressBar progress = new ProgressBar(new PrintWriter(out), isTerminal, 12)) {
       progress.start(3);
       progress.advance(1, 2);
       progress.finish(new Score(0.5, 0), new Score(0.25, 0.875));

@@ -26,15 +26,16 @@ import java.util.UUID;
 import java.util.concurrent.atomic.AtomicLong;
 
 /**
- * Replaces a file so that at any moment, and after a power cut, it is either the old one or the new
- * one, whole. The new one grows as a draft beside it, locked for as long as its writer lives.
+ * Replaces a file atomically: at any moment, even after a power cut, it has either the old or the
+ * new content. The content goes to a temporary file in the same folder, which its writer keeps
+ * locked, and is then renamed.
  */
 public final class AtomicFile {
   private static final System.Logger LOG = System.getLogger(AtomicFile.class.getName());
-  private static final String DRAFT_PREFIX = ".descent-";
-  private static final String DRAFT_SUFFIX = ".partial";
-  private static final String OWN_PREFIX = DRAFT_PREFIX + UUID.randomUUID() + "-";
-  private static final AtomicLong DRAFTS = new AtomicLong();
+  private static final String TEMPORARY_PREFIX = ".descent-";
+  private static final String TEMPORARY_SUFFIX = ".partial";
+  private static final String OWN_PREFIX = TEMPORARY_PREFIX + UUID.randomUUID() + "-";
+  private static final AtomicLong TEMPORARY_COUNT = new AtomicLong();
   private static final int MAX_LINKS = 40;
 
   /** Writes a file's bytes. */
@@ -49,23 +50,24 @@ public final class AtomicFile {
     Path target = followLinks(file.toAbsolutePath());
     checkReplaceable(target);
     Path folder = Objects.requireNonNull(target.getParent());
-    removeAbandonedDrafts(folder);
-    Path draft = folder.resolve(OWN_PREFIX + DRAFTS.incrementAndGet() + DRAFT_SUFFIX);
+    removeAbandonedTemporaries(folder);
+    Path temporary =
+        folder.resolve(OWN_PREFIX + TEMPORARY_COUNT.incrementAndGet() + TEMPORARY_SUFFIX);
     boolean posix = folder.getFileSystem().supportedFileAttributeViews().contains("posix");
     boolean inherits = posix && Files.exists(target);
-    try (FileChannel channel = inherits ? createPrivate(draft) : create(draft)) {
-      attempt("lock", draft, channel::tryLock);
+    try (FileChannel channel = inherits ? createPrivate(temporary) : create(temporary)) {
+      attempt("lock", temporary, channel::tryLock);
       if (inherits) {
-        inheritAccess(target, draft);
+        inheritAccess(target, temporary);
       }
       content.writeTo(channel);
       channel.force(true);
-      Files.move(draft, target, ATOMIC_MOVE);
+      Files.move(temporary, target, ATOMIC_MOVE);
     } catch (IOException | RuntimeException | Error e) {
-      attempt("remove", draft, () -> Files.deleteIfExists(draft));
+      attempt("remove", temporary, () -> Files.deleteIfExists(temporary));
       throw e;
     }
-    if (posix) { // Elsewhere a folder cannot be opened.
+    if (posix) { // Other systems cannot open a folder.
       syncFolder(folder);
     }
   }
@@ -110,60 +112,64 @@ public final class AtomicFile {
     }
   }
 
-  private static FileChannel create(Path draft) throws IOException {
-    return FileChannel.open(draft, CREATE_NEW, WRITE);
+  private static FileChannel create(Path temporary) throws IOException {
+    return FileChannel.open(temporary, CREATE_NEW, WRITE);
   }
 
-  private static FileChannel createPrivate(Path draft) throws IOException {
+  private static FileChannel createPrivate(Path temporary) throws IOException {
     var ownerOnly = PosixFilePermissions.fromString("rw-------");
     return FileChannel.open(
-        draft, Set.of(CREATE_NEW, WRITE), PosixFilePermissions.asFileAttribute(ownerOnly));
+        temporary, Set.of(CREATE_NEW, WRITE), PosixFilePermissions.asFileAttribute(ownerOnly));
   }
 
-  private static void inheritAccess(Path target, Path draft) throws IOException {
+  private static void inheritAccess(Path target, Path temporary) throws IOException {
     PosixFileAttributes old = Files.readAttributes(target, PosixFileAttributes.class);
-    PosixFileAttributeView view = Files.getFileAttributeView(draft, PosixFileAttributeView.class);
-    attempt("set the group of", draft, () -> view.setGroup(old.group()));
-    attempt("set the permissions of", draft, () -> view.setPermissions(old.permissions()));
+    PosixFileAttributeView view =
+        Files.getFileAttributeView(temporary, PosixFileAttributeView.class);
+    attempt("set the group of", temporary, () -> view.setGroup(old.group()));
+    attempt("set the permissions of", temporary, () -> view.setPermissions(old.permissions()));
   }
 
   /**
-   * Frees the space that killed writers have left taken. This process's own drafts are not even
-   * opened, since closing a file drops every lock that the process has on it. A new, empty draft
-   * may be one that is about to be locked.
+   * Deletes the temporary files of killed writers. It never opens this process's own, since closing
+   * a file drops every lock that the process has on it. It also keeps a new, empty file, which may
+   * be about to be locked.
    */
-  private static void removeAbandonedDrafts(Path folder) throws IOException {
-    try (DirectoryStream<Path> drafts =
-        Files.newDirectoryStream(folder, DRAFT_PREFIX + "*" + DRAFT_SUFFIX)) {
-      for (Path draft : drafts) {
-        if (!draft.getFileName().toString().startsWith(OWN_PREFIX)
-            && Files.isRegularFile(draft, NOFOLLOW_LINKS)) {
-          attempt("remove", draft, () -> removeUnlessLocked(draft));
+  private static void removeAbandonedTemporaries(Path folder) throws IOException {
+    try (DirectoryStream<Path> temporaries =
+        Files.newDirectoryStream(folder, TEMPORARY_PREFIX + "*" + TEMPORARY_SUFFIX)) {
+      for (Path temporary : temporaries) {
+        if (!temporary.getFileName().toString().startsWith(OWN_PREFIX)
+            && Files.isRegularFile(temporary, NOFOLLOW_LINKS)) {
+          attempt("remove", temporary, () -> removeUnlessLocked(temporary));
         }
       }
     }
   }
 
-  private static void removeUnlessLocked(Path draft) throws IOException {
-    try (FileChannel channel = FileChannel.open(draft, WRITE, NOFOLLOW_LINKS)) {
+  private static void removeUnlessLocked(Path temporary) throws IOException {
+    try (FileChannel channel = FileChannel.open(temporary, WRITE, NOFOLLOW_LINKS)) {
       Instant minuteAgo = Instant.now().minusSeconds(60);
-      boolean old = Files.getLastModifiedTime(draft).toInstant().isBefore(minuteAgo);
+      boolean old = Files.getLastModifiedTime(temporary).toInstant().isBefore(minuteAgo);
       if ((channel.size() > 0 || old) && channel.tryLock() != null) {
-        Files.delete(draft);
+        Files.delete(temporary);
       }
     }
   }
 
-  private interface Chore {
+  private interface IoAction {
     void run() throws IOException;
   }
 
-  /** Does what some file systems or users may not, and what is no reason to lose a checkpoint. */
-  private static void attempt(String verb, Path draft, Chore chore) {
+  /**
+   * Runs an optional action and only logs a failure. Some file systems or permissions forbid it,
+   * and that must not fail the save.
+   */
+  private static void attempt(String verb, Path temporary, IoAction action) {
     try {
-      chore.run();
+      action.run();
     } catch (IOException | OverlappingFileLockException e) {
-      LOG.log(Level.DEBUG, () -> "Could not " + verb + " " + draft, e);
+      LOG.log(Level.DEBUG, () -> "Could not " + verb + " " + temporary, e);
     }
   }
 }

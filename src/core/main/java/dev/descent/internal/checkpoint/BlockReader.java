@@ -6,15 +6,17 @@ import java.lang.foreign.MemorySegment;
 import java.util.function.ObjLongConsumer;
 import org.jspecify.annotations.Nullable;
 
-/** One thread's window on checkpoint files. Ranges that follow each other share each read. */
+/** One thread's buffered reader of checkpoint files. Consecutive ranges share a block's read. */
 final class BlockReader implements AutoCloseable {
-  /** From this size a read of its own, with no copy through the window, is the faster. */
+  /**
+   * From this size on, reading straight into the target is faster than copying through the buffer.
+   */
   private static final long DIRECT_BYTES = 32 << 10;
 
   private final Arena arena = Arena.ofConfined();
 
   /** Another writer's elements may be unaligned, so the last one may reach past the block. */
-  private final MemorySegment window = arena.allocate(Blocks.BYTES + Long.BYTES, 64);
+  private final MemorySegment buffer = arena.allocate(BlockChecksums.BYTES + Long.BYTES, 64);
 
   private final boolean verifies;
   private MemorySegment stage = MemorySegment.NULL;
@@ -25,25 +27,27 @@ final class BlockReader implements AutoCloseable {
     this.verifies = verifies;
   }
 
-  /** Shows {@code visitor} each run of a range, with the index in the range at which it starts. */
-  void read(Range range, ObjLongConsumer<Span> visitor) {
+  /**
+   * Calls {@code visitor} with each block's part of a range, and that part's offset in the range.
+   */
+  void read(FileRange range, ObjLongConsumer<Span> visitor) {
     int width = range.type().bytes();
     try {
       for (long done = 0; done < range.size(); ) {
         long offset = range.offset() + done * width;
-        moveTo(range.file(), offset - offset % Blocks.BYTES);
-        long inBlock = Math.ceilDiv(start + Blocks.BYTES - offset, width);
+        moveTo(range.file(), offset - offset % BlockChecksums.BYTES);
+        long inBlock = Math.ceilDiv(start + BlockChecksums.BYTES - offset, width);
         long count = Math.min(range.size() - done, inBlock);
-        visitor.accept(new Span(window.asSlice(offset - start, count * width), range.type()), done);
+        visitor.accept(new Span(buffer.asSlice(offset - start, count * width), range.type()), done);
         done += count;
       }
-    } catch (Refusal refusal) {
-      throw refusal.ofLoading(range.file().path());
+    } catch (BadCheckpointException rejection) {
+      throw rejection.ofLoading(range.file().path());
     }
   }
 
   /** Fills host memory, which has the range's size. */
-  void read(Range range, Span target) {
+  void read(FileRange range, Span target) {
     if (!verifies && range.bytes() >= DIRECT_BYTES && target.memory().isNative()) {
       range.file().read(range.offset(), target.memory());
     } else {
@@ -51,8 +55,8 @@ final class BlockReader implements AutoCloseable {
     }
   }
 
-  /** Returns a move's range in host memory that is good until the next call. */
-  Span fetch(Range range) {
+  /** Reads a range into host memory that is valid until the next call. */
+  Span fetch(FileRange range) {
     if (stage.byteSize() < range.bytes()) {
       stage = arena.allocate(Long.highestOneBit(2 * range.bytes() - 1), Long.BYTES);
     }
@@ -72,9 +76,9 @@ final class BlockReader implements AutoCloseable {
     }
     file = null;
     long left = next.dataBytes() - blockStart;
-    next.read(blockStart, window.asSlice(0, Math.min(left, window.byteSize())));
+    next.read(blockStart, buffer.asSlice(0, Math.min(left, buffer.byteSize())));
     if (verifies) {
-      next.verify(blockStart, window.asSlice(0, Math.min(left, Blocks.BYTES)));
+      next.verify(blockStart, buffer.asSlice(0, Math.min(left, BlockChecksums.BYTES)));
     }
     file = next;
     start = blockStart;

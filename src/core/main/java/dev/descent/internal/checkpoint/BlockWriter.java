@@ -12,31 +12,34 @@ import java.util.function.ObjLongConsumer;
 /** Writes a file block by block, and then the blocks' checksums. */
 final class BlockWriter implements AutoCloseable {
   private final FileChannel channel;
-  private final EarlySync sync;
+  private final BackgroundFsync sync;
   private final MemorySegment block;
   private final ByteBuffer checksums;
   private long used;
 
-  BlockWriter(FileChannel channel, Entry table, Arena arena) {
+  BlockWriter(FileChannel channel, TensorEntry table, Arena arena) {
     this.channel = channel;
-    sync = new EarlySync(channel);
-    block = arena.allocate(Blocks.BYTES, 64);
+    sync = new BackgroundFsync(channel);
+    block = arena.allocate(BlockChecksums.BYTES, 64);
     checksums = arena.allocate(table.size()).asByteBuffer().order(LITTLE_ENDIAN);
   }
 
-  /** Comes first. */
+  /** Must be called before {@link #append}. */
   void writeHeader(MemorySegment header) throws IOException {
     writeSummed(header);
   }
 
-  /** Appends bytes, for each run of which {@code source} gets the room and the run's offset. */
+  /**
+   * Appends bytes. For each block, {@code source} gets the memory to fill and its offset in those
+   * bytes.
+   */
   void append(long bytes, ObjLongConsumer<MemorySegment> source) throws IOException {
     for (long done = 0; done < bytes; ) {
-      long run = Math.min(bytes - done, Blocks.BYTES - used);
+      long run = Math.min(bytes - done, BlockChecksums.BYTES - used);
       source.accept(block.asSlice(used, run), done);
       done += run;
       used += run;
-      if (used == Blocks.BYTES) {
+      if (used == BlockChecksums.BYTES) {
         flush();
       }
     }
@@ -60,7 +63,7 @@ final class BlockWriter implements AutoCloseable {
   }
 
   private void writeSummed(MemorySegment bytes) throws IOException {
-    checksums.putInt(Blocks.checksum(bytes));
+    checksums.putInt(BlockChecksums.checksum(bytes));
     write(bytes.asByteBuffer());
   }
 

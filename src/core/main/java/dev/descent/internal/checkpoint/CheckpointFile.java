@@ -33,7 +33,7 @@ final class CheckpointFile implements AutoCloseable {
   private final Set<String> frozen;
 
   /** By parameter, and then by buffer. */
-  private final Map<String, Map<String, Entry>> tensors = new HashMap<>();
+  private final Map<String, Map<String, TensorEntry>> tensors = new HashMap<>();
 
   private CheckpointFile(Path path, int number, BasicFileAttributes attributes, FileChannel channel)
       throws IOException {
@@ -47,12 +47,12 @@ final class CheckpointFile implements AutoCloseable {
     Header header = Header.parse(ByteBuffer.wrap(start).position(Long.BYTES), rest);
     Manifest.checkVersion(header.metadata());
     boolean checksummed = Manifest.hasChecksums(header.metadata());
-    List<Entry> entries = header.entries();
+    List<TensorEntry> entries = header.entries();
     dataBytes = checksummed ? findTable(entries).start() : rest;
     checksums = MemorySegment.ofArray(new byte[Math.toIntExact(rest - dataBytes)]);
     readFully(dataStart + dataBytes, checksums);
     if (!matches(0, MemorySegment.ofArray(start))) {
-      throw new Refusal("it is corrupted: its header does not match its checksum");
+      throw new BadCheckpointException("it is corrupted: its header does not match its checksum");
     }
     manifest = Manifest.decode(header.metadata());
     frozen = Manifest.frozen(header.metadata());
@@ -60,17 +60,17 @@ final class CheckpointFile implements AutoCloseable {
     entries.subList(0, entries.size() - (checksummed ? 1 : 0)).forEach(this::index);
   }
 
-  /** Opens the file that has the place {@code number} among those of a checkpoint. */
+  /** Opens one of a checkpoint's files, whose index among them is {@code number}. */
   static CheckpointFile open(Path path, int number) {
     try {
       BasicFileAttributes attributes = Files.readAttributes(path, BasicFileAttributes.class);
       if (attributes.isDirectory()) {
-        throw new Refusal(
+        throw new BadCheckpointException(
             "it is a folder, not a regular file. A folder that workers have saved needs a sharded"
                 + " optimizer, of one worker or more, or ShardedOptimizer.loadInto");
       }
       if (!attributes.isRegularFile()) {
-        throw new Refusal("it is not a regular file");
+        throw new BadCheckpointException("it is not a regular file");
       }
       FileChannel channel = FileChannel.open(path);
       try {
@@ -79,8 +79,8 @@ final class CheckpointFile implements AutoCloseable {
         channel.close();
         throw e;
       }
-    } catch (Refusal refusal) {
-      throw refusal.ofLoading(path);
+    } catch (BadCheckpointException rejection) {
+      throw rejection.ofLoading(path);
     } catch (IOException e) {
       throw failure(path, e);
     }
@@ -104,7 +104,7 @@ final class CheckpointFile implements AutoCloseable {
   }
 
   /** Returns a piece's tensors by the names of their buffers. */
-  Map<String, Entry> tensors(Piece piece) {
+  Map<String, TensorEntry> tensors(Piece piece) {
     return tensors.getOrDefault(piece.name(), Map.of());
   }
 
@@ -118,17 +118,20 @@ final class CheckpointFile implements AutoCloseable {
     readFully(dataStart + offset, target);
   }
 
-  /** Refuses a block that was read from {@code offset}, unless it is as it was saved. */
+  /** Throws unless the block that was read from {@code offset} matches its checksum. */
   void verify(long offset, MemorySegment block) {
-    if (!matches(1 + offset / Blocks.BYTES, block)) {
+    if (!matches(1 + offset / BlockChecksums.BYTES, block)) {
       long first = dataStart + offset;
-      throw new Refusal(
+      throw new BadCheckpointException(
           "it is corrupted: bytes %d to %d do not match their checksum"
               .formatted(first, first + block.byteSize()));
     }
   }
 
-  /** Returns whether the open file has been written to. One that has only lost its name has not. */
+  /**
+   * Returns whether the open file has been modified in place. Renaming or deleting it does not
+   * count.
+   */
   boolean wasModified() {
     try {
       BasicFileAttributes now = Files.readAttributes(path, BasicFileAttributes.class);
@@ -160,28 +163,30 @@ final class CheckpointFile implements AutoCloseable {
     return start;
   }
 
-  private static Entry findTable(List<Entry> entries) {
-    Entry last = entries.isEmpty() ? null : entries.getLast();
-    if (last == null || !last.equals(Blocks.table(last.start()))) {
-      throw new Refusal(
+  private static TensorEntry findTable(List<TensorEntry> entries) {
+    TensorEntry last = entries.isEmpty() ? null : entries.getLast();
+    if (last == null || !last.equals(BlockChecksums.table(last.start()))) {
+      throw new BadCheckpointException(
           "it is corrupted, or another program has rewritten it: it does not end with its"
               + " checksums");
     }
     return last;
   }
 
-  private void index(Entry entry) {
+  private void index(TensorEntry entry) {
     int slash = entry.key().indexOf('/');
-    Map<String, Entry> buffers = slash < 0 ? null : tensors.get(entry.key().substring(slash + 1));
+    Map<String, TensorEntry> buffers =
+        slash < 0 ? null : tensors.get(entry.key().substring(slash + 1));
     if (buffers == null) {
-      throw new Refusal("the tensor " + Refusal.quote(entry.key()) + " belongs to no parameter");
+      throw new BadCheckpointException(
+          "the tensor " + BadCheckpointException.quote(entry.key()) + " belongs to no parameter");
     }
     buffers.put(entry.key().substring(0, slash), entry);
   }
 
   private boolean matches(long index, MemorySegment bytes) {
     return checksums.byteSize() == 0
-        || checksums.getAtIndex(JAVA_INT_UNALIGNED, index) == Blocks.checksum(bytes);
+        || checksums.getAtIndex(JAVA_INT_UNALIGNED, index) == BlockChecksums.checksum(bytes);
   }
 
   private void readFully(long position, MemorySegment target) {
@@ -189,7 +194,8 @@ final class CheckpointFile implements AutoCloseable {
     try {
       while (buffer.hasRemaining()) {
         if (channel.read(buffer, position + buffer.position()) < 0) {
-          throw new Refusal("it is truncated: it has only " + channel.size() + " bytes");
+          throw new BadCheckpointException(
+              "it is truncated: it has only " + channel.size() + " bytes");
         }
       }
     } catch (IOException e) {

@@ -16,7 +16,7 @@ import tools.jackson.core.JsonGenerator;
  *
  * @param entries in the order of their data, which they cover exactly
  */
-record Header(Map<String, String> metadata, List<Entry> entries) {
+record Header(Map<String, String> metadata, List<TensorEntry> entries) {
   /** The format's limit on the JSON. */
   static final int MAX_BYTES = 100_000_000;
 
@@ -25,14 +25,15 @@ record Header(Map<String, String> metadata, List<Entry> entries) {
   /** Checks the length that a file starts with, and returns it. */
   static int checkLength(long length, long fileBytes) {
     if (length < 0 || length > MAX_BYTES) {
-      throw new Refusal(
+      throw new BadCheckpointException(
           "it is not a safetensors file, or is corrupted: it starts with a header length of "
               + Long.toUnsignedString(length)
               + ", and the limit is "
               + MAX_BYTES);
     }
     if (length > fileBytes - Long.BYTES) {
-      throw new Refusal("it is truncated: it ends inside its header, at byte " + fileBytes);
+      throw new BadCheckpointException(
+          "it is truncated: it ends inside its header, at byte " + fileBytes);
     }
     return (int) length;
   }
@@ -41,19 +42,20 @@ record Header(Map<String, String> metadata, List<Entry> entries) {
   static Header parse(ByteBuffer json, long dataBytes) {
     Header header = Json.read(json, Header::read);
     long covered = 0;
-    for (Entry entry : header.entries()) {
+    for (TensorEntry entry : header.entries()) {
       if (entry.start() != covered) {
         String fault = entry.start() < covered ? " overlaps another" : " follows a hole";
-        throw Json.malformed("the tensor " + Refusal.quote(entry.key()) + fault);
+        throw Json.malformed("the tensor " + BadCheckpointException.quote(entry.key()) + fault);
       }
       covered = entry.end();
     }
     if (covered > dataBytes) {
-      throw new Refusal(
+      throw new BadCheckpointException(
           "it is truncated: its last " + (covered - dataBytes) + " bytes are missing");
     }
     if (covered < dataBytes) {
-      throw new Refusal("it is corrupted: " + (dataBytes - covered) + " bytes follow its data");
+      throw new BadCheckpointException(
+          "it is corrupted: " + (dataBytes - covered) + " bytes follow its data");
     }
     return header;
   }
@@ -63,7 +65,7 @@ record Header(Map<String, String> metadata, List<Entry> entries) {
     byte[] json = Json.write(this::write);
     long length = Math.ceilDiv((long) json.length, Long.BYTES) * Long.BYTES;
     if (length > MAX_BYTES) {
-      throw new Refusal(
+      throw new BadCheckpointException(
           "its names and metadata take %d bytes, and safetensors allows %d"
               .formatted(length, MAX_BYTES));
     }
@@ -80,7 +82,7 @@ record Header(Map<String, String> metadata, List<Entry> entries) {
     out.writeObjectPropertyStart(METADATA);
     metadata.forEach(out::writeStringProperty);
     out.writeEndObject();
-    for (Entry entry : entries) {
+    for (TensorEntry entry : entries) {
       out.writeObjectPropertyStart(entry.key());
       out.writeStringProperty("dtype", entry.type().name());
       Json.writeCounts(out, "shape", entry.shape());
@@ -92,7 +94,7 @@ record Header(Map<String, String> metadata, List<Entry> entries) {
 
   private static Header read(Json json) {
     Map<String, String> metadata = new LinkedHashMap<>();
-    List<Entry> entries = new ArrayList<>();
+    List<TensorEntry> entries = new ArrayList<>();
     for (String key = json.firstField(); key != null; key = json.nextField()) {
       if (!key.equals(METADATA)) {
         entries.add(readEntry(key, json));
@@ -102,26 +104,27 @@ record Header(Map<String, String> metadata, List<Entry> entries) {
         }
       }
     }
-    entries.sort(Comparator.comparingLong(Entry::start).thenComparingLong(Entry::end));
+    entries.sort(Comparator.comparingLong(TensorEntry::start).thenComparingLong(TensorEntry::end));
     return new Header(metadata, entries);
   }
 
-  private static Entry readEntry(String key, Json json) {
+  private static TensorEntry readEntry(String key, Json json) {
     DType type = null;
     List<Long> shape = null;
     List<Long> offsets = List.of();
     for (String field = json.firstField(); field != null; field = json.nextField()) {
       switch (field) {
         case "dtype" -> type = typeNamed(json.text(), key);
-        case "shape" -> shape = json.counts(Entry.MAX_RANK);
+        case "shape" -> shape = json.counts(TensorEntry.MAX_RANK);
         case "data_offsets" -> offsets = json.counts(2);
         default -> throw Json.unknown(field);
       }
     }
     if (offsets.size() != 2) {
-      throw Json.malformed("the tensor " + Refusal.quote(key) + " needs two data_offsets");
+      throw Json.malformed(
+          "the tensor " + BadCheckpointException.quote(key) + " needs two data_offsets");
     }
-    return new Entry(
+    return new TensorEntry(
         key,
         Json.required(type, "dtype"),
         Json.required(shape, "shape"),
@@ -133,9 +136,9 @@ record Header(Map<String, String> metadata, List<Entry> entries) {
     try {
       return DType.valueOf(name);
     } catch (IllegalArgumentException _) {
-      throw new Refusal(
+      throw new BadCheckpointException(
           "the tensor %s has the type %s, which no checkpoint holds"
-              .formatted(Refusal.quote(key), Refusal.quote(name)));
+              .formatted(BadCheckpointException.quote(key), BadCheckpointException.quote(name)));
     }
   }
 }

@@ -58,7 +58,7 @@ final class Json {
       }
       return value;
     } catch (JacksonException e) {
-      throw malformed(Refusal.quote(e.getOriginalMessage()));
+      throw malformed(BadCheckpointException.quote(e.getOriginalMessage()));
     }
   }
 
@@ -78,8 +78,8 @@ final class Json {
     out.writeEndArray();
   }
 
-  static Refusal malformed(String detail) {
-    return new Refusal("its header is corrupted: " + detail);
+  static BadCheckpointException malformed(String detail) {
+    return new BadCheckpointException("its header is corrupted: " + detail);
   }
 
   /** Returns the value that a field had, or refuses its absence. */
@@ -90,8 +90,8 @@ final class Json {
     return value;
   }
 
-  static Refusal unknown(String field) {
-    return malformed("the field " + Refusal.quote(field) + " is unknown");
+  static BadCheckpointException unknown(String field) {
+    return malformed("the field " + BadCheckpointException.quote(field) + " is unknown");
   }
 
   /** Returns the name of an object's first field and moves to its value; null if it has none. */
@@ -123,7 +123,7 @@ final class Json {
     return parser.getLongValue();
   }
 
-  /** Reads an integer that is not negative, and leaves room to count on from. */
+  /** Reads a non-negative integer that is small enough to keep incrementing without overflow. */
   long count() {
     long count = integer();
     if (count < 0 || count > Long.MAX_VALUE / 2 + (1L << 60)) {
@@ -163,7 +163,7 @@ final class Json {
   private void expect(JsonToken token, String description) {
     if (parser.currentToken() != token) {
       String place = parser.streamReadContext().pathAsPointer().toString();
-      throw malformed("expected " + description + " at " + Refusal.quote(place));
+      throw malformed("expected " + description + " at " + BadCheckpointException.quote(place));
     }
   }
 }

@@ -3,7 +3,7 @@ package dev.descent.internal.checkpoint;
 import dev.descent.CheckpointException;
 import dev.descent.LoadReport;
 import dev.descent.LossScaling;
-import dev.descent.internal.plan.Progress;
+import dev.descent.internal.plan.RunCounters;
 import dev.descent.internal.plan.Slot;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -24,46 +24,48 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A checkpoint that has been read once and found to fit a model, and that {@link #apply} reads
- * again. Its files stay open in between, so a save that replaces them does no harm.
+ * Loads a checkpoint in two passes: {@link #verify} reads and checks it, and {@link #apply} reads
+ * it again into the optimizer. The files stay open in between, so a save that replaces them does no
+ * harm.
  */
 public final class Loader implements AutoCloseable {
   private static final System.Logger LOG = System.getLogger(Loader.class.getName());
 
   private static final String ADVICE = "; loadMatching loads the parameters that both sides have";
 
-  private record Saved(CheckpointFile file, Piece piece) {}
+  private record FilePiece(CheckpointFile file, Piece piece) {}
 
-  private final Model model;
+  private final OptimizerMemory memory;
   private final boolean matching;
   private final List<CheckpointFile> files = new ArrayList<>();
-  private final Map<String, List<Saved>> saved = new LinkedHashMap<>();
+  private final Map<String, List<FilePiece>> saved = new LinkedHashMap<>();
   private final List<Long> steps;
   private final List<String> missing = new ArrayList<>();
   private final Map<Integer, SequencedSet<Integer>> savedGroups = new HashMap<>();
-  private final Work work = new Work();
+  private final LoadPlan loadPlan = new LoadPlan();
 
-  private Loader(Model model, List<Long> steps, boolean matching) {
-    this.model = model;
+  private Loader(OptimizerMemory memory, List<Long> steps, boolean matching) {
+    this.memory = memory;
     this.steps = new ArrayList<>(steps);
     this.matching = matching;
   }
 
   /**
-   * Verifies all that the model needs of the files, and changes nothing.
+   * Verifies all that the optimizer needs from the files, and changes nothing.
    *
-   * @param steps each slot's present step count, which one that is passed over keeps
-   * @param matching whether parameters that the two sides do not share are passed over
+   * @param steps each slot's current step count, which a skipped slot keeps
+   * @param matching whether parameters that the two sides do not share are skipped
    */
-  public static Loader verify(List<Path> paths, Model model, List<Long> steps, boolean matching) {
+  public static Loader verify(
+      List<Path> paths, OptimizerMemory memory, List<Long> steps, boolean matching) {
     if (paths.isEmpty()) {
       throw new IllegalArgumentException("A checkpoint has at least one file");
     }
-    Loader loader = new Loader(model, steps, matching);
+    Loader loader = new Loader(memory, steps, matching);
     try {
       loader.open(paths);
       loader.plan();
-      loader.work.verify();
+      loader.loadPlan.verify();
       return loader;
     } catch (RuntimeException | Error e) {
       loader.close();
@@ -78,17 +80,17 @@ public final class Loader implements AutoCloseable {
     }
   }
 
-  /** Overwrites the model, and returns the counters that go with it. */
-  public Counts apply() {
+  /** Overwrites the weights and the state, and returns the counters that go with them. */
+  public SavedCounters apply() {
     try {
-      work.run(model.backend());
-    } catch (Refusal | CheckpointException e) {
+      loadPlan.run(memory.backend());
+    } catch (BadCheckpointException | CheckpointException e) {
       throw modified(e);
     }
     if (files.stream().anyMatch(CheckpointFile::wasModified)) {
       throw modified(null);
     }
-    if (work.dropsAverage()) {
+    if (loadPlan.dropsAverage()) {
       LOG.log(
           System.Logger.Level.WARNING,
           "{0} holds averaged weights, which an optimizer without averageWeights leaves behind",
@@ -101,12 +103,12 @@ public final class Loader implements AutoCloseable {
           files.getFirst().path(),
           missing);
     }
-    return new Counts(progress(), steps);
+    return new SavedCounters(progress(), steps);
   }
 
   public LoadReport report() {
     Set<String> unused = new LinkedHashSet<>(saved.keySet());
-    model.slots().forEach(slot -> unused.remove(slot.name()));
+    memory.slots().forEach(slot -> unused.remove(slot.name()));
     missing.stream().filter(saved::containsKey).forEach(unused::add);
     return new LoadReport(files.getFirst().manifest().metadata(), missing, List.copyOf(unused));
   }
@@ -115,7 +117,7 @@ public final class Loader implements AutoCloseable {
     return files.getFirst().manifest().settings();
   }
 
-  /** Returns, for each group that has a loaded parameter, the groups that those had in the file. */
+  /** Maps each group with a loaded parameter to the groups that its parameters had in the file. */
   public Map<Integer, SequencedSet<Integer>> savedGroups() {
     return savedGroups;
   }
@@ -126,42 +128,47 @@ public final class Loader implements AutoCloseable {
   }
 
   private void open(List<Path> paths) {
-    Set<String> names = new HashSet<>(model.wholes().keySet());
-    model.slots().forEach(slot -> names.add(slot.name()));
+    Set<String> names = new HashSet<>(memory.wholeWeights().keySet());
+    memory.slots().forEach(slot -> names.add(slot.name()));
     for (Path path : paths) {
       CheckpointFile file = CheckpointFile.open(path, files.size());
       files.add(file);
       if (!file.manifest().progress().equals(files.getFirst().manifest().progress())) {
-        throw new Refusal("it was not saved at the same step as " + paths.getFirst())
+        throw new BadCheckpointException("it was not saved at the same step as " + paths.getFirst())
             .ofLoading(path);
       }
       for (Piece piece : file.manifest().pieces()) {
         if (!matching && !names.contains(piece.name()) && !file.wasFrozen(piece.name())) {
-          throw new Refusal(
-                  "the optimizer has no parameter " + Refusal.quote(piece.name()) + ADVICE)
+          throw new BadCheckpointException(
+                  "the optimizer has no parameter "
+                      + BadCheckpointException.quote(piece.name())
+                      + ADVICE)
               .ofLoading(path);
         }
-        saved.computeIfAbsent(piece.name(), _ -> new ArrayList<>(1)).add(new Saved(file, piece));
+        saved
+            .computeIfAbsent(piece.name(), _ -> new ArrayList<>(1))
+            .add(new FilePiece(file, piece));
       }
     }
   }
 
   private void plan() {
     try (Arena arena = Arena.ofConfined()) {
-      MemorySegment scratch = arena.allocate(Blocks.BYTES);
+      MemorySegment scratch = arena.allocate(BlockChecksums.BYTES);
       for (int index = 0; index < steps.size(); index++) {
-        Slot slot = model.slots().get(index);
-        List<Saved> pieces = saved.get(slot.name());
-        boolean isPassedOver =
+        Slot slot = memory.slots().get(index);
+        List<FilePiece> pieces = saved.get(slot.name());
+        boolean isSkipped =
             pieces == null
                 ? matching || files.getFirst().wasFrozen(slot.name())
-                : matching && !pieces.getFirst().piece().shape().equals(model.wholeShape(slot));
-        if (isPassedOver) {
+                : matching && !pieces.getFirst().piece().shape().equals(memory.wholeShape(slot));
+        if (isSkipped) {
           missing.add(slot.name());
           continue;
         }
         if (pieces == null) {
-          throw new Refusal("it has no parameter " + Refusal.quote(slot.name()) + ADVICE);
+          throw new BadCheckpointException(
+              "it has no parameter " + BadCheckpointException.quote(slot.name()) + ADVICE);
         }
         checkFit(slot, pieces, scratch);
         cover(slot, pieces);
@@ -172,51 +179,51 @@ public final class Loader implements AutoCloseable {
         }
       }
       if (!saved.isEmpty() && missing.size() == steps.size()) {
-        throw new Refusal(
+        throw new BadCheckpointException(
             "no parameter has the same name and shape on both sides. The file's first is "
-                + Refusal.quote(saved.keySet().iterator().next()));
+                + BadCheckpointException.quote(saved.keySet().iterator().next()));
       }
-    } catch (Refusal refusal) {
-      throw refusal.ofLoading(files.getFirst().path());
+    } catch (BadCheckpointException rejection) {
+      throw rejection.ofLoading(files.getFirst().path());
     }
   }
 
-  private void checkFit(Slot slot, List<Saved> pieces, MemorySegment scratch) {
+  private void checkFit(Slot slot, List<FilePiece> pieces, MemorySegment scratch) {
     Piece first = pieces.getFirst().piece();
-    for (Saved one : pieces) {
+    for (FilePiece one : pieces) {
       Piece piece = one.piece();
-      Match.check(piece, slot, model.wholeShape(slot));
+      PieceMatcher.check(piece, slot, memory.wholeShape(slot));
       if (piece.steps() != first.steps()
           || !Objects.equals(piece.weightChecksum(), first.weightChecksum())) {
-        throw new Refusal(
+        throw new BadCheckpointException(
             "its files were not saved together: they disagree on parameter "
-                + Refusal.quote(slot.name()));
+                + BadCheckpointException.quote(slot.name()));
       }
     }
     Long checksum = first.weightChecksum();
-    if (checksum != null && checksum != model.weightChecksum(slot, scratch)) {
-      throw new Refusal(
+    if (checksum != null && checksum != memory.weightChecksum(slot, scratch)) {
+      throw new BadCheckpointException(
           "it holds state alone, and parameter %s does not have the weights that it was saved with; load those first"
-              .formatted(Refusal.quote(slot.name())));
+              .formatted(BadCheckpointException.quote(slot.name())));
     }
   }
 
-  private void cover(Slot slot, List<Saved> pieces) {
+  private void cover(Slot slot, List<FilePiece> pieces) {
     pieces.sort(Comparator.comparingLong(one -> one.piece().first()));
     long covered = slot.firstElement();
     long end = covered + slot.size();
-    for (Saved one : pieces) {
+    for (FilePiece one : pieces) {
       long reach = Math.min(end, one.piece().end());
       while (one.piece().first() <= covered && covered < reach) {
-        long stop = Math.min(reach, covered + Move.MAX_SIZE);
-        Match.plan(one.file(), one.piece(), slot, covered, stop, work);
+        long stop = Math.min(reach, covered + CopyOp.MAX_SIZE);
+        PieceMatcher.plan(one.file(), one.piece(), slot, covered, stop, loadPlan);
         covered = stop;
       }
     }
     if (covered < end) {
-      throw new Refusal(
+      throw new BadCheckpointException(
           "element %d of parameter %s is in none of the files given; a shard is missing"
-              .formatted(covered, Refusal.quote(slot.name())));
+              .formatted(covered, BadCheckpointException.quote(slot.name())));
     }
   }
 
@@ -226,18 +233,19 @@ public final class Loader implements AutoCloseable {
   }
 
   /**
-   * A scale that cannot change is a setting, which the caller may have written into the loss, so it
-   * stays the builder's. So does the first scale of a run that only now starts to use one.
+   * Returns the counters to resume with. The loss scale comes from the file only if it is dynamic
+   * now and the saved run scaled its loss. A fixed scale stays the builder's, since the caller may
+   * have hard-coded it in the loss.
    */
-  private Progress progress() {
+  private RunCounters progress() {
     Manifest manifest = files.getFirst().manifest();
-    Progress progress = manifest.progress();
-    LossScaling scaling = model.lossScaling();
+    RunCounters progress = manifest.progress();
+    LossScaling scaling = memory.lossScaling();
     boolean dynamic = scaling.growth() != 1 || scaling.backoff() != 1;
     if (dynamic && manifest.scalesLoss()) {
       return progress;
     }
-    return new Progress(
+    return new RunCounters(
         progress.steps(),
         progress.skippedSteps(),
         progress.skipStreak(),

@@ -3,7 +3,7 @@ package dev.descent.internal.checkpoint;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import dev.descent.LossScaling;
-import dev.descent.internal.plan.Progress;
+import dev.descent.internal.plan.RunCounters;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -23,7 +23,7 @@ import tools.jackson.core.JsonGenerator;
  */
 record Manifest(
     int version,
-    Progress progress,
+    RunCounters progress,
     boolean scalesLoss,
     List<Piece> pieces,
     SavedSettings settings,
@@ -39,11 +39,11 @@ record Manifest(
   private static final String FROZEN_KEY = "descent.frozen";
   private static final String USER_PREFIX = "user.";
 
-  /** Comes before all else, since another version may differ in all else. */
+  /** Call this first, since another format version may differ in every other field. */
   static int checkVersion(Map<String, String> fields) {
     String version = fields.get(VERSION_KEY);
     if (version == null) {
-      throw new Refusal(
+      throw new BadCheckpointException(
           "it is a safetensors file, but not a Descent checkpoint: it has no " + VERSION_KEY);
     }
     for (int known = 1; known <= VERSION; known++) {
@@ -51,12 +51,12 @@ record Manifest(
         return known;
       }
     }
-    throw new Refusal(
+    throw new BadCheckpointException(
         "it has format version %s, and this Descent reads versions 1 to %d; use a newer Descent"
-            .formatted(Refusal.quote(version), VERSION));
+            .formatted(BadCheckpointException.quote(version), VERSION));
   }
 
-  /** Only a file that says so, as one from another program may, goes without checksums. */
+  /** A file has checksums unless it declares none, as one written by another program may. */
   static boolean hasChecksums(Map<String, String> fields) {
     return !"none".equals(fields.get(CHECKSUMS_KEY));
   }
@@ -153,8 +153,8 @@ record Manifest(
     if (scale < 1 / LossScaling.MAX_SCALE || scale > LossScaling.MAX_SCALE) {
       throw Json.malformed("the loss scale " + scale + " is not from 2^-60 to 2^60");
     }
-    Progress progress =
-        new Progress(
+    RunCounters progress =
+        new RunCounters(
             Json.required(steps, "steps"), skippedSteps, skipStreak, goodStreak, seed, scale);
     return new Manifest(version, progress, lossScale != null, pieces, settings, metadata);
   }
@@ -174,7 +174,8 @@ record Manifest(
   /** Half of a surrogate pair has no UTF-8 form, and would not come back as it went in. */
   private static String checkText(String text) {
     if (!new String(text.getBytes(UTF_8), UTF_8).equals(text)) {
-      throw new Refusal(Refusal.quote(text) + " is not valid Unicode: it has a lone surrogate");
+      throw new BadCheckpointException(
+          BadCheckpointException.quote(text) + " is not valid Unicode: it has a lone surrogate");
     }
     return text;
   }

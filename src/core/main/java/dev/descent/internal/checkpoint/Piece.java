@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
 import tools.jackson.core.JsonGenerator;
 
 /**
- * What a file says about one parameter, of which it may hold only a flat range.
+ * A file's record of one parameter. A sharded checkpoint's file may hold only a flat range of it.
  *
  * @param group its group in the saved run, or null if the file does not say
  * @param shape of the whole weight
@@ -27,19 +27,19 @@ record Piece(
     long first,
     long size,
     @Nullable Long weightChecksum) {
-  /** The name under which a parameter's weight stands beside its buffers. */
+  /** The buffer name under which a parameter's weight is saved. */
   static final String WEIGHT = "weight";
 
   Piece {
-    long whole = Entry.elements(shape);
+    long whole = TensorEntry.elements(shape);
     boolean endsOnBlock = size % Layout.BLOCK == 0 || size == whole - first;
     if (size < 0
         || size > whole - first
         || (size > 0 && first % Layout.BLOCK != 0)
         || !endsOnBlock) {
-      throw new Refusal(
+      throw new BadCheckpointException(
           "parameter %s has %d elements, so %d from element %d on are not whole blocks of it"
-              .formatted(Refusal.quote(name), whole, size, first));
+              .formatted(BadCheckpointException.quote(name), whole, size, first));
     }
   }
 
@@ -68,7 +68,7 @@ record Piece(
     out.writeStringProperty("dtype", type);
     Json.writeCounts(out, "shape", shape);
     out.writeNumberProperty("steps", steps);
-    if (size != Entry.elements(shape)) {
+    if (size != TensorEntry.elements(shape)) {
       out.writeNumberProperty("first", first);
       out.writeNumberProperty("size", size);
     }
@@ -92,7 +92,7 @@ record Piece(
         case "rule" -> rule = json.text();
         case "group" -> group = (int) Math.min(json.count(), Integer.MAX_VALUE);
         case "dtype" -> type = json.text();
-        case "shape" -> shape = json.counts(Entry.MAX_RANK);
+        case "shape" -> shape = json.counts(TensorEntry.MAX_RANK);
         case "steps" -> steps = json.count();
         case "first" -> first = json.count();
         case "size" -> size = json.count();
@@ -109,7 +109,7 @@ record Piece(
         whole,
         Json.required(steps, "steps"),
         first,
-        size == null ? Entry.elements(whole) : size,
+        size == null ? TensorEntry.elements(whole) : size,
         weightChecksum);
   }
 }

@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @param scales null unless the state is compact
  */
-record SavedState(Range values, @Nullable Range scales) {
+record SavedState(FileRange values, @Nullable FileRange scales) {
   boolean isVersion1Compact() {
     return scales != null && scales.file().manifest().version() == 1;
   }
@@ -32,14 +32,14 @@ record SavedState(Range values, @Nullable Range scales) {
     return StateCodec.decode(reader.fetch(values), words);
   }
 
-  /** Refuses compact state of today's format in which a code stands for NaN or infinity. */
+  /** Throws if compact state in the current format has a code that decodes to NaN or infinity. */
   void requireFinite(BlockReader reader) {
     if (!Arrays.stream(readScales(reader)).allMatch(CompactCode::hasOnlyFiniteCodes)) {
       try {
         Span decoded = new Span(MemorySegment.ofArray(decode(reader)), DType.F32);
-        Finite.require(decoded, values.entry().key());
-      } catch (Refusal refusal) {
-        throw refusal.ofLoading(values.file().path());
+        ValueChecks.require(decoded, values.entry().key());
+      } catch (BadCheckpointException rejection) {
+        throw rejection.ofLoading(values.file().path());
       }
     }
   }

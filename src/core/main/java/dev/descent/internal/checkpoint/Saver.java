@@ -16,14 +16,14 @@ import java.util.Map;
 
 /** Writes one checkpoint file. */
 public final class Saver {
-  private record Item(String key, List<Long> shape, Span data, boolean nonNegative) {}
+  private record TensorToSave(String key, List<Long> shape, Span data, boolean nonNegative) {}
 
-  private final Model model;
-  private final List<Item> items = new ArrayList<>();
+  private final OptimizerMemory memory;
+  private final List<TensorToSave> items = new ArrayList<>();
 
-  private Saver(Model model, boolean withWeights) {
-    this.model = model;
-    for (Slot slot : model.slots()) {
+  private Saver(OptimizerMemory memory, boolean withWeights) {
+    this.memory = memory;
+    for (Slot slot : memory.slots()) {
       if (withWeights) {
         add(slot, Piece.WEIGHT, slot.weight());
       }
@@ -36,22 +36,22 @@ public final class Saver {
   /** Replaces {@code file}, or throws and leaves it as it was. */
   public static void save(
       Path file,
-      Model model,
-      Counts counts,
+      OptimizerMemory memory,
+      SavedCounters counts,
       SavedSettings settings,
       boolean withWeights,
       Map<String, String> metadata) {
-    // A thread that was told to stop often saves first, and a channel would refuse it.
+    // An interrupted thread often saves before it exits, and a FileChannel would close on it.
     boolean interrupted = Thread.interrupted();
     try (Arena arena = Arena.ofConfined()) {
-      boolean scalesLoss = !model.lossScaling().equals(LossScaling.fixed(1));
-      List<Piece> pieces = describe(model, counts, withWeights, arena);
+      boolean scalesLoss = !memory.lossScaling().equals(LossScaling.fixed(1));
+      List<Piece> pieces = describe(memory, counts, withWeights, arena);
       Manifest manifest =
           new Manifest(Manifest.VERSION, counts.progress(), scalesLoss, pieces, settings, metadata);
-      Saver saver = new Saver(model, withWeights);
+      Saver saver = new Saver(memory, withWeights);
       AtomicFile.replace(file, channel -> saver.write(manifest.encode(), channel, arena));
-    } catch (Refusal refusal) {
-      throw refusal.ofSaving(file);
+    } catch (BadCheckpointException rejection) {
+      throw rejection.ofSaving(file);
     } catch (IOException e) {
       throw new UncheckedIOException("Cannot save " + file + ": " + e, e);
     } finally {
@@ -62,21 +62,21 @@ public final class Saver {
   }
 
   private static List<Piece> describe(
-      Model model, Counts counts, boolean withWeights, Arena arena) {
-    MemorySegment scratch = arena.allocate(Blocks.BYTES);
+      OptimizerMemory memory, SavedCounters counts, boolean withWeights, Arena arena) {
+    MemorySegment scratch = arena.allocate(BlockChecksums.BYTES);
     List<Piece> pieces = new ArrayList<>();
-    for (Slot slot : model.slots()) {
+    for (Slot slot : memory.slots()) {
       pieces.add(
           new Piece(
               slot.name(),
               Piece.ruleName(slot.layout().rule()),
               slot.group(),
               slot.weight().type().name(),
-              model.wholeShape(slot),
+              memory.wholeShape(slot),
               counts.steps().get(pieces.size()),
               slot.firstElement(),
               slot.size(),
-              withWeights ? null : model.weightChecksum(slot, scratch)));
+              withWeights ? null : memory.weightChecksum(slot, scratch)));
     }
     return pieces;
   }
@@ -86,37 +86,38 @@ public final class Saver {
     boolean nonNegative =
         slot.layout().rule().states().stream()
             .anyMatch(s -> !s.isSigned() && s.name().equals(buffer));
-    items.add(new Item(Piece.key(buffer, slot.name()), shape, data, nonNegative));
+    items.add(new TensorToSave(Piece.key(buffer, slot.name()), shape, data, nonNegative));
   }
 
   private void write(Map<String, String> fields, FileChannel channel, Arena arena)
       throws IOException {
-    List<Entry> entries = new ArrayList<>();
+    List<TensorEntry> entries = new ArrayList<>();
     long dataBytes = 0;
-    for (Item item : items) {
+    for (TensorToSave item : items) {
       long end = dataBytes + item.data().memory().byteSize();
-      entries.add(new Entry(item.key(), item.data().type(), item.shape(), dataBytes, end));
+      entries.add(new TensorEntry(item.key(), item.data().type(), item.shape(), dataBytes, end));
       dataBytes = end;
     }
-    Entry table = Blocks.table(dataBytes);
+    TensorEntry table = BlockChecksums.table(dataBytes);
     entries.add(table);
     MemorySegment header = MemorySegment.ofArray(new Header(fields, entries).encode());
     try (BlockWriter out = new BlockWriter(channel, table, arena)) {
       out.writeHeader(header);
-      for (Item item : items) {
-        out.append(item.data().memory().byteSize(), (room, offset) -> fetch(item, offset, room));
+      for (TensorToSave item : items) {
+        out.append(
+            item.data().memory().byteSize(), (target, offset) -> fetch(item, offset, target));
       }
       out.finish();
     }
   }
 
-  /** A file that could never be loaded must not replace one that can. */
-  private void fetch(Item item, long offset, MemorySegment room) {
-    model.backend().download(item.data().memory().asSlice(offset, room.byteSize()), room);
-    Span values = new Span(room, item.data().type());
-    Finite.require(values, item.key());
+  /** Reads and validates values, so that a file that cannot be loaded never replaces a good one. */
+  private void fetch(TensorToSave item, long offset, MemorySegment target) {
+    memory.backend().download(item.data().memory().asSlice(offset, target.byteSize()), target);
+    Span values = new Span(target, item.data().type());
+    ValueChecks.require(values, item.key());
     if (item.nonNegative()) {
-      Finite.requireNonNegative(values, item.key());
+      ValueChecks.requireNonNegative(values, item.key());
     }
   }
 }

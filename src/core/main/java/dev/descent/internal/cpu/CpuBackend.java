@@ -8,7 +8,7 @@ import dev.descent.internal.cpu.frame.Program;
 import dev.descent.internal.cpu.solve.CpuSpace;
 import dev.descent.internal.cpu.threads.Workers;
 import dev.descent.internal.cpu.trace.Operands;
-import dev.descent.internal.memory.Pins;
+import dev.descent.internal.memory.ArenaKeepAlive;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Plan;
@@ -124,7 +124,7 @@ public final class CpuBackend implements Backend {
   }
 
   private void sweep(Program program, float factor, Span source, Span target) {
-    Pins.whileAlive(
+    ArenaKeepAlive.whileAlive(
         new MemorySegment[] {source.memory(), target.memory()},
         () -> run(program, factor, source, target));
   }

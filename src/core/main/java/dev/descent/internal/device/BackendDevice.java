@@ -98,7 +98,10 @@ public final class BackendDevice implements Device {
     return backend.description();
   }
 
-  /** Allocates a tensor that an optimizer frees, and that must outlast it as the device closes. */
+  /**
+   * Allocates a tensor that its optimizer frees. The device does not track it, so it stays valid
+   * while the device closes that optimizer.
+   */
   DeviceTensor allocateUntracked(DType type, Shape shape, boolean onHost) {
     Arena arena = Arena.ofShared();
     try {

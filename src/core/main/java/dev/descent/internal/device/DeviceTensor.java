@@ -3,7 +3,7 @@ package dev.descent.internal.device;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Tensor;
-import dev.descent.internal.memory.Pins;
+import dev.descent.internal.memory.ArenaKeepAlive;
 import dev.descent.internal.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -185,10 +185,10 @@ public final class DeviceTensor implements Tensor {
     return !closed.get() && !root().closed.get() && span.memory().scope().isAlive();
   }
 
-  /** Returns the scope through which someone else can free this memory, if there is one. */
+  /** Returns the scope of wrapped memory whose owner can close it, or else null. */
   public MemorySegment.@Nullable Scope foreignScope() {
     MemorySegment memory = span.memory();
-    return root().arena == null && Pins.isClosable(memory) ? memory.scope() : null;
+    return root().arena == null && ArenaKeepAlive.isClosable(memory) ? memory.scope() : null;
   }
 
   /** Returns a view of some of the bytes as elements of another type. */

@@ -6,8 +6,8 @@ import java.util.Arrays;
 import java.util.Queue;
 
 /**
- * Frees a device's memory, but never under a running step, which reaches it by address. A tensor
- * that closes during a step is freed when the steps that began before that have ended.
+ * Defers freeing memory while a step runs, since kernels use raw addresses. A tensor that is closed
+ * during a step is freed once all steps that had already started have ended.
  */
 public final class Reclaimer {
   private record Retired(Arena arena, long lastTicket) {}

@@ -48,7 +48,8 @@ public final class FreeMemory {
   }
 
   /**
-   * Any ancestor may set the limit: Slurm sets it on the job, and a container sees it at the top.
+   * Checks the cgroup and all its ancestors. Slurm sets the limit on the job's cgroup, and in a
+   * container it is on the root.
    */
   private static long within(Path root, Controller controller, String cgroup) {
     Path mount = root.resolve(controller.mount());

@@ -18,13 +18,16 @@ import java.util.List;
 import java.util.Objects;
 import java.util.function.IntFunction;
 
-/** The averages standing in for the weights, which wait in a copy until this is closed. */
+/**
+ * Swaps the averages into the weights, and keeps a copy of the weights, which {@link #close}
+ * restores.
+ */
 final class AverageSwap implements AutoCloseable {
-  private record Saved(Tensor owner, Span weight, Span copy) {}
+  private record SavedWeight(Tensor owner, Span weight, Span copy) {}
 
   private final Backend backend;
   private final Allocations memory;
-  private final List<Saved> saved = new ArrayList<>();
+  private final List<SavedWeight> saved = new ArrayList<>();
 
   /**
    * A parameter stays as it is if it has no average, or has never taken a step. A copy of more than
@@ -53,7 +56,7 @@ final class AverageSwap implements AutoCloseable {
       Span weight = slot.weight();
       if (stepCounts[i] > 0 && hasAverage(slot)) {
         Span copy = new Span(room.slice(used, weight.memory().byteSize()).memory(), weight.type());
-        saved.add(new Saved(parameters.get(i).weight(), weight, copy));
+        saved.add(new SavedWeight(parameters.get(i).weight(), weight, copy));
         used += padded(weight);
         backend.copy(weight, copy, 0);
         showAverage(slot, rules.apply(slot.group()));
@@ -71,7 +74,7 @@ final class AverageSwap implements AutoCloseable {
   public void close() {
     try (memory) {
       backend.synchronize();
-      for (Saved one : saved) {
+      for (SavedWeight one : saved) {
         if (DeviceTensor.of(one.owner()).hasMemory()) {
           backend.copy(one.copy(), one.weight(), 0);
         }

@@ -8,7 +8,7 @@ import dev.descent.Parameter;
 import dev.descent.Tensor;
 import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.device.DeviceTensor;
-import dev.descent.internal.memory.Pins;
+import dev.descent.internal.memory.ArenaKeepAlive;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Gradient;
 import java.lang.foreign.MemorySegment;
@@ -35,8 +35,8 @@ public final class Bindings {
   private final Overlaps overlaps;
   private final Map<String, Integer> indices = new HashMap<>();
 
-  /** One segment from each foreign scope that can be closed behind our back. */
-  private MemorySegment[] witnesses = new MemorySegment[0];
+  /** One segment from each of the caller's scopes that can be closed at any time. */
+  private MemorySegment[] scopeSamples = new MemorySegment[0];
 
   private boolean moved;
   private boolean scopesChanged = true;
@@ -63,7 +63,7 @@ public final class Bindings {
       }
     }
     overlaps = new Overlaps(parameters, writesGradients);
-    overlaps.refuse();
+    overlaps.requireNone();
   }
 
   public List<Parameter> all() {
@@ -123,26 +123,26 @@ public final class Bindings {
   /** Throws unless a step may run now, on this thread. */
   public void check() {
     long closedTensors = device.closedTensors();
-    if (scopesChanged || closedTensors != closedTensorsSeen || !witnessesHold()) {
+    if (scopesChanged || closedTensors != closedTensorsSeen || !scopesAreUsable()) {
       for (Parameter parameter : parameters) {
         checkUsable(parameter, writesGradients);
       }
       closedTensorsSeen = closedTensors;
     }
     if (moved) {
-      overlaps.refuse();
+      overlaps.requireNone();
       moved = false;
     }
     if (scopesChanged) {
-      witnesses = findWitnesses();
+      scopeSamples = findScopeSamples();
       if (!device.isCuda()) {
-        Pins.checkCount(witnesses.length);
+        ArenaKeepAlive.checkCount(scopeSamples.length);
       }
       scopesChanged = false;
     }
   }
 
-  /** Throws unless every weight may be read and written now, whatever became of the gradients. */
+  /** Throws unless every weight may be read and written now. Gradients are not checked. */
   public void checkWeights() {
     for (Parameter parameter : parameters) {
       checkUsable(parameter, "weight", parameter.weight(), true);
@@ -161,7 +161,7 @@ public final class Bindings {
     long ticket = device.reclaimer().enter();
     try {
       check();
-      pin(witnesses, work);
+      keepAlive(scopeSamples, work);
     } finally {
       device.reclaimer().leave(ticket);
     }
@@ -172,34 +172,35 @@ public final class Bindings {
     long ticket = device.reclaimer().enter();
     try {
       checkWeights();
-      pin(Arrays.stream(witnesses).filter(this::holds).toArray(MemorySegment[]::new), work);
+      keepAlive(
+          Arrays.stream(scopeSamples).filter(this::isUsable).toArray(MemorySegment[]::new), work);
     } finally {
       device.reclaimer().leave(ticket);
     }
   }
 
-  private void pin(MemorySegment[] foreign, Runnable work) {
+  private void keepAlive(MemorySegment[] foreign, Runnable work) {
     if (device.isCuda()) {
       work.run();
     } else {
-      Pins.whileAlive(foreign, work);
+      ArenaKeepAlive.whileAlive(foreign, work);
     }
   }
 
-  private boolean witnessesHold() {
-    for (MemorySegment witness : witnesses) {
-      if (!holds(witness)) {
+  private boolean scopesAreUsable() {
+    for (MemorySegment sample : scopeSamples) {
+      if (!isUsable(sample)) {
         return false;
       }
     }
     return true;
   }
 
-  private boolean holds(MemorySegment witness) {
-    return witness.scope().isAlive() && isAccessible(device, witness);
+  private boolean isUsable(MemorySegment sample) {
+    return sample.scope().isAlive() && isAccessible(device, sample);
   }
 
-  private MemorySegment[] findWitnesses() {
+  private MemorySegment[] findScopeSamples() {
     Map<MemorySegment.Scope, MemorySegment> byScope = new LinkedHashMap<>();
     for (Parameter parameter : parameters) {
       List<@Nullable Tensor> tensors = new ArrayList<>(parameter.state().values());
@@ -234,7 +235,7 @@ public final class Bindings {
 
   private static void checkWeightAndState(Parameter parameter) {
     checkUsable(parameter, "weight", parameter.weight(), true);
-    if (!parameter.state().isEmpty()) { // The lambda would be allocated in a step.
+    if (!parameter.state().isEmpty()) { // Avoids allocating the lambda in a step.
       parameter.state().forEach((role, state) -> checkUsable(parameter, role, state, true));
     }
   }

@@ -12,7 +12,7 @@ import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Control;
-import dev.descent.internal.plan.Progress;
+import dev.descent.internal.plan.RunCounters;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
@@ -29,7 +29,8 @@ final class DeviceCounters {
     control = memory.allocate(DType.U8, Control.BYTES);
     schedule = memory.allocate(DType.F64, factors.length);
     schedule.copyFrom(factors);
-    restore(new Progress(0, 0, 0, 0, stages.seed(), (float) stages.lossScaling().initialScale()));
+    restore(
+        new RunCounters(0, 0, 0, 0, stages.seed(), (float) stages.lossScaling().initialScale()));
   }
 
   Span control() {
@@ -62,9 +63,9 @@ final class DeviceCounters {
         skipped ? skipCauses.get() : List.of());
   }
 
-  Progress progress() {
+  RunCounters progress() {
     MemorySegment block = readControl();
-    return new Progress(
+    return new RunCounters(
         block.get(JAVA_LONG, Control.STEPS),
         block.get(JAVA_LONG, Control.SKIPPED_STEPS),
         block.get(JAVA_LONG, Control.SKIP_STREAK),
@@ -73,7 +74,7 @@ final class DeviceCounters {
         block.get(JAVA_FLOAT, Control.LOSS_SCALE));
   }
 
-  void restore(Progress progress) {
+  void restore(RunCounters progress) {
     MemorySegment block = emptyBlock();
     block.set(JAVA_LONG, Control.STEPS, progress.steps());
     block.set(JAVA_LONG, Control.SKIPPED_STEPS, progress.skippedSteps());

@@ -12,15 +12,15 @@ import dev.descent.StepReport;
 import dev.descent.Tensor;
 import dev.descent.internal.backend.Backend;
 import dev.descent.internal.checkpoint.Checkpoints;
-import dev.descent.internal.checkpoint.Counts;
 import dev.descent.internal.checkpoint.Loader;
-import dev.descent.internal.checkpoint.Model;
+import dev.descent.internal.checkpoint.OptimizerMemory;
+import dev.descent.internal.checkpoint.SavedCounters;
 import dev.descent.internal.checkpoint.Saver;
 import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
-import dev.descent.internal.optimizer.ParameterCounters.Column;
+import dev.descent.internal.optimizer.ParameterCounters.Counter;
 import dev.descent.internal.plan.Faults;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.settings.Require;
@@ -42,7 +42,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   private final Allocations counterMemory;
   private final DeviceCounters counters;
   private final ParameterTable table;
-  private final Settings settings;
+  private final MutableSettings settings;
 
   /** The rates as the latest step saw them. */
   private final double[] publishedRates;
@@ -56,7 +56,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   private boolean closed;
   private boolean hasLoggedSkip;
 
-  /** What an engine had not yet reported when another took its place. */
+  /** A fault that the previous engine had not reported when it was replaced. */
   private @Nullable RuntimeException pendingFault;
 
   /** Whether a load has begun to overwrite the state, and not finished. */
@@ -66,7 +66,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     device = (BackendDevice) spec.device();
     backend = device.backend();
     stages = spec.stages();
-    settings = new Settings(spec, shards.workers());
+    settings = new MutableSettings(spec, shards.workers());
     publishedRates = settings.rates().clone();
     counterMemory = new Allocations(device);
     ParameterTable built = null;
@@ -238,7 +238,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     long[] count = new long[1];
     table
         .counters()
-        .get(Column.STEPS)
+        .get(Counter.STEPS)
         .copyTo(table.bindings().indexOf(name), MemorySegment.ofArray(count));
     return count[0];
   }
@@ -250,10 +250,10 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     int index = table.bindings().indexOf(name);
     Span average = table.state(name).slot().buffers().get(Layout.AVERAGE);
     if (average != null && count > 0 && stepCount(name) == 0) {
-      // The first step would have started the average, and now there will be none.
+      // The first step normally initializes the average, and this parameter will skip that step.
       backend.copy(DeviceTensor.of(table.bindings().get(index).weight()).span(), average, 0);
     }
-    table.counters().get(Column.STEPS).copyFrom(index, MemorySegment.ofArray(new long[] {count}));
+    table.counters().get(Counter.STEPS).copyFrom(index, MemorySegment.ofArray(new long[] {count}));
   }
 
   @Override
@@ -282,7 +282,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
             device,
             parameters(),
             table.slots(),
-            table.counters().read(Column.STEPS),
+            table.counters().read(Counter.STEPS),
             table.deviceRoom(),
             settings::rule);
   }
@@ -312,14 +312,17 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   @Override
   public synchronized void save(
-      Path file, boolean withWeights, Map<String, String> metadata, Map<String, Tensor> wholes) {
+      Path file,
+      boolean withWeights,
+      Map<String, String> metadata,
+      Map<String, Tensor> wholeWeights) {
     checkTraining("save");
     long ticket = device.reclaimer().enter();
     try {
-      Counts counts = new Counts(counters.progress(), stepCounts());
+      SavedCounters counts = new SavedCounters(counters.progress(), stepCounts());
       Saver.save(
           file,
-          model(wholes),
+          memory(wholeWeights),
           counts,
           ResumedSettings.toSave(settings),
           withWeights,
@@ -345,23 +348,23 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   @Override
   public synchronized LoadReport load(
-      List<Path> files, boolean matching, Map<String, Tensor> wholes, Runnable verified) {
+      List<Path> files, boolean matching, Map<String, Tensor> wholeWeights, Runnable verified) {
     checkNotSwapped("load");
     long ticket = device.reclaimer().enter();
-    try (Loader loader = Loader.verify(files, model(wholes), stepCounts(), matching)) {
+    try (Loader loader = Loader.verify(files, memory(wholeWeights), stepCounts(), matching)) {
       ResumedSettings resumed = resumedSettings(loader, files.getFirst());
       verified.run();
       halfLoaded = true;
-      Counts counts = loader.apply();
+      SavedCounters counts = loader.apply();
       counters.restore(counts.progress());
       table
           .counters()
-          .get(Column.STEPS)
+          .get(Counter.STEPS)
           .copyFrom(
               0,
               MemorySegment.ofArray(counts.steps().stream().mapToLong(Long::longValue).toArray()));
-      backend.clear(table.counters().get(Column.SKIP_CAUSES).span(), 0);
-      backend.clear(table.counters().get(Column.SQUARES).span(), 0);
+      backend.clear(table.counters().get(Counter.SKIP_CAUSES).span(), 0);
+      backend.clear(table.counters().get(Counter.SQUARES).span(), 0);
       setGradientScale(resumed.gradientScale());
       for (int group = 0; group < settings.groups(); group++) {
         setRule(group, resumed.rules().get(group));
@@ -396,21 +399,21 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
    * Returns, for each parameter, whether it caused a skip. A sharded optimizer sums it in place.
    */
   public synchronized Tensor skipCauseFlags() {
-    return table.counters().get(Column.SKIP_CAUSES);
+    return table.counters().get(Counter.SKIP_CAUSES);
   }
 
   /** Returns the sums behind {@link #parameterReports}. A sharded optimizer sums them in place. */
   public synchronized Tensor parameterSquares() {
-    return table.counters().get(Column.SQUARES);
+    return table.counters().get(Counter.SQUARES);
   }
 
   @Override
   public synchronized String toString() {
-    return closed ? "Optimizer (closed)" : Summary.of(settings, table);
+    return closed ? "Optimizer (closed)" : OptimizerSummary.of(settings, table);
   }
 
   private List<String> skipCauses() {
-    long[] flags = table.counters().read(Column.SKIP_CAUSES);
+    long[] flags = table.counters().read(Counter.SKIP_CAUSES);
     return IntStream.range(0, flags.length)
         .filter(i -> flags[i] != 0)
         .mapToObj(i -> table.bindings().get(i).name())
@@ -418,7 +421,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   }
 
   private List<Long> stepCounts() {
-    return Arrays.stream(table.counters().read(Column.STEPS)).boxed().toList();
+    return Arrays.stream(table.counters().read(Counter.STEPS)).boxed().toList();
   }
 
   private ResumedSettings resumedSettings(Loader loader, Path file) {
@@ -462,9 +465,9 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     table.bindings().set(index, parameter);
   }
 
-  private Model model(Map<String, Tensor> wholes) {
+  private OptimizerMemory memory(Map<String, Tensor> wholeWeights) {
     table.bindings().checkWeightsAndState();
-    return new Model(backend, table.slots(), stages.lossScaling(), wholes);
+    return new OptimizerMemory(backend, table.slots(), stages.lossScaling(), wholeWeights);
   }
 
   private void throwFaults() {

@@ -12,16 +12,16 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Finds memory that a step would write while it also reads or writes it under another name. It
- * keeps the ranges in order, so that rebinding a few gradients costs one pass and no garbage.
+ * Detects tensors that share memory, where a step writes at least one of them. It keeps the address
+ * ranges sorted, so rebinding a few gradients costs one pass and allocates nothing.
  */
 public final class Overlaps {
   private static final Object NATIVE = new Object();
-  private static final Comparator<Range> ORDER =
-      Comparator.<Range>comparingInt(range -> range.spaceHash)
+  private static final Comparator<AddressRange> ORDER =
+      Comparator.<AddressRange>comparingInt(range -> range.spaceHash)
           .thenComparingLong(range -> range.start);
 
-  private static final class Range {
+  private static final class AddressRange {
     final String role;
     final String owner;
     final boolean written;
@@ -33,7 +33,7 @@ public final class Overlaps {
     long start;
     long end;
 
-    Range(String role, String owner, boolean written) {
+    AddressRange(String role, String owner, boolean written) {
       this.role = role;
       this.owner = owner;
       this.written = written;
@@ -42,7 +42,7 @@ public final class Overlaps {
     void cover(@Nullable Tensor tensor) {
       Span span = tensor == null ? null : DeviceTensor.of(tensor).spanIfOpen();
       MemorySegment memory = span == null ? MemorySegment.NULL : span.memory();
-      // A read-only heap segment hides its array, so it stands alone.
+      // A read-only heap segment hides its array, so it cannot be compared with others.
       space = memory.isNative() ? NATIVE : memory.heapBase().orElse(memory);
       spaceHash = System.identityHashCode(space);
       start = memory.address();
@@ -50,7 +50,7 @@ public final class Overlaps {
     }
 
     @SuppressWarnings("ReferenceEquality") // Only the very same array is the same memory.
-    boolean reaches(Range later) {
+    boolean reaches(AddressRange later) {
       return space == later.space && end > later.start;
     }
 
@@ -61,31 +61,31 @@ public final class Overlaps {
   }
 
   /** Each parameter's weight, gradient and row indices. */
-  private final Range[] ranges;
+  private final AddressRange[] ranges;
 
-  private final Range[] ordered;
+  private final AddressRange[] ordered;
 
   public Overlaps(List<Parameter> parameters, boolean writesGradients) {
-    ranges = new Range[3 * parameters.size()];
-    List<Range> all = new ArrayList<>();
+    ranges = new AddressRange[3 * parameters.size()];
+    List<AddressRange> all = new ArrayList<>();
     for (int i = 0; i < parameters.size(); i++) {
       Parameter parameter = parameters.get(i);
       String name = parameter.name();
-      ranges[3 * i] = new Range("weight", name, true);
-      ranges[3 * i + 1] = new Range("gradient", name, writesGradients);
-      ranges[3 * i + 2] = new Range("row indices", name, false);
+      ranges[3 * i] = new AddressRange("weight", name, true);
+      ranges[3 * i + 1] = new AddressRange("gradient", name, writesGradients);
+      ranges[3 * i + 2] = new AddressRange("row indices", name, false);
       ranges[3 * i].cover(parameter.weight());
       rebind(i, parameter);
       parameter
           .state()
           .forEach(
               (role, state) -> {
-                all.add(new Range(role, name, true));
+                all.add(new AddressRange(role, name, true));
                 all.getLast().cover(state);
               });
     }
     all.addAll(List.of(ranges));
-    ordered = all.toArray(Range[]::new);
+    ordered = all.toArray(AddressRange[]::new);
   }
 
   void rebind(int index, Parameter parameter) {
@@ -94,21 +94,21 @@ public final class Overlaps {
   }
 
   /** Throws if two ranges overlap and one of them is written. */
-  public void refuse() {
+  public void requireNone() {
     if (!isInOrder()) {
       Arrays.sort(ordered, ORDER);
     }
-    Range furthest = null;
-    Range lastWritten = null;
-    for (Range range : ordered) {
+    AddressRange furthest = null;
+    AddressRange lastWritten = null;
+    for (AddressRange range : ordered) {
       if (range.start == range.end) {
         continue;
       }
-      Range rival = range.written ? furthest : lastWritten;
-      if (rival != null && rival.reaches(range)) {
+      AddressRange earlier = range.written ? furthest : lastWritten;
+      if (earlier != null && earlier.reaches(range)) {
         throw new IllegalArgumentException(
             "The %s overlaps the %s. Each must have its own memory; list a tied weight once"
-                .formatted(rival, range));
+                .formatted(earlier, range));
       }
       if (furthest == null || !furthest.reaches(range) || range.end > furthest.end) {
         furthest = range;

@@ -33,7 +33,7 @@ public final class ParameterChecks {
     return bindings;
   }
 
-  /** Checks only the names and the overlaps of some parameters, which are not the description's. */
+  /** Checks only the names and the overlaps of parameters other than the spec's own. */
   public static Bindings bind(OptimizerSpec spec, List<Parameter> parameters) {
     return new Bindings(spec, parameters, i -> false);
   }

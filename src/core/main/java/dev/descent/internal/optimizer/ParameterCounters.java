@@ -20,7 +20,7 @@ import java.util.Objects;
  */
 final class ParameterCounters implements AutoCloseable {
   /** The step count, whether its gradient caused a skip, and its sums of {@link Squares}. */
-  enum Column {
+  enum Counter {
     STEPS(DType.I64, 1),
     SKIP_CAUSES(DType.F64, 1),
     SQUARES(DType.F64, Squares.WORDS);
@@ -28,58 +28,58 @@ final class ParameterCounters implements AutoCloseable {
     private final DType type;
     private final int words;
 
-    Column(DType type, int words) {
+    Counter(DType type, int words) {
       this.words = words;
       this.type = type;
     }
   }
 
   private final Allocations memory;
-  private final Map<Column, DeviceTensor> columns = new EnumMap<>(Column.class);
+  private final Map<Counter, DeviceTensor> tensors = new EnumMap<>(Counter.class);
 
   /** Starts at zero. */
   ParameterCounters(BackendDevice device, int parameters) {
     memory = new Allocations(device);
-    long words = Arrays.stream(Column.values()).mapToLong(column -> column.words).sum();
+    long words = Arrays.stream(Counter.values()).mapToLong(counter -> counter.words).sum();
     DeviceTensor all = memory.allocate(DType.I64, words * parameters);
     long offset = 0;
-    for (Column column : Column.values()) {
-      long size = (long) column.words * parameters;
-      columns.put(column, all.reinterpret(offset * Long.BYTES, column.type, size));
+    for (Counter counter : Counter.values()) {
+      long size = (long) counter.words * parameters;
+      tensors.put(counter, all.reinterpret(offset * Long.BYTES, counter.type, size));
       offset += size;
     }
   }
 
-  DeviceTensor get(Column column) {
-    return Objects.requireNonNull(columns.get(column));
+  DeviceTensor get(Counter counter) {
+    return Objects.requireNonNull(tensors.get(counter));
   }
 
-  /** Returns a column's words, which for a floating-point one are its bits. */
-  long[] read(Column column) {
-    long[] words = new long[(int) get(column).size()];
-    get(column).copyTo(0, MemorySegment.ofArray(words));
+  /** Returns a counter's words, which for a floating-point one are its bits. */
+  long[] read(Counter counter) {
+    long[] words = new long[(int) get(counter).size()];
+    get(counter).copyTo(0, MemorySegment.ofArray(words));
     return words;
   }
 
   /** Gives each parameter the numbers at its old index in another table, unless that is -1. */
   void copyFrom(ParameterCounters old, int[] oldIndices) {
-    for (Column column : Column.values()) {
-      long[] words = old.read(column);
-      long[] moved = new long[oldIndices.length * column.words];
+    for (Counter counter : Counter.values()) {
+      long[] words = old.read(counter);
+      long[] moved = new long[oldIndices.length * counter.words];
       for (int i = 0; i < oldIndices.length; i++) {
         if (oldIndices[i] >= 0) {
           System.arraycopy(
-              words, oldIndices[i] * column.words, moved, i * column.words, column.words);
+              words, oldIndices[i] * counter.words, moved, i * counter.words, counter.words);
         }
       }
-      get(column).copyFrom(0, MemorySegment.ofArray(moved));
+      get(counter).copyFrom(0, MemorySegment.ofArray(moved));
     }
   }
 
   /** Returns the norms of those parameters that the latest step updated. */
   List<ParameterReport> reports(List<Parameter> parameters) {
     double[] sums =
-        Arrays.stream(read(Column.SQUARES)).mapToDouble(Double::longBitsToDouble).toArray();
+        Arrays.stream(read(Counter.SQUARES)).mapToDouble(Double::longBitsToDouble).toArray();
     List<ParameterReport> reports = new ArrayList<>();
     for (int i = 0, at = 0; i < parameters.size(); i++, at += Squares.WORDS) {
       if (sums[at + Squares.UPDATED] != 0) {

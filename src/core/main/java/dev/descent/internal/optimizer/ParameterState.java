@@ -28,15 +28,15 @@ import java.util.Objects;
  * @param memory the allocations that it shares with the parameters that were added with it
  */
 record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory) {
-  /** A parameter with all that decides which state it needs. */
-  record Request(Parameter parameter, int group, Layout layout, long firstElement) {
-    static Request of(
+  /** A parameter, with everything that determines which state it needs. */
+  record StateRequest(Parameter parameter, int group, Layout layout, long firstElement) {
+    static StateRequest of(
         Parameter parameter, int group, RuleSpec rule, OptimizerSpec spec, Shards shards) {
-      Shards.Range range = shards.rangeOf(parameter);
+      Shards.PieceRange range = shards.rangeOf(parameter);
       Storage storage = spec.groups().get(group).storage().forSize(range.wholeSize());
       Layout layout =
           new Layout(rule, parameter.weight().type(), storage, spec.stages().averages());
-      return new Request(parameter, group, layout, range.firstElement());
+      return new StateRequest(parameter, group, layout, range.firstElement());
     }
 
     ScratchDemand demand() {
@@ -52,7 +52,7 @@ record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory
   /**
    * Describes a parameter to the engine, with its buffers in the caller's memory or else our own.
    */
-  static ParameterState of(Request request, Map<String, Tensor> own, Allocations memory) {
+  static ParameterState of(StateRequest request, Map<String, Tensor> own, Allocations memory) {
     Parameter parameter = request.parameter();
     Tensor weight = parameter.weight();
     Map<String, Tensor> buffers = new LinkedHashMap<>();
@@ -101,7 +101,9 @@ record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory
               .formatted(parameter.weight(), slot.weight().type(), slot.shape()));
     }
     return of(
-        new Request(parameter, slot.group(), slot.layout(), slot.firstElement()), buffers, memory);
+        new StateRequest(parameter, slot.group(), slot.layout(), slot.firstElement()),
+        buffers,
+        memory);
   }
 
   /** Returns new views, so that closing one affects nobody else. */

@@ -8,8 +8,8 @@ import dev.descent.Rule;
 import dev.descent.Tensor;
 import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.BackendDevice;
-import dev.descent.internal.optimizer.ParameterCounters.Column;
-import dev.descent.internal.optimizer.ParameterState.Request;
+import dev.descent.internal.optimizer.ParameterCounters.Counter;
+import dev.descent.internal.optimizer.ParameterState.StateRequest;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.RuleSpec;
@@ -34,14 +34,14 @@ import java.util.stream.Stream;
  */
 public final class ParameterTable implements AutoCloseable {
   /** A parameter with its index before a change, or -1 if it is new. */
-  private record Row(Parameter parameter, ParameterState state, int oldIndex) {
+  private record ParameterRow(Parameter parameter, ParameterState state, int oldIndex) {
     ScratchDemand demand() {
       Slot slot = state.slot();
-      return new Request(parameter, slot.group(), slot.layout(), slot.firstElement()).demand();
+      return new StateRequest(parameter, slot.group(), slot.layout(), slot.firstElement()).demand();
     }
   }
 
-  /** All that depends on which parameters there are. */
+  /** Everything that is rebuilt when the set of parameters changes. */
   private record Contents(
       List<ParameterState> states, Bindings bindings, ParameterCounters counters, Engine engine) {
     void free() {
@@ -53,11 +53,11 @@ public final class ParameterTable implements AutoCloseable {
 
   private final OptimizerSpec spec;
   private final BackendDevice device;
-  private final Settings settings;
+  private final MutableSettings settings;
   private final DeviceCounters counters;
   private Contents contents;
 
-  ParameterTable(Settings settings, Shards shards, DeviceCounters counters) {
+  ParameterTable(MutableSettings settings, Shards shards, DeviceCounters counters) {
     this.settings = settings;
     this.counters = counters;
     spec = settings.built();
@@ -67,8 +67,8 @@ public final class ParameterTable implements AutoCloseable {
 
   /** Checks a description, and returns the {@link #bytes} of a table made from it. */
   public static long plannedBytes(OptimizerSpec spec, Shards shards) {
-    List<Request> requests = requests(spec, shards);
-    long scratch = scratchBytes(spec, requests.stream().map(Request::demand));
+    List<StateRequest> requests = requests(spec, shards);
+    long scratch = scratchBytes(spec, requests.stream().map(StateRequest::demand));
     return new StateAllocator(requests, deviceLimit(spec) - scratch).bytes() + scratch;
   }
 
@@ -108,12 +108,12 @@ public final class ParameterTable implements AutoCloseable {
   }
 
   void add(List<Parameter> parameters, ToIntFunction<Parameter> groupOf, Shards shards) {
-    List<Request> requests = new ArrayList<>();
+    List<StateRequest> requests = new ArrayList<>();
     for (Parameter parameter : parameters) {
       int group = groupOf.applyAsInt(parameter);
       Require.between("group", group, 0, settings.groups() - 1L);
       check(parameter, group);
-      requests.add(Request.of(parameter, group, settings.spec(group), spec, shards));
+      requests.add(StateRequest.of(parameter, group, settings.spec(group), spec, shards));
     }
     change(extend(rows(), requests));
   }
@@ -134,14 +134,16 @@ public final class ParameterTable implements AutoCloseable {
   }
 
   void replace(List<Parameter> parameters) {
-    List<Row> rows = rows();
+    List<ParameterRow> rows = rows();
     for (Parameter parameter : parameters) {
       int index = bindings().indexOf(parameter.name());
-      Row old = rows.get(index);
+      ParameterRow old = rows.get(index);
       check(parameter, old.state().slot().group());
       Map<String, Tensor> callers = new HashMap<>(old.parameter().state());
       callers.putAll(parameter.state());
-      rows.set(index, new Row(parameter.withState(callers), old.state().movedTo(parameter), index));
+      rows.set(
+          index,
+          new ParameterRow(parameter.withState(callers), old.state().movedTo(parameter), index));
     }
     change(assemble(rows));
   }
@@ -163,13 +165,13 @@ public final class ParameterTable implements AutoCloseable {
     }
   }
 
-  private static List<Request> requests(OptimizerSpec spec, Shards shards) {
+  private static List<StateRequest> requests(OptimizerSpec spec, Shards shards) {
     ParameterChecks.check(spec);
-    List<Request> requests = new ArrayList<>();
+    List<StateRequest> requests = new ArrayList<>();
     for (int group = 0; group < spec.groups().size(); group++) {
       RuleSpec rule = Rules.spec(spec.groups().get(group).rule());
       for (Parameter parameter : spec.groups().get(group).parameters()) {
-        requests.add(Request.of(parameter, group, rule, spec, shards));
+        requests.add(StateRequest.of(parameter, group, rule, spec, shards));
       }
     }
     return requests;
@@ -180,10 +182,10 @@ public final class ParameterTable implements AutoCloseable {
         parameter, settings.rule(group), spec.groups().get(group).storage(), spec);
   }
 
-  private List<Row> rows() {
-    List<Row> rows = new ArrayList<>();
+  private List<ParameterRow> rows() {
+    List<ParameterRow> rows = new ArrayList<>();
     for (ParameterState state : contents.states()) {
-      rows.add(new Row(bindings().get(rows.size()), state, rows.size()));
+      rows.add(new ParameterRow(bindings().get(rows.size()), state, rows.size()));
     }
     return rows;
   }
@@ -196,11 +198,13 @@ public final class ParameterTable implements AutoCloseable {
     return ((BackendDevice) spec.device()).backend().scratchBytes(demands.toList());
   }
 
-  private Contents extend(List<Row> old, List<Request> requests) {
+  private Contents extend(List<ParameterRow> old, List<StateRequest> requests) {
     long scratch =
         scratchBytes(
             spec,
-            Stream.concat(old.stream().map(Row::demand), requests.stream().map(Request::demand)));
+            Stream.concat(
+                old.stream().map(ParameterRow::demand),
+                requests.stream().map(StateRequest::demand)));
     long room = old.isEmpty() ? deviceLimit(spec) : deviceRoom() + engine().scratchBytes();
     StateAllocator allocator = new StateAllocator(requests, room - scratch);
     Allocations memory = new Allocations(device);
@@ -208,10 +212,10 @@ public final class ParameterTable implements AutoCloseable {
       allocator.allocate(memory, true);
       try {
         allocator.allocate(memory, false);
-        List<Row> rows = new ArrayList<>(old);
+        List<ParameterRow> rows = new ArrayList<>(old);
         List<ParameterState> states = allocator.initialize(memory, device.backend());
         for (int i = 0; i < states.size(); i++) {
-          rows.add(new Row(requests.get(i).parameter(), states.get(i), -1));
+          rows.add(new ParameterRow(requests.get(i).parameter(), states.get(i), -1));
         }
         return assemble(rows);
       } catch (OutOfDeviceMemoryException e) {
@@ -234,16 +238,18 @@ public final class ParameterTable implements AutoCloseable {
     return advised;
   }
 
-  private Contents assemble(List<Row> rows) {
-    List<ParameterState> states = rows.stream().map(Row::state).toList();
+  private Contents assemble(List<ParameterRow> rows) {
+    List<ParameterState> states = rows.stream().map(ParameterRow::state).toList();
     Bindings bindings =
         new Bindings(
-            spec, rows.stream().map(Row::parameter).toList(), i -> states.get(i).slot().sparse());
+            spec,
+            rows.stream().map(ParameterRow::parameter).toList(),
+            i -> states.get(i).slot().sparse());
     ParameterCounters own = new ParameterCounters(device, rows.size());
     Engine engine = null;
     try {
       if (rows.stream().anyMatch(row -> row.oldIndex() >= 0)) {
-        own.copyFrom(contents.counters(), rows.stream().mapToInt(Row::oldIndex).toArray());
+        own.copyFrom(contents.counters(), rows.stream().mapToInt(ParameterRow::oldIndex).toArray());
       }
       engine = device.backend().engine(plan(states, own));
       for (int i = 0; i < rows.size(); i++) {
@@ -269,9 +275,9 @@ public final class ParameterTable implements AutoCloseable {
             .toList(),
         spec.stages().with(builder -> builder.gradientScale(settings.engineGradientScale())),
         counters.control(),
-        own.get(Column.STEPS).span(),
-        own.get(Column.SKIP_CAUSES).span(),
-        own.get(Column.SQUARES).span(),
+        own.get(Counter.STEPS).span(),
+        own.get(Counter.SKIP_CAUSES).span(),
+        own.get(Counter.SQUARES).span(),
         counters.schedule(),
         reducer == null ? null : stream -> reducer.reduce(squaredNorm, stream));
   }

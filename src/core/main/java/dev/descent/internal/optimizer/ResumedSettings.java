@@ -19,8 +19,8 @@ import java.util.Set;
 import java.util.regex.Pattern;
 
 /**
- * The settings to continue with after a load. A value that the saved run set between steps comes
- * back, unless this program was built with another value than that run was.
+ * The settings to continue with after a load. A value that the saved run changed between steps is
+ * restored, if both optimizers were built with the same value.
  */
 final class ResumedSettings {
   private static final System.Logger LOG = System.getLogger(Optimizer.class.getName());
@@ -38,7 +38,7 @@ final class ResumedSettings {
    * @throws IllegalArgumentException if a saved value is not valid
    */
   ResumedSettings(
-      Settings settings,
+      MutableSettings settings,
       SavedSettings saved,
       Map<Integer, ? extends SequencedSet<Integer>> savedGroups) {
     this.saved = saved;
@@ -55,7 +55,7 @@ final class ResumedSettings {
       Rule rule = settings.rule(group);
       SequencedSet<Integer> sources = savedGroups.get(group);
       if (sources == null && claimed.contains(group)) {
-        rules.add(rule); // It is new, and the saved group of its number has moved to another.
+        rules.add(rule); // A new group: the saved one with this number maps elsewhere.
         continue;
       }
       // Any other group that has no parameter in the file is matched by its number.
@@ -75,7 +75,7 @@ final class ResumedSettings {
     }
   }
 
-  static SavedSettings toSave(Settings settings) {
+  static SavedSettings toSave(MutableSettings settings) {
     SavedSettings saved = new SavedSettings(new LinkedHashMap<>(), new LinkedHashMap<>());
     flatten("", describe(settings.built().stages()), saved.built());
     flatten("", Map.of(GRADIENT_SCALE, settings.gradientScale()), saved.changed());

@@ -9,14 +9,16 @@ import java.util.Map;
  * @param workers its gradients are sums over this many workers
  * @param ranges by name, where its part of each weight lies in the whole weight
  */
-public record Shards(int workers, Map<String, Range> ranges) {
+public record Shards(int workers, Map<String, PieceRange> ranges) {
   /** For an optimizer that has whole weights. */
   public static final Shards NONE = new Shards(1, Map.of());
 
-  /** Its first element is a multiple of the compact storage's block. */
-  public record Range(long firstElement, long wholeSize) {}
+  /**
+   * Where a worker's piece lies in its weight. It starts on a boundary of compact storage's blocks.
+   */
+  public record PieceRange(long firstElement, long wholeSize) {}
 
-  Range rangeOf(Parameter parameter) {
-    return ranges.getOrDefault(parameter.name(), new Range(0, parameter.weight().size()));
+  PieceRange rangeOf(Parameter parameter) {
+    return ranges.getOrDefault(parameter.name(), new PieceRange(0, parameter.weight().size()));
   }
 }

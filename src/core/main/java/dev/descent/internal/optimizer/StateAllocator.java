@@ -7,7 +7,7 @@ import dev.descent.internal.backend.Backend;
 import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
-import dev.descent.internal.optimizer.ParameterState.Request;
+import dev.descent.internal.optimizer.ParameterState.StateRequest;
 import dev.descent.internal.plan.BufferSpec;
 import dev.descent.internal.plan.Slot;
 import dev.descent.internal.plan.StateCodec;
@@ -25,21 +25,23 @@ import java.util.Objects;
  * the device or wholly in host memory.
  */
 final class StateAllocator {
-  /** Each buffer starts on a multiple of this many elements, plus its weight's lead. */
+  /**
+   * Each buffer starts on a multiple of this many elements, plus its weight's {@link Slot#lead}.
+   */
   private static final int ALIGNMENT = 16;
 
   private record Pool(String name, DType type, boolean offloaded) {}
 
-  private record Placement(Pool pool, long offset, long size) {}
+  private record BufferPlacement(Pool pool, long offset, long size) {}
 
-  private final List<Request> requests;
-  private final List<List<Placement>> places;
+  private final List<StateRequest> requests;
+  private final List<List<BufferPlacement>> places;
   private final Map<Pool, Long> sizes = new LinkedHashMap<>();
   private final Map<Pool, Tensor> pools = new HashMap<>();
   private long deviceRoom;
 
   /** Places the buffers in order: on the device if there is room left, and else in host memory. */
-  StateAllocator(List<Request> requests, long deviceRoom) {
+  StateAllocator(List<StateRequest> requests, long deviceRoom) {
     this.requests = requests;
     this.deviceRoom = deviceRoom;
     places = requests.stream().map(this::place).toList();
@@ -58,9 +60,9 @@ final class StateAllocator {
   /** Returns each parameter's state at its initial value, once all pools are allocated. */
   List<ParameterState> initialize(Allocations memory, Backend backend) {
     List<ParameterState> states = new ArrayList<>();
-    for (Request request : requests) {
+    for (StateRequest request : requests) {
       Map<String, Tensor> own = new HashMap<>();
-      for (Placement place : places.get(states.size())) {
+      for (BufferPlacement place : places.get(states.size())) {
         Tensor pool = Objects.requireNonNull(pools.get(place.pool()));
         own.put(place.pool().name(), pool.slice(place.offset(), place.size()));
       }
@@ -82,11 +84,11 @@ final class StateAllocator {
         .sum();
   }
 
-  private List<Placement> place(Request request) {
+  private List<BufferPlacement> place(StateRequest request) {
     Parameter parameter = request.parameter();
     Span weight = DeviceTensor.of(parameter.weight()).span();
     int lead = Slot.lead(weight, request.layout().storage(), parameter.rows() != null);
-    List<Placement> places = new ArrayList<>();
+    List<BufferPlacement> places = new ArrayList<>();
     for (BufferSpec buffer : request.layout().buffers(request.shape())) {
       if (!parameter.state().containsKey(buffer.name())) {
         Pool pool = new Pool(buffer.name(), buffer.type(), false);
@@ -98,7 +100,7 @@ final class StateAllocator {
         }
         long offset = nextOffset(pool, lead);
         sizes.put(pool, offset + buffer.size());
-        places.add(new Placement(pool, offset, buffer.size()));
+        places.add(new BufferPlacement(pool, offset, buffer.size()));
       }
     }
     return places;

@@ -32,8 +32,8 @@ public final class CompactCode {
   public static final int SIGNED_LIMIT = 127;
 
   /**
-   * 2⁻¹⁰⁸. Smaller values do not widen a block's range. Zero gradients leave a cache of squares at
-   * 2⁻¹¹² or below.
+   * 2⁻¹⁰⁸. Smaller values do not widen a block's range. With zero gradients, a second moment
+   * settles at 2⁻¹¹² or below.
    */
   public static final int FLOOR = (127 - 108) * OCTAVE;
 
@@ -77,7 +77,10 @@ public final class CompactCode {
     return scale >= 0 && scale < INFINITY && (scale & SHIFT_MASK) <= 21;
   }
 
-  /** Returns whether every code is finite under this scale, which only a huge block's is not. */
+  /**
+   * Returns whether every code is finite under this scale, which is false only for a block with
+   * values above {@link #HUGE}.
+   */
   public static boolean hasOnlyFiniteCodes(int scale) {
     return scale + (255L << (scale & SHIFT_MASK)) < INFINITY;
   }
@@ -137,7 +140,9 @@ public final class CompactCode {
     return (((low >> shift) - 1) << shift) + shift;
   }
 
-  /** Read from the exponent of the nearest float, as vector code can do it. */
+  /**
+   * Returns the number of bits, from the exponent of the nearest float, as the vector code does.
+   */
   private static int bitLength(int positive) {
     return Math.getExponent((float) positive) + 1;
   }

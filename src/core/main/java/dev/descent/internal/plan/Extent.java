@@ -2,7 +2,10 @@ package dev.descent.internal.plan;
 
 import java.util.List;
 
-/** What a state has one value for. A tensor of two or more axes ends in its rows and columns. */
+/**
+ * The shape of a state: one value per element, per row, and so on. Rows and columns are a tensor's
+ * last two axes.
+ */
 public enum Extent {
   /** Each element. The frame loads and stores such a state, and no other. */
   ELEMENTS,

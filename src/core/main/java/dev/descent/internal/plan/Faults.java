@@ -4,9 +4,9 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What has gone wrong in steps since the last look.
+ * The faults since the last call of {@link Engine#takeFaults}.
  *
- * @param unusable the slots in which some elements were left as they were
+ * @param unusable the slots in which some elements were not updated, because of NaN or infinity
  * @param badRows the slots with a row index out of range, whose step was refused whole
  * @param skipStreak whether {@link Control#MAX_SKIP_STREAK} steps in a row were skipped
  * @param unexplainedSkip the slots that caused a skip which a dynamic loss scale above 1 does not

@@ -6,15 +6,15 @@ import dev.descent.Muon;
  * The Newton-Schulz iteration in its Gram form, for both back ends.
  *
  * <p>A step is X = ZX, with Z = aI + bR + cR² and R = XXᵀ. The next R is ZRZ, so a run of steps
- * needs only products of small squares. It collects the Zs in Q, and ends with X = QX. Each step
- * multiplies R's rounding errors by a², so a long iteration starts again from the new X. Runs of
- * one step are the usual form. For a tall X, read XᵀX and XQ.
+ * needs only products of small square matrices. It collects the Zs in Q, and ends with X = QX. Each
+ * step multiplies R's rounding errors by a², so a long iteration starts again from the new X. Runs
+ * of one step are the usual form. For a tall X, read XᵀX and XQ.
  */
 public final class GramIteration {
-  /** How many squares it works in. They are named by number. */
+  /** The number of square work matrices. The methods refer to them by index. */
   public static final int SQUARES = 4;
 
-  /** The products of one back end. No result is one of its own factors. */
+  /** The products of one back end. A result never shares memory with its factors. */
   public interface Products {
     /** result = XXᵀ. */
     void gram(int result);

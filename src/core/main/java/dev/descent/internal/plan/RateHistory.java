@@ -20,8 +20,8 @@ public final class RateHistory {
   private double weightedSteps;
 
   /**
-   * Records a step. An empty buffer, as beside state from another library, counts as if the rate
-   * had never changed.
+   * Records a step. If the buffer is empty, as after importing state from another library, the rate
+   * is assumed to have been constant.
    */
   public void advance(MemorySegment buffer, double rate, long step) {
     boolean isEmpty = step == 1 || buffer.getAtIndex(JAVA_DOUBLE, WEIGHTED_STEPS) == 0;

@@ -26,9 +26,9 @@ public record Slot(
   private static final int PACK = 8;
 
   /**
-   * Returns how many elements a weight starts past a pack's boundary. Its buffers start equally far
-   * past one, so that a view at an odd offset still gets wide loads. Compact blocks and sparse rows
-   * fix their own boundaries.
+   * Returns the weight's misalignment: how many elements it starts past the boundary of a vector
+   * load. Its buffers get the same misalignment, so that a view at an odd offset still gets vector
+   * loads. It is 0 for compact and sparse parameters, whose blocks and rows set the boundaries.
    */
   public static int lead(Span weight, Storage storage, boolean sparse) {
     return storage == Storage.COMPACT || sparse
@@ -50,7 +50,10 @@ public record Slot(
     return extra == null ? null : buffers.get(extra.name());
   }
 
-  /** Returns what sets this parameter's rounding noise apart: the FNV-1a hash of its name. */
+  /**
+   * Returns the ID of this parameter's random stream for stochastic rounding: the FNV-1a hash of
+   * its name.
+   */
   public long noiseStream() {
     long hash = 0xcbf29ce484222325L;
     for (byte b : name.getBytes(StandardCharsets.UTF_8)) {

@@ -4,7 +4,10 @@ import dev.descent.DType;
 import dev.descent.Storage;
 import org.jspecify.annotations.Nullable;
 
-/** How the fp32 value that a rule works on is kept: the caller's weight, and a buffer of ours. */
+/**
+ * How the fp32 value that a rule updates is stored: in the caller's weight, and often one extra
+ * buffer.
+ */
 public enum WeightFormat {
   F32(null, null),
   /** The weight holds the value rounded half away from zero; the residual holds the low 16 bits. */
@@ -13,7 +16,9 @@ public enum WeightFormat {
   BF16_CORRECTION("correction", DType.I8),
   /** The weight alone, rounded stochastically. */
   BF16_STOCHASTIC(null, null),
-  /** A whole fp32 master, which counts only while it rounds to the weight. */
+  /**
+   * An fp32 master copy. If the caller overwrites the weight, the master restarts from that value.
+   */
   F16_MASTER("master", DType.F32);
 
   private final @Nullable String extraName;

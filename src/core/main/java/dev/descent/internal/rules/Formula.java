@@ -38,7 +38,7 @@ public interface Formula {
 
   /**
    * A rule whose step for one element depends on the rest of the tensor. A dry run of {@link
-   * #direction} precedes the update. It stores no state, and leaves out the unusable elements.
+   * #direction} precedes the update. It stores no state, and leaves out the non-finite elements.
    */
   interface WholeTensor extends Formula {
     /** Stores the new state, and returns the direction. */

@@ -43,7 +43,7 @@ record NAdamFormula(NAdam rule) implements Formula {
     return rule.beta1() * (1 - 0.5 * power(fade, step));
   }
 
-  /** The product of the momenta so far. It vanishes beside 1 within some 50 steps. */
+  /** The product of the momenta so far. It becomes negligible beside 1 after about 50 steps. */
   private double product(double fade, long step) {
     double product = 1;
     for (long i = 1; i <= step && product > 0x1p-54; i++) {

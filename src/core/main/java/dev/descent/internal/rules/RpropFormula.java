@@ -25,7 +25,8 @@ record RpropFormula(Rprop rule) implements Formula {
     Floats raised =
         old.blend(e.rate(), old.eq(zero)).mul(factor).maxOfPositive(e.constant(rule.minStep()));
     Floats stepSize = raised.bits().min(e.constant(rule.maxStep()).bits()).asFloats();
-    // Signs and limits lose a NaN or an infinity. This zero takes it to the guard.
+    // Taking signs and clamping would hide NaN and infinity. This term is 0 unless an input is
+    // non-finite, and so passes that on to the guard.
     Floats zeroIfFinite = zero.mul(g).mul(previousSign).mul(old);
     return e.store("previousSign", sign.blend(zero, flips))
         .mul(e.store("stepSize", stepSize))

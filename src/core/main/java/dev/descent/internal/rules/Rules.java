@@ -36,7 +36,7 @@ public final class Rules {
   /** On a steady gradient the step divides by g − mean, which any rounding would swamp. */
   private static final StateSpec MEAN = signed("mean").atLeast(Storage.FULL);
 
-  /** A running maximum keeps each rounding upwards, which in 8 bits can be 12%. */
+  /** A running maximum keeps every upward rounding error, which in 8 bits can be 12%. */
   private static final StateSpec INFINITY_NORM = unsigned("infinityNorm").atLeast(Storage.BF16);
 
   /** It is only ever multiplied, so the errors of 8 bits would compound. */
@@ -45,21 +45,22 @@ public final class Rules {
   /** Each row's rate trains the command line's classifier well, and is its default there. */
   private static final List<Row<?>> TABLE =
       List.of(
-          new Row<>(Rule.sgd(0.2), _ -> new Entry("sgd", new SgdFormula(), COUPLED).sparseIf(true)),
+          new Row<>(
+              Rule.sgd(0.2), _ -> new Definition("sgd", new SgdFormula(), COUPLED).sparseIf(true)),
           new Row<>(
               Rule.momentum(0.05),
               r ->
-                  new Entry("momentum", new MomentumFormula(r), COUPLED, VELOCITY)
+                  new Definition("momentum", new MomentumFormula(r), COUPLED, VELOCITY)
                       .settings(r.momentum(), r.dampening(), flag(r.learningRateInVelocity()))),
           new Row<>(
               Rule.nesterov(0.05),
               r ->
-                  new Entry("nesterov", new NesterovFormula(r), COUPLED, VELOCITY)
+                  new Definition("nesterov", new NesterovFormula(r), COUPLED, VELOCITY)
                       .settings(r.momentum(), flag(r.learningRateInVelocity()))),
           new Row<>(
               Rule.adagrad(0.02),
               r ->
-                  new Entry(
+                  new Definition(
                           "adagrad",
                           new AdaGradFormula(r),
                           COUPLED,
@@ -69,7 +70,7 @@ public final class Rules {
           new Row<>(
               Rule.rmsprop(0.001),
               r ->
-                  new Entry(
+                  new Definition(
                           "rmsprop",
                           new RmsPropFormula(r),
                           COUPLED,
@@ -85,40 +86,44 @@ public final class Rules {
           new Row<>(
               Rule.adadelta(),
               r ->
-                  new Entry("adadelta", new AdadeltaFormula(r), COUPLED, CACHE, unsigned("delta"))
+                  new Definition(
+                          "adadelta", new AdadeltaFormula(r), COUPLED, CACHE, unsigned("delta"))
                       .settings(r.rho(), r.epsilon())),
           new Row<>(Rule.adam(0.002), r -> adam(r, COUPLED)),
           new Row<>(Rule.adamW(0.002), r -> adam(r, DECOUPLED)),
           new Row<>(
               Rule.adamax(0.005),
               r ->
-                  new Entry("adamax", new AdamaxFormula(r), COUPLED, FIRST_MOMENT, INFINITY_NORM)
+                  new Definition(
+                          "adamax", new AdamaxFormula(r), COUPLED, FIRST_MOMENT, INFINITY_NORM)
                       .settings(r.beta1(), r.beta2(), r.epsilon())),
           new Row<>(
               Rule.nadam(0.002),
               r ->
-                  new Entry("nadam", new NAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
+                  new Definition(
+                          "nadam", new NAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
                       .settings(r.beta1(), r.beta2(), r.epsilon(), NAdamFormula.fadePerStep(r))),
           new Row<>(
               Rule.radam(0.003),
               r ->
-                  new Entry("radam", new RAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
+                  new Definition(
+                          "radam", new RAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
                       .settings(r.beta1(), r.beta2(), r.epsilon())),
           new Row<>(
               Rule.asgd(0.2),
               r ->
-                  new Entry("asgd", new AsgdFormula(r), COUPLED, longLived("iterateAverage"))
+                  new Definition("asgd", new AsgdFormula(r), COUPLED, longLived("iterateAverage"))
                       .settings(r.decay(), r.power(), r.averagingStart())),
           new Row<>(
               Rule.rprop(0.002),
               r ->
-                  new Entry(
+                  new Definition(
                           "rprop", new RpropFormula(r), COUPLED, signed("previousSign"), STEP_SIZE)
                       .settings(r.shrinkage(), r.growth(), r.minStep(), r.maxStep())),
           new Row<>(
               Rule.ademamix(0.002),
               r ->
-                  new Entry(
+                  new Definition(
                           "ademamix",
                           new AdEMAMixFormula(r),
                           DECOUPLED,
@@ -129,7 +134,7 @@ public final class Rules {
           new Row<>(
               Rule.scheduleFreeAdamW(0.01),
               r ->
-                  new Entry(
+                  new Definition(
                           "schedule_free",
                           new ScheduleFreeAdamWFormula(r),
                           IN_FORMULA,
@@ -139,17 +144,18 @@ public final class Rules {
           new Row<>(
               Rule.lion(0.0003),
               r ->
-                  new Entry("lion", new LionFormula(r), DECOUPLED, FIRST_MOMENT)
+                  new Definition("lion", new LionFormula(r), DECOUPLED, FIRST_MOMENT)
                       .settings(r.beta1(), r.beta2())),
           new Row<>(
               Rule.lamb(0.01),
               r ->
-                  new Entry("lamb", new LambFormula(r), IN_FORMULA, FIRST_MOMENT, SECOND_MOMENT)
+                  new Definition(
+                          "lamb", new LambFormula(r), IN_FORMULA, FIRST_MOMENT, SECOND_MOMENT)
                       .settings(r.beta1(), r.beta2(), r.epsilon(), r.weightDecay())),
           new Row<>(
               Rule.muon(0.002),
               r ->
-                  new Entry(
+                  new Definition(
                           "muon",
                           new MuonFormula(r),
                           DECOUPLED,
@@ -159,7 +165,7 @@ public final class Rules {
           new Row<>(
               Rule.adafactor(0.03),
               r ->
-                  new Entry(
+                  new Definition(
                           "adafactor",
                           new AdafactorFormula(r),
                           DECOUPLED,
@@ -192,17 +198,17 @@ public final class Rules {
   }
 
   public static RuleSpec spec(Rule rule) {
-    Entry entry = entry(rule);
-    boolean whole = entry.formula instanceof Formula.WholeTensor;
+    Definition definition = definition(rule);
+    boolean whole = definition.formula instanceof Formula.WholeTensor;
     return new RuleSpec(
         rule,
-        entry.kernel,
-        entry.decay,
-        entry.states,
-        entry.settings,
+        definition.kernel,
+        definition.decay,
+        definition.states,
+        definition.settings,
         whole,
-        entry.sparse,
-        entry.formula instanceof Formula.Averaging);
+        definition.sparse,
+        definition.formula instanceof Formula.Averaging);
   }
 
   /**
@@ -212,7 +218,8 @@ public final class Rules {
   public static void checkEpsilon(Rule rule) {
     if (rule instanceof Options.HasEpsilon<?> own
         && !(rule instanceof Muon)
-        && entry(rule).states.stream().anyMatch(s -> !s.isSigned() && !s.equals(INFINITY_NORM))) {
+        && definition(rule).states.stream()
+            .anyMatch(s -> !s.isSigned() && !s.equals(INFINITY_NORM))) {
       boolean inside =
           rule instanceof Adadelta
               || (rule instanceof Adafactor a && a.t5Form())
@@ -229,22 +236,22 @@ public final class Rules {
   }
 
   public static Formula formula(Rule rule) {
-    return entry(rule).formula;
+    return definition(rule).formula;
   }
 
-  private static Entry entry(Rule rule) {
+  private static Definition definition(Rule rule) {
     return TABLE.stream()
         .filter(row -> row.defaults().getClass() == rule.getClass())
         .findFirst()
         .orElseThrow(() -> new IllegalStateException(rule.name() + " has no row in Rules"))
-        .entryFor(rule);
+        .definitionFor(rule);
   }
 
-  private static Entry adam(Options.AdamFamily<?> r, Decay decay) {
+  private static Definition adam(Options.AdamFamily<?> r, Decay decay) {
     // AMSGrad's maximum would keep the peaks of both states' rounding noise.
     StateSpec second = r.amsGrad() ? SECOND_MOMENT.atLeast(Storage.BF16) : SECOND_MOMENT;
     StateSpec maximum = unsigned("maxSecondMoment").atLeast(Storage.BF16).onlyIf(r.amsGrad());
-    return new Entry("adam", new AdamFormula(r), decay, FIRST_MOMENT, second, maximum)
+    return new Definition("adam", new AdamFormula(r), decay, FIRST_MOMENT, second, maximum)
         .settings(
             r.beta1(),
             r.beta2(),
@@ -263,7 +270,10 @@ public final class Rules {
     return r.centered() || r.momentum() > 0 ? cache.atLeast(Storage.BF16) : cache;
   }
 
-  /** A state that remembers 10,000 steps or more would gather as many rounding errors. */
+  /**
+   * Returns an fp32 state. One that averages 10,000 steps or more would accumulate that many
+   * rounding errors.
+   */
   private static StateSpec longLived(String name) {
     return signed(name).atLeast(Storage.FULL);
   }
@@ -277,15 +287,15 @@ public final class Rules {
   }
 
   /** A rule at its defaults, and how to describe it at any settings. */
-  private record Row<R extends Rule>(R defaults, Function<R, Entry> describe) {
+  private record Row<R extends Rule>(R defaults, Function<R, Definition> describe) {
     @SuppressWarnings("unchecked") // The caller has compared the classes.
-    Entry entryFor(Rule rule) {
+    Definition definitionFor(Rule rule) {
       return describe.apply((R) rule);
     }
   }
 
   /** What a row says about a rule with given settings. */
-  private static final class Entry {
+  private static final class Definition {
     final String kernel;
     final Formula formula;
     final Decay decay;
@@ -294,7 +304,7 @@ public final class Rules {
     boolean sparse;
 
     /** Takes the name of the rule's .cu file, and the states in the order of its kStates. */
-    Entry(String kernel, Formula formula, Decay decay, StateSpec... states) {
+    Definition(String kernel, Formula formula, Decay decay, StateSpec... states) {
       this.kernel = kernel;
       this.formula = formula;
       this.decay = decay;
@@ -302,13 +312,13 @@ public final class Rules {
     }
 
     /** Takes the numbers in the order of the kernel's {@code Settings}. */
-    Entry settings(double... values) {
+    Definition settings(double... values) {
       settings = Arrays.stream(values).boxed().toList();
       return this;
     }
 
     /** Says whether the rule takes sparse rows, for which its .cu file needs ROW_KERNELS. */
-    Entry sparseIf(boolean takesRows) {
+    Definition sparseIf(boolean takesRows) {
       sparse = takesRows;
       return this;
     }

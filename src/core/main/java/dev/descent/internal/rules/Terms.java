@@ -3,11 +3,11 @@ package dev.descent.internal.rules;
 import dev.descent.Options;
 import dev.descent.internal.cpu.trace.Floats;
 
-/** Pieces that several formulas share. Mirrors terms.cuh. */
+/** Terms that several formulas share. Mirrors terms.cuh. */
 public final class Terms {
   /**
-   * A smaller magnitude is squared as if it were this one. That keeps subnormals, which stall many
-   * processors, out of the caches, and errs towards a shorter step.
+   * Magnitudes are clamped to at least this before squaring. That keeps subnormals, which stall
+   * many processors, out of the second moments, and can only shorten a step.
    */
   private static final float LEAST_SQUARED = 0x1p-56f;
 
@@ -63,8 +63,8 @@ public final class Terms {
   }
 
   /**
-   * Sets a state to the greater of two sizes, and returns it. Taking magnitudes keeps a NaN of
-   * either sign for the guard.
+   * Sets a state to the larger of two magnitudes, and returns it. A NaN of either sign propagates
+   * to the guard.
    */
   static Floats peak(Element e, String state, Floats kept, Floats fresh) {
     return e.store(state, kept.abs().maxOfPositive(fresh.abs()));

@@ -111,7 +111,7 @@ class ShardsTest extends OnCpu {
   private Optimizer worker(long first, long end) {
     Parameter piece = parameter(device, "w", DType.BF16, end - first);
     return Internals.build(
-        compact(piece).spec(), new Shards(1, Map.of("w", new Shards.Range(first, 70 * 71))));
+        compact(piece).spec(), new Shards(1, Map.of("w", new Shards.PieceRange(first, 70 * 71))));
   }
 
   private Optimizer.Builder compact(Parameter parameter) {

@@ -68,10 +68,11 @@ class StreamingTest extends OnCpu {
     data.put(raw.data().slice(start, 2)).put(raw.data().slice(0, start));
     data.put(raw.data().slice(start + 2, data.remaining())).flip();
     Header header = Header.parse(ByteBuffer.wrap(raw.json().getBytes(UTF_8)), data.limit());
-    List<Entry> entries = new ArrayList<>();
-    for (Entry e : header.entries()) {
+    List<TensorEntry> entries = new ArrayList<>();
+    for (TensorEntry e : header.entries()) {
       long shift = e.start() < start ? 2 : e.start() == start ? -start : 0;
-      entries.add(new Entry(e.key(), e.type(), e.shape(), e.start() + shift, e.end() + shift));
+      entries.add(
+          new TensorEntry(e.key(), e.type(), e.shape(), e.start() + shift, e.end() + shift));
     }
     byte[] encoded = new Header(header.metadata(), entries).encode();
     new RawFile(" \n" + new String(encoded, 8, encoded.length - 8, UTF_8) + "\t", data).write(file);

@@ -4,7 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
 
 import dev.descent.DType;
 import dev.descent.internal.cpu.trace.MemoryKind;
-import dev.descent.internal.memory.Pins;
+import dev.descent.internal.memory.ArenaKeepAlive;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Operation;
@@ -75,7 +75,7 @@ abstract sealed class SpanLoops implements Loops<Span> permits DoubleLoops, Floa
 
   @Override
   public final void guard(Runnable work) {
-    Pins.whileAlive(arenas, work);
+    ArenaKeepAlive.whileAlive(arenas, work);
   }
 
   @Override

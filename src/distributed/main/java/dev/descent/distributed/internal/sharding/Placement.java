@@ -37,12 +37,12 @@ record Placement(Item item, long[] bounds, int rank) {
 
   /** Returns where the pieces lie in their whole weights, as the local optimizer is told it. */
   static Shards shards(List<Member> members, List<Placement> placements, int workers) {
-    Map<String, Shards.Range> ranges = new HashMap<>();
+    Map<String, Shards.PieceRange> ranges = new HashMap<>();
     for (int i = 0; i < members.size(); i++) {
       Placement placement = placements.get(i);
       ranges.put(
           members.get(i).parameter().name(),
-          new Shards.Range(placement.first(), placement.item().size()));
+          new Shards.PieceRange(placement.first(), placement.item().size()));
     }
     return new Shards(workers, ranges);
   }

@@ -5,8 +5,8 @@ import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.cli.compare.Landscape.Rates;
-import dev.descent.cli.compare.Trail.Stop;
-import dev.descent.cli.options.Choices;
+import dev.descent.cli.compare.Trajectory.Point;
+import dev.descent.cli.options.EnumConverter;
 import dev.descent.solve.Objective;
 import dev.descent.solve.Result;
 import dev.descent.solve.Solver;
@@ -14,7 +14,7 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** The methods that can be compared. */
-enum Contender {
+enum ComparedMethod {
   SGD("SGD"),
   MOMENTUM("Momentum"),
   NESTEROV("Nesterov"),
@@ -30,7 +30,7 @@ enum Contender {
 
   private final String title;
 
-  Contender(String title) {
+  ComparedMethod(String title) {
     this.title = title;
   }
 
@@ -39,7 +39,7 @@ enum Contender {
   }
 
   /** Runs until it has used the given number of gradients, or a solver stops by itself. */
-  Trail run(Landscape landscape, int gradients, Device cpu) {
+  Trajectory run(Landscape landscape, int gradients, Device cpu) {
     Rates rates = landscape.rates();
     return switch (this) {
       case SGD -> step(Rule.sgd(rates.plain()), landscape, gradients, cpu);
@@ -60,12 +60,12 @@ enum Contender {
 
   @Override
   public String toString() {
-    return Choices.spell(this).replace('_', '-');
+    return EnumConverter.spell(this).replace('_', '-');
   }
 
-  private Trail step(Rule rule, Landscape landscape, int steps, Device cpu) {
+  private Trajectory step(Rule rule, Landscape landscape, int steps, Device cpu) {
     Objective objective = landscape.objective();
-    List<Stop> stops = begin(landscape);
+    List<Point> points = begin(landscape);
     float[] weight = {(float) landscape.start()[0], (float) landscape.start()[1]};
     float[] gradient = new float[2];
     double[] exact = new double[2];
@@ -76,26 +76,30 @@ enum Contender {
         gradient[0] = (float) exact[0];
         gradient[1] = (float) exact[1];
         optimizer.step();
-        stops.add(Stop.on(landscape, i, weight[0], weight[1]));
+        points.add(Point.on(landscape, i, weight[0], weight[1]));
       }
     }
-    return new Trail(this, Double.toString(rule.learningRate()), stops, steps, "");
+    return new Trajectory(this, Double.toString(rule.learningRate()), points, steps, "");
   }
 
-  private Trail solve(Solver solver, Landscape landscape, int gradients) {
-    List<Stop> stops = begin(landscape);
+  private Trajectory solve(Solver solver, Landscape landscape, int gradients) {
+    List<Point> points = begin(landscape);
     Result result =
         solver
             .withMaxEvaluations(gradients)
             .withCallback(
-                at -> stops.add(Stop.on(landscape, at.evaluations(), at.x()[0], at.x()[1])))
+                at -> points.add(Point.on(landscape, at.evaluations(), at.x()[0], at.x()[1])))
             .minimize(landscape.objective(), landscape.start());
-    return new Trail(
-        this, "", stops, result.evaluations(), Choices.spell(result.status()).replace('_', ' '));
+    return new Trajectory(
+        this,
+        "",
+        points,
+        result.evaluations(),
+        EnumConverter.spell(result.status()).replace('_', ' '));
   }
 
-  private static List<Stop> begin(Landscape landscape) {
+  private static List<Point> begin(Landscape landscape) {
     return new ArrayList<>(
-        List.of(Stop.on(landscape, 0, landscape.start()[0], landscape.start()[1])));
+        List.of(Point.on(landscape, 0, landscape.start()[0], landscape.start()[1])));
   }
 }

@@ -12,9 +12,9 @@ import java.util.random.RandomGenerator;
  * A parameter, and the F32 matrices that the model computes with. Those are the parameter's own
  * tensors when it is F32, and copies when it is 16-bit.
  */
-record Variable(Parameter parameter, Matrix value, Matrix gradient) {
+record ClassifierParameter(Parameter parameter, TensorMatrix value, TensorMatrix gradient) {
   /** Allocates a vector or matrix, uniform within ±1/√{@code fanIn} as in PyTorch's Linear. */
-  static Variable random(
+  static ClassifierParameter random(
       Device device, String name, DType type, RandomGenerator random, int fanIn, long... shape) {
     Tensor weight = device.allocate(type, shape);
     Tensor gradient = device.allocate(type, shape);
@@ -24,23 +24,24 @@ record Variable(Parameter parameter, Matrix value, Matrix gradient) {
       values[i] = random.nextFloat(-bound, bound);
     }
     weight.copyFrom(values);
-    return new Variable(new Parameter(name, weight, gradient), wide(weight), wide(gradient));
+    return new ClassifierParameter(
+        new Parameter(name, weight, gradient), wide(weight), wide(gradient));
   }
 
   void readWeight() {
     convert(parameter.weight(), value.tensor());
   }
 
-  /** An fp16 gradient may overflow here, which is how the loss scale finds its level. */
+  /** An fp16 gradient may overflow here. Dynamic loss scaling then lowers the scale. */
   void writeGradient() {
     convert(gradient.tensor(), Objects.requireNonNull(parameter.gradient()));
   }
 
-  private static Matrix wide(Tensor tensor) {
+  private static TensorMatrix wide(Tensor tensor) {
     long[] shape = tensor.shape();
     int columns = (int) shape[shape.length - 1];
     Tensor wide = tensor.type() == DType.F32 ? tensor : tensor.device().allocate(DType.F32, shape);
-    return new Matrix(wide, (int) tensor.size() / columns, columns);
+    return new TensorMatrix(wide, (int) tensor.size() / columns, columns);
   }
 
   private static void convert(Tensor source, Tensor target) {

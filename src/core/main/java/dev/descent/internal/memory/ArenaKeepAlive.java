@@ -16,22 +16,23 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Keeps other people's arenas from closing while kernels reach their memory by address.
+ * Keeps the caller's arenas open while kernels use their memory by raw address.
  *
  * <p>The JDK has one public way to hold an arena open: to pass one of its segments to a native
  * function. So the work runs inside a downcall, whose target is a stub that calls straight back. A
  * thread that closes the arena meanwhile gets an {@link IllegalStateException}.
  */
-public final class Pins {
+public final class ArenaKeepAlive {
   /** The most segments that may be held. Their nested calls must never overflow the stack. */
-  private static final int MOST = 1024;
+  private static final int MAX_SEGMENTS = 1024;
 
   private static final Class<?> AUTOMATIC = Arena.ofAuto().scope().getClass();
 
   /** Segments held by one call. More take nested calls. */
   private static final int BATCH = 32;
 
-  private static final ThreadLocal<Pins> CURRENT = ThreadLocal.withInitial(Pins::new);
+  private static final ThreadLocal<ArenaKeepAlive> CURRENT =
+      ThreadLocal.withInitial(ArenaKeepAlive::new);
 
   private final MemorySegment[] batch = new MemorySegment[BATCH];
   private MemorySegment[] segments = batch;
@@ -39,7 +40,7 @@ public final class Pins {
   private @Nullable Runnable work;
   private @Nullable Throwable failure;
 
-  private Pins() {}
+  private ArenaKeepAlive() {}
 
   /** Returns whether anyone can free this memory while it is still reachable. */
   public static boolean isClosable(MemorySegment memory) {
@@ -50,10 +51,10 @@ public final class Pins {
 
   /** Throws if so many arenas cannot be held. */
   public static void checkCount(int arenas) {
-    if (arenas > MOST) {
+    if (arenas > MAX_SEGMENTS) {
       throw new IllegalArgumentException(
           "The wrapped tensors come from %d arenas that can be closed; at most %d may be in use at once"
-              .formatted(arenas, MOST));
+              .formatted(arenas, MAX_SEGMENTS));
     }
   }
 
@@ -64,13 +65,13 @@ public final class Pins {
       return;
     }
     checkCount(segments.length);
-    Pins pins = CURRENT.get();
-    pins.segments = segments;
-    pins.held = 0;
-    pins.work = work;
+    ArenaKeepAlive keepAlive = CURRENT.get();
+    keepAlive.segments = segments;
+    keepAlive.held = 0;
+    keepAlive.work = work;
     descend();
-    Throwable thrown = pins.failure;
-    pins.failure = null;
+    Throwable thrown = keepAlive.failure;
+    keepAlive.failure = null;
     if (thrown instanceof Error e) {
       throw e;
     }
@@ -81,16 +82,16 @@ public final class Pins {
 
   /** Holds the next batch, or does the work. Nothing may be thrown into the native frame. */
   private static void descend() {
-    Pins pins = CURRENT.get();
+    ArenaKeepAlive keepAlive = CURRENT.get();
     try {
-      if (pins.held < pins.segments.length) {
-        pins.takeBatch();
-        Call.HOLD.invokeExact(pins.batch);
+      if (keepAlive.held < keepAlive.segments.length) {
+        keepAlive.takeBatch();
+        Call.HOLD.invokeExact(keepAlive.batch);
       } else {
-        pins.takeWork().run();
+        keepAlive.takeWork().run();
       }
     } catch (Throwable e) {
-      pins.failure = e;
+      keepAlive.failure = e;
     }
   }
 
@@ -101,7 +102,10 @@ public final class Pins {
     }
   }
 
-  /** Leaves this ready for the work to use in its turn, and keeps nothing reachable. */
+  /**
+   * Returns the work and resets this object, so that the work can reuse it and no segment stays
+   * reachable.
+   */
   private Runnable takeWork() {
     Runnable taken = Objects.requireNonNull(work);
     work = null;
@@ -119,7 +123,7 @@ public final class Pins {
         Linker linker = Linker.nativeLinker();
         MethodHandle descend =
             MethodHandles.lookup()
-                .findStatic(Pins.class, "descend", MethodType.methodType(void.class));
+                .findStatic(ArenaKeepAlive.class, "descend", MethodType.methodType(void.class));
         MemorySegment stub =
             linker.upcallStub(descend, FunctionDescriptor.ofVoid(), Arena.global());
         MemoryLayout[] addresses = Collections.nCopies(BATCH, ADDRESS).toArray(MemoryLayout[]::new);

@@ -8,10 +8,10 @@ import java.util.Map;
 import java.util.stream.Collectors;
 
 /** The text that an optimizer prints: its device and bytes, and a line for each group. */
-final class Summary {
-  private Summary() {}
+final class OptimizerSummary {
+  private OptimizerSummary() {}
 
-  static String of(Settings settings, ParameterTable table) {
+  static String of(MutableSettings settings, ParameterTable table) {
     List<Slot> slots = table.slots();
     Map<Integer, List<Slot>> members = slots.stream().collect(Collectors.groupingBy(Slot::group));
     StringBuilder text =

@@ -12,7 +12,7 @@ import java.util.List;
 import java.util.SplittableRandom;
 
 /** A few steps of one rule, from weights and gradients that are the same on every device. */
-record Trial(Rule rule, Variant variant) {
+record AgreementCase(Rule rule, CheckMode mode) {
   /** RAdam changes its form at step 6. */
   private static final int STEPS = 8;
 
@@ -25,14 +25,12 @@ record Trial(Rule rule, Variant variant) {
   private static final float FIRST_WEIGHTS = 0.01f;
 
   /**
-   * Returns the greatest difference that rounding explains. Whole-tensor rules sum in another order
-   * on each device, and once such a sum is rounded to bf16, a last bit is worth up to 1 part in
-   * 128.
+   * Returns the largest difference that rounding can explain. Whole-tensor rules sum in a different
+   * order on each device, and after rounding to bf16 a one-bit difference is up to 1 part in 128.
    */
   double tolerance() {
     boolean roundsSums =
-        rule instanceof Muon
-            || (rule.descriptor().needsWholeTensor() && variant.type == DType.BF16);
+        rule instanceof Muon || (rule.descriptor().needsWholeTensor() && mode.type == DType.BF16);
     return roundsSums ? 5e-2 : 1e-5;
   }
 
@@ -43,13 +41,13 @@ record Trial(Rule rule, Variant variant) {
     List<Tensor> gradients = new ArrayList<>();
     List<Parameter> parameters = new ArrayList<>();
     for (int[] shape : SHAPES) {
-      weights.add(device.allocate(variant.type, shape[0], shape[1]));
-      gradients.add(device.allocate(variant.type, shape[0], shape[1]));
+      weights.add(device.allocate(mode.type, shape[0], shape[1]));
+      gradients.add(device.allocate(mode.type, shape[0], shape[1]));
       parameters.add(new Parameter("w" + weights.size(), weights.getLast(), gradients.getLast()));
       fill(weights.getLast(), FIRST_WEIGHTS, random);
     }
     List<float[]> moves = weights.stream().map(Tensor::toFloatArray).toList();
-    Optimizer.Builder builder = variant.configure(Optimizer.builder(device));
+    Optimizer.Builder builder = mode.configure(Optimizer.builder(device));
     try (Optimizer optimizer = builder.add(rule.withLearningRate(RATE), parameters).build()) {
       for (int step = 0; step < STEPS; step++) {
         gradients.forEach(gradient -> fill(gradient, 1, random));
@@ -67,7 +65,9 @@ record Trial(Rule rule, Variant variant) {
     return moves;
   }
 
-  /** Returns the largest difference, as a share of the largest expected move in its tensor. */
+  /**
+   * Returns the largest difference, relative to the largest expected weight change in its tensor.
+   */
   static double difference(List<float[]> expected, List<float[]> actual) {
     double worst = 0;
     for (int i = 0; i < expected.size(); i++) {
@@ -77,7 +77,7 @@ record Trial(Rule rule, Variant variant) {
         move = Math.max(move, Math.abs(expected.get(i)[j]));
         gap = Math.max(gap, Math.abs(actual.get(i)[j] - expected.get(i)[j]));
       }
-      worst = Math.max(worst, gap / move); // A NaN stays, and is within no tolerance.
+      worst = Math.max(worst, gap / move); // A NaN propagates, and fails any tolerance.
     }
     return worst;
   }

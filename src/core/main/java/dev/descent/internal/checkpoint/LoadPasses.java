@@ -17,30 +17,31 @@ import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The two reads of a load. Each goes through the files in order, in batches that a few threads
- * share, since one core sums and copies more slowly than the page cache or a fast disk delivers.
+ * A load's two passes over the files: verify, then copy. Each goes in file order, in batches shared
+ * among a few threads, since one core checksums and copies more slowly than the page cache or a
+ * fast disk delivers.
  */
-final class Passes {
+final class LoadPasses {
   private static final int MAX_THREADS = 4;
   private static final long BATCH_BYTES = 4 << 20;
 
-  /** Never started. Memory that it may not touch is confined to the caller. */
-  private static final Thread STRANGER = Thread.ofPlatform().unstarted(() -> {});
+  /** Never started. It only tests whether a segment is confined to the caller's thread. */
+  private static final Thread OTHER_THREAD = Thread.ofPlatform().unstarted(() -> {});
 
-  private static final Comparator<Range> FILE_ORDER =
+  private static final Comparator<FileRange> FILE_ORDER =
       (a, b) ->
           a.file().equals(b.file())
               ? Long.compare(a.offset(), b.offset())
               : Integer.compare(a.file().number(), b.file().number());
 
-  private Passes() {}
+  private LoadPasses() {}
 
-  static void verify(List<Move> moves, List<SavedState> compact, Set<Entry> nonNegative) {
-    List<Range> ranges = new ArrayList<>();
-    for (Move move : moves) {
-      ranges.add(move.source());
-      if (move instanceof Move.Recode recode && recode.saved().scales() != null) {
-        ranges.add(recode.saved().scales());
+  static void verify(List<CopyOp> ops, List<SavedState> compact, Set<TensorEntry> nonNegative) {
+    List<FileRange> ranges = new ArrayList<>();
+    for (CopyOp op : ops) {
+      ranges.add(op.source());
+      if (op instanceof CopyOp.ConvertState conversion && conversion.saved().scales() != null) {
+        ranges.add(conversion.saved().scales());
       }
     }
     share(
@@ -51,9 +52,9 @@ final class Passes {
             reader.read(
                 range,
                 (run, _) -> {
-                  Finite.require(run, range.entry().key());
+                  ValueChecks.require(run, range.entry().key());
                   if (nonNegative.contains(range.entry())) {
-                    Finite.requireNonNegative(run, range.entry().key());
+                    ValueChecks.requireNonNegative(run, range.entry().key());
                   }
                 }));
     share(
@@ -63,20 +64,17 @@ final class Passes {
         SavedState::requireFinite);
   }
 
-  static void run(List<Move> moves, Backend backend) {
-    List<Move> shared = new ArrayList<>();
-    List<Move> confined = new ArrayList<>();
-    for (Move move : moves) {
-      (move.target().memory().isAccessibleBy(STRANGER) ? shared : confined).add(move);
+  static void run(List<CopyOp> ops, Backend backend) {
+    List<CopyOp> shared = new ArrayList<>();
+    List<CopyOp> confined = new ArrayList<>();
+    for (CopyOp op : ops) {
+      (op.target().memory().isAccessibleBy(OTHER_THREAD) ? shared : confined).add(op);
     }
     share(
-        batches(shared, Move::source),
-        confined,
-        false,
-        (move, reader) -> move.run(reader, backend));
+        batches(shared, CopyOp::source), confined, false, (op, reader) -> op.run(reader, backend));
   }
 
-  private static <T> List<List<T>> batches(List<T> items, Function<T, Range> source) {
+  private static <T> List<List<T>> batches(List<T> items, Function<T, FileRange> source) {
     items.sort(Comparator.comparing(source, FILE_ORDER));
     List<List<T>> batches = new ArrayList<>();
     int start = 0;
@@ -92,7 +90,10 @@ final class Passes {
     return batches;
   }
 
-  /** Returns or throws only once every thread has stopped. The caller alone does {@code own}. */
+  /**
+   * Runs the batches on several threads, and {@code own} on the calling thread. Returns or throws
+   * only after every thread has stopped.
+   */
   private static <T> void share(
       List<List<T>> batches, List<T> own, boolean verifies, BiConsumer<T, BlockReader> action) {
     AtomicInteger next = new AtomicInteger();

@@ -9,19 +9,19 @@ import java.util.List;
 import java.util.Set;
 import java.util.function.Consumer;
 
-/** All that a load will write, gathered before it writes anything. */
-final class Work {
-  private final List<Move> moves = new ArrayList<>();
+/** Everything that a load will write, collected before anything is written. */
+final class LoadPlan {
+  private final List<CopyOp> ops = new ArrayList<>();
 
-  /** Fills in for what the files lack, once the weights are in place. */
+  /** Initializes the buffers that the files lack. They run after the weights are loaded. */
   private final List<Consumer<Backend>> defaults = new ArrayList<>();
 
   private final List<SavedState> compact = new ArrayList<>();
-  private final Set<Entry> nonNegative = Collections.newSetFromMap(new IdentityHashMap<>());
+  private final Set<TensorEntry> nonNegative = Collections.newSetFromMap(new IdentityHashMap<>());
   private boolean dropsAverage;
 
-  void add(Move move) {
-    moves.add(move);
+  void add(CopyOp op) {
+    ops.add(op);
   }
 
   /**
@@ -39,7 +39,7 @@ final class Work {
     }
   }
 
-  /** Zeros the memory of a master, so that its weight counts as it stands. */
+  /** Zeroes a master's buffer, so that the master restarts from the weight. */
   void clear(Span master) {
     defaults.add(backend -> backend.clear(master, 0));
   }
@@ -57,11 +57,11 @@ final class Work {
   }
 
   void verify() {
-    Passes.verify(moves, compact, nonNegative);
+    LoadPasses.verify(ops, compact, nonNegative);
   }
 
   void run(Backend backend) {
-    Passes.run(moves, backend);
+    LoadPasses.run(ops, backend);
     defaults.forEach(action -> action.accept(backend));
     backend.synchronize();
   }

@@ -3,7 +3,7 @@ package dev.descent.internal.checkpoint;
 import dev.descent.DType;
 
 /** A run of elements of one tensor in one file. */
-record Range(CheckpointFile file, Entry entry, long first, long size) {
+record FileRange(CheckpointFile file, TensorEntry entry, long first, long size) {
   DType type() {
     return entry.type();
   }

@@ -6,10 +6,10 @@ import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Keeps the disk busy while a file is still being written. Left alone, the system would gather the
- * bytes in its cache and start on them only at the final sync.
+ * Calls fsync on another thread while a file is still being written. Otherwise the OS would keep
+ * the bytes in the page cache, and start to write them only at the final fsync.
  */
-final class EarlySync implements AutoCloseable {
+final class BackgroundFsync implements AutoCloseable {
   private static final long STRIDE_BYTES = 8 << 20;
 
   private final FileChannel channel;
@@ -17,7 +17,7 @@ final class EarlySync implements AutoCloseable {
       CompletableFuture.completedFuture(null);
   private long waitingBytes;
 
-  EarlySync(FileChannel channel) {
+  BackgroundFsync(FileChannel channel) {
     this.channel = channel;
   }
 

@@ -8,22 +8,24 @@ import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.CompactCode;
 import java.lang.foreign.MemorySegment;
 
-/** Looks for NaN, infinity and other impossible values at the speed of the cache. */
-final class Finite {
-  private Finite() {}
+/** Fast scans of tensor data for NaN, infinity and other invalid values. */
+final class ValueChecks {
+  private ValueChecks() {}
 
   /**
-   * Refuses host memory, part of the tensor {@code key}, unless every element is finite. An I32
-   * tensor holds the scales of compact state.
+   * Throws unless every value is finite. The values are part of the tensor {@code key}, in host
+   * memory. An I32 tensor holds the scales of compact state, which must be valid.
    */
   static void require(Span values, String key) {
     if (values.type().isFloating() && !holds(values)) {
-      throw new Refusal("the tensor " + Refusal.quote(key) + " holds a NaN or an infinity");
+      throw new BadCheckpointException(
+          "the tensor " + BadCheckpointException.quote(key) + " holds a NaN or an infinity");
     }
     if (values.type() == DType.I32) {
       for (long i = 0; i < values.size(); i++) {
         if (!CompactCode.isScale(values.memory().getAtIndex(JAVA_INT_UNALIGNED, i))) {
-          throw new Refusal("the tensor " + Refusal.quote(key) + " holds an impossible scale");
+          throw new BadCheckpointException(
+              "the tensor " + BadCheckpointException.quote(key) + " holds an impossible scale");
         }
       }
     }
@@ -45,9 +47,9 @@ final class Finite {
     long first = (bits & signs) == 0 ? (long) words * Long.BYTES / values.type().bytes() : 0;
     for (long i = first; i < values.size(); i++) {
       if (values.get(i) < 0) {
-        throw new Refusal(
+        throw new BadCheckpointException(
             "the tensor "
-                + Refusal.quote(key)
+                + BadCheckpointException.quote(key)
                 + " holds a negative value, which that state cannot have");
       }
     }
@@ -71,7 +73,10 @@ final class Finite {
     return !hasFullExponent(values.memory(), words, exponents);
   }
 
-  /** Adding one to an exponent carries into the sign's place only if all of its bits are set. */
+  /**
+   * Adding 1 to an exponent carries into the sign bit only if the exponent is all ones: NaN or
+   * infinity.
+   */
   private static boolean hasFullExponent(MemorySegment memory, int words, long exponents) {
     long ones = exponents & ~(exponents << 1);
     long carries = 0;

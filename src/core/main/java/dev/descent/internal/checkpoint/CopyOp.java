@@ -11,22 +11,24 @@ import dev.descent.internal.plan.StateCodec;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
-/** One part of a load: at most {@link #MAX_SIZE} elements of a file, on their way to the device. */
-sealed interface Move {
+/**
+ * One operation of a load: it copies at most {@link #MAX_SIZE} elements from a file to the device.
+ */
+sealed interface CopyOp {
   /**
    * Bounds the memory that a conversion takes, and keeps it in the cache. A multiple of {@link
    * Layout#BLOCK}.
    */
   int MAX_SIZE = 1 << 18;
 
-  Range source();
+  FileRange source();
 
   Span target();
 
   void run(BlockReader reader, Backend backend);
 
-  /** Bit for bit. */
-  record Copy(Range source, Span target) implements Move {
+  /** Copies bit for bit. */
+  record Exact(FileRange source, Span target) implements CopyOp {
     @Override
     public void run(BlockReader reader, Backend backend) {
       if (backend.isHost()) {
@@ -37,14 +39,17 @@ sealed interface Move {
     }
   }
 
-  /** A state into another storage or code. The scales are null unless the target is compact. */
-  record Recode(SavedState saved, boolean isSigned, Span target, @Nullable Span targetScales)
-      implements Move {
-    /** The largest bf16, to which larger values go instead of to infinity. */
+  /**
+   * Converts a state to another storage or format version. The scales are null unless the target is
+   * compact.
+   */
+  record ConvertState(SavedState saved, boolean isSigned, Span target, @Nullable Span targetScales)
+      implements CopyOp {
+    /** The largest finite bf16. Larger values are clamped to it, so none becomes infinite. */
     private static final float LARGEST = 0x1.fep127f;
 
     @Override
-    public Range source() {
+    public FileRange source() {
       return saved.values();
     }
 
@@ -60,10 +65,10 @@ sealed interface Move {
   }
 
   /**
-   * The low bits of a bf16 weight's master, from 16 to 8 or back. Both are signed offsets from the
-   * weight, which stays as it is.
+   * Converts the low bits of a bf16 weight's master from 16 bits to 8, or back. Both forms are
+   * signed offsets from the weight, which does not change.
    */
-  record Rescale(Range source, Span target) implements Move {
+  record ConvertMaster(FileRange source, Span target) implements CopyOp {
     @Override
     public void run(BlockReader reader, Backend backend) {
       MemorySegment saved = reader.fetch(source).memory();

@@ -1,6 +1,6 @@
 package dev.descent.cli.check;
 
-import static dev.descent.cli.options.Choices.spell;
+import static dev.descent.cli.options.EnumConverter.spell;
 
 import dev.descent.Device;
 import dev.descent.NonFiniteException;
@@ -10,7 +10,7 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** The table of differences between one GPU and the CPU, printed as it is measured. */
-final class Agreement {
+final class AgreementTable {
   private final Device cpu;
   private final Device gpu;
   private final PrintWriter out;
@@ -18,17 +18,17 @@ final class Agreement {
   private double largest;
   private String largestAt = "every bit is the same";
 
-  Agreement(Device cpu, Device gpu, PrintWriter out) {
+  AgreementTable(Device cpu, Device gpu, PrintWriter out) {
     this.cpu = cpu;
     this.gpu = gpu;
     this.out = out;
   }
 
-  /** Returns whether every rule is within its tolerance in every variant. */
+  /** Returns whether every rule is within its tolerance in every mode. */
   boolean check(List<RuleName> rules) {
     out.printf("%n%s against the CPU, as a share of the largest move:%n%-10s", gpu, "rule");
-    for (Variant variant : Variant.values()) {
-      out.printf("%10s", spell(variant));
+    for (CheckMode mode : CheckMode.values()) {
+      out.printf("%10s", spell(mode));
     }
     out.println();
     rules.forEach(this::printRow);
@@ -42,27 +42,27 @@ final class Agreement {
 
   private void printRow(RuleName rule) {
     out.printf("%-10s", rule);
-    for (Variant variant : Variant.values()) {
-      Trial trial = new Trial(rule.rule(), variant);
-      double difference = measure(trial);
-      boolean agrees = difference <= trial.tolerance();
+    for (CheckMode mode : CheckMode.values()) {
+      AgreementCase testCase = new AgreementCase(rule.rule(), mode);
+      double difference = measure(testCase);
+      boolean agrees = difference <= testCase.tolerance();
       out.printf("%10s", (agrees ? "" : "!") + format(difference));
-      String name = rule + " " + spell(variant);
+      String name = rule + " " + spell(mode);
       if (!agrees) {
         failures.add(name);
       }
       if (Double.compare(difference, largest) > 0) {
         largest = difference;
-        largestAt = "%s, where the limit is %.0e".formatted(name, trial.tolerance());
+        largestAt = "%s, where the limit is %.0e".formatted(name, testCase.tolerance());
       }
     }
     out.println();
   }
 
-  private double measure(Trial trial) {
-    List<float[]> expected = trial.run(cpu);
+  private double measure(AgreementCase testCase) {
+    List<float[]> expected = testCase.run(cpu);
     try {
-      return Trial.difference(expected, trial.run(gpu));
+      return AgreementCase.difference(expected, testCase.run(gpu));
     } catch (NonFiniteException onlyOnTheGpu) {
       return Double.NaN;
     }

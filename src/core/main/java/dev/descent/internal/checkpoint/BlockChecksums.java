@@ -10,19 +10,19 @@ import java.util.zip.CRC32C;
  * data before it. So any range can be verified alone, and small tensors cost no more than large
  * ones.
  */
-final class Blocks {
+final class BlockChecksums {
   /** Part of the format. A block stays in the cache while it is copied, summed and scanned. */
   static final int BYTES = 1 << 18;
 
   static final String KEY = "checksums";
 
-  private Blocks() {}
+  private BlockChecksums() {}
 
   /** Returns the entry of the checksums, which follows {@code dataBytes} of other tensors. */
-  static Entry table(long dataBytes) {
+  static TensorEntry table(long dataBytes) {
     long sums = 1 + Math.ceilDiv(dataBytes, BYTES);
     List<Long> shape = List.of(sums, (long) Integer.BYTES);
-    return new Entry(KEY, DType.U8, shape, dataBytes, dataBytes + sums * Integer.BYTES);
+    return new TensorEntry(KEY, DType.U8, shape, dataBytes, dataBytes + sums * Integer.BYTES);
   }
 
   static int checksum(MemorySegment block) {

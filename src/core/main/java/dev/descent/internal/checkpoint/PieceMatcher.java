@@ -15,20 +15,19 @@ import java.util.Map;
 import java.util.TreeSet;
 import org.jspecify.annotations.Nullable;
 
-/**
- * Checks that a saved piece fits a slot, and works out the moves for the elements that they share.
- */
-final class Match {
+/** Checks that a saved piece fits a slot, and plans the copies for the elements that they share. */
+final class PieceMatcher {
   private final CheckpointFile file;
   private final Piece piece;
   private final Slot slot;
   private final long first;
   private final long size;
-  private final Map<String, Entry> unclaimed;
-  private final Work work;
+  private final Map<String, TensorEntry> unclaimed;
+  private final LoadPlan loadPlan;
 
-  private Match(CheckpointFile file, Piece piece, Slot slot, long first, long end, Work work) {
-    this.work = work;
+  private PieceMatcher(
+      CheckpointFile file, Piece piece, Slot slot, long first, long end, LoadPlan loadPlan) {
+    this.loadPlan = loadPlan;
     this.file = file;
     this.piece = piece;
     this.slot = slot;
@@ -53,35 +52,38 @@ final class Match {
   }
 
   /** Plans the load of the whole weight's elements from {@code first} to {@code end}. */
-  static void plan(CheckpointFile file, Piece piece, Slot slot, long first, long end, Work work) {
-    Match match = new Match(file, piece, slot, first, end, work);
-    match.weight();
-    match.master();
-    match.average();
-    match.rateHistory();
+  static void plan(
+      CheckpointFile file, Piece piece, Slot slot, long first, long end, LoadPlan loadPlan) {
+    PieceMatcher matcher = new PieceMatcher(file, piece, slot, first, end, loadPlan);
+    matcher.weight();
+    matcher.master();
+    matcher.average();
+    matcher.rateHistory();
     for (StateSpec state : slot.layout().rule().states()) {
       if (state.used() && state.isPerElement()) {
-        match.state(state);
+        matcher.state(state);
       } else if (state.isKeptFor(slot.shape())) {
-        match.shapedState(state);
+        matcher.shapedState(state);
       }
     }
-    if (!match.unclaimed.isEmpty()) {
-      String name = new TreeSet<>(match.unclaimed.keySet()).first();
-      throw match.refuse(
-          "has " + Refusal.quote(name) + " in the file, which the optimizer's rule does not keep");
+    if (!matcher.unclaimed.isEmpty()) {
+      String name = new TreeSet<>(matcher.unclaimed.keySet()).first();
+      throw matcher.refuse(
+          "has "
+              + BadCheckpointException.quote(name)
+              + " in the file, which the optimizer's rule does not keep");
     }
   }
 
   private void weight() {
     if (piece.weightChecksum() == null) {
-      Range source = claim(Piece.WEIGHT, slot.weight().type());
-      work.add(new Move.Copy(required(source, Piece.WEIGHT), shared(slot.weight())));
+      FileRange source = claim(Piece.WEIGHT, slot.weight().type());
+      loadPlan.add(new CopyOp.Exact(required(source, Piece.WEIGHT), shared(slot.weight())));
     }
   }
 
   private void master() {
-    Range source =
+    FileRange source =
         switch (slot.weight().type()) {
           case F16 -> claim("master", DType.F32);
           case BF16 ->
@@ -96,36 +98,36 @@ final class Match {
     }
     Span target = shared(extra);
     if (source == null) {
-      work.clear(target);
+      loadPlan.clear(target);
     } else if (source.type() == target.type()) {
-      work.add(new Move.Copy(source, target));
+      loadPlan.add(new CopyOp.Exact(source, target));
     } else {
-      work.add(new Move.Rescale(source, target));
+      loadPlan.add(new CopyOp.ConvertMaster(source, target));
     }
   }
 
   private void average() {
-    Range source = claim(Layout.AVERAGE, DType.F32);
+    FileRange source = claim(Layout.AVERAGE, DType.F32);
     Span target = slot.buffers().get(Layout.AVERAGE);
     if (source != null && target != null) {
-      work.add(new Move.Copy(source, shared(target)));
+      loadPlan.add(new CopyOp.Exact(source, shared(target)));
     } else if (target != null) {
-      work.startAverage(shared(slot.weight()), shared(target));
+      loadPlan.startAverage(shared(slot.weight()), shared(target));
     } else if (source != null) {
-      work.dropAverage();
+      loadPlan.dropAverage();
     }
   }
 
-  /** Every piece of a parameter has the same one, so a slot takes that of its first elements. */
+  /** All pieces of a parameter have the same history, so a slot takes it from its first piece. */
   private void rateHistory() {
     BufferSpec spec = RateHistory.BUFFER;
     Span target = slot.buffers().get(spec.name());
     if (target != null) {
-      Entry entry = required(take(spec.name(), spec.size(), spec.type()), spec.name());
+      TensorEntry entry = required(take(spec.name(), spec.size(), spec.type()), spec.name());
       if (first == slot.firstElement()) {
-        Range source = new Range(file, entry, 0, spec.size());
-        work.check(new SavedState(source, null), false);
-        work.add(new Move.Copy(source, target));
+        FileRange source = new FileRange(file, entry, 0, spec.size());
+        loadPlan.check(new SavedState(source, null), false);
+        loadPlan.add(new CopyOp.Exact(source, target));
       }
     }
   }
@@ -133,54 +135,60 @@ final class Match {
   private void state(StateSpec state) {
     DType codes = state.isSigned() ? DType.I8 : DType.U8;
     DType scales = file.manifest().version() == 1 ? DType.F32 : DType.I32;
-    Range source = required(claim(state.name(), DType.F32, DType.BF16, codes), state.name());
-    Range sourceScales =
+    FileRange source = required(claim(state.name(), DType.F32, DType.BF16, codes), state.name());
+    FileRange sourceScales =
         source.type() == codes
             ? required(claim(state.scaleName(), Layout.BLOCK, scales), state.scaleName())
             : null;
     SavedState saved = new SavedState(source, sourceScales);
-    work.check(saved, state.isSigned());
+    loadPlan.check(saved, state.isSigned());
     Span target = shared(requireNonNull(slot.buffers().get(state.name())));
     Span allScales = slot.buffers().get(state.scaleName());
     Span targetScales = allScales == null ? null : shared(allScales, Layout.BLOCK);
     if (source.type() != target.type() || saved.isVersion1Compact()) {
-      work.add(new Move.Recode(saved, state.isSigned(), target, targetScales));
+      loadPlan.add(new CopyOp.ConvertState(saved, state.isSigned(), target, targetScales));
       return;
     }
-    work.add(new Move.Copy(source, target));
+    loadPlan.add(new CopyOp.Exact(source, target));
     if (sourceScales != null && targetScales != null) {
-      work.add(new Move.Copy(sourceScales, targetScales));
+      loadPlan.add(new CopyOp.Exact(sourceScales, targetScales));
     }
   }
 
-  /** Such a state belongs to a whole tensor, and is loaded with the first of its elements. */
+  /**
+   * Plans a per-row or per-column state. It cannot be split, so it loads with the first elements.
+   */
   private void shapedState(StateSpec state) {
     if (piece.size() != slot.size()) {
       throw refuse("is cut into parts in the files, but its '" + state.name() + "' must be whole");
     }
     Span target = requireNonNull(slot.buffers().get(state.name()));
-    Entry entry = required(take(state.name(), target.size(), DType.F32), state.name());
-    for (long done = 0; first == 0 && done < target.size(); done += Move.MAX_SIZE) {
-      Range source = new Range(file, entry, done, Math.min(Move.MAX_SIZE, target.size() - done));
-      work.check(new SavedState(source, null), state.isSigned());
-      work.add(new Move.Copy(source, target.slice(done, source.size())));
+    TensorEntry entry = required(take(state.name(), target.size(), DType.F32), state.name());
+    for (long done = 0; first == 0 && done < target.size(); done += CopyOp.MAX_SIZE) {
+      FileRange source =
+          new FileRange(file, entry, done, Math.min(CopyOp.MAX_SIZE, target.size() - done));
+      loadPlan.check(new SavedState(source, null), state.isSigned());
+      loadPlan.add(new CopyOp.Exact(source, target.slice(done, source.size())));
     }
   }
 
-  private @Nullable Range claim(String buffer, DType... types) {
+  private @Nullable FileRange claim(String buffer, DType... types) {
     return claim(buffer, 1, types);
   }
 
-  /** Takes the shared part of a tensor that has one element for each {@code per} of the piece. */
-  private @Nullable Range claim(String buffer, int per, DType... types) {
-    Entry entry = take(buffer, Math.ceilDiv(piece.size(), per), types);
+  /**
+   * Marks a saved buffer as used, and returns the part to load, or null if the file lacks it. The
+   * buffer has one value for every {@code per} elements of the piece.
+   */
+  private @Nullable FileRange claim(String buffer, int per, DType... types) {
+    TensorEntry entry = take(buffer, Math.ceilDiv(piece.size(), per), types);
     return entry == null
         ? null
-        : new Range(file, entry, (first - piece.first()) / per, Math.ceilDiv(size, per));
+        : new FileRange(file, entry, (first - piece.first()) / per, Math.ceilDiv(size, per));
   }
 
-  private @Nullable Entry take(String buffer, long expected, DType... types) {
-    Entry entry = unclaimed.remove(buffer);
+  private @Nullable TensorEntry take(String buffer, long expected, DType... types) {
+    TensorEntry entry = unclaimed.remove(buffer);
     if (entry != null && (!List.of(types).contains(entry.type()) || entry.size() != expected)) {
       throw refuse(
           "has a '%s' of %d %s elements; it must have %d, of a type in %s"
@@ -204,13 +212,19 @@ final class Match {
     return found;
   }
 
-  private Refusal refuse(String cause) {
-    return new Refusal("parameter " + Refusal.quote(piece.name()) + " " + cause);
+  private BadCheckpointException refuse(String cause) {
+    return new BadCheckpointException(
+        "parameter " + BadCheckpointException.quote(piece.name()) + " " + cause);
   }
 
-  private static Refusal differs(Piece piece, String what, String saved, String own) {
-    return new Refusal(
+  private static BadCheckpointException differs(
+      Piece piece, String what, String saved, String own) {
+    return new BadCheckpointException(
         "parameter %s has the %s %s in the file, but '%s' in the optimizer"
-            .formatted(Refusal.quote(piece.name()), what, Refusal.quote(saved), own));
+            .formatted(
+                BadCheckpointException.quote(piece.name()),
+                what,
+                BadCheckpointException.quote(saved),
+                own));
   }
 }

@@ -19,8 +19,8 @@ import org.jfree.chart.ui.RectangleEdge;
 import org.jfree.data.xy.XYSeries;
 import org.jfree.data.xy.XYSeriesCollection;
 
-/** Draws the trails on one landscape. A method has the same colour in every picture. */
-record Pictures(Landscape landscape, List<Trail> trails) {
+/** Draws the trajectories on one landscape. A method has the same colour in every picture. */
+record Plots(Landscape landscape, List<Trajectory> trajectories) {
   private static final int PANEL_WIDTH = 340;
   private static final int PANEL_HEIGHT = 270;
   private static final int COLUMNS = 4;
@@ -36,18 +36,18 @@ record Pictures(Landscape landscape, List<Trail> trails) {
 
   /** Returns one panel for each method, with its path over the contours. */
   BufferedImage paths() {
-    int columns = Math.min(COLUMNS, trails.size());
-    int height = PANEL_HEIGHT * Math.ceilDiv(trails.size(), columns);
+    int columns = Math.min(COLUMNS, trajectories.size());
+    int height = PANEL_HEIGHT * Math.ceilDiv(trajectories.size(), columns);
     BufferedImage image =
         new BufferedImage(PANEL_WIDTH * columns, height, BufferedImage.TYPE_INT_RGB);
     BufferedImage contours = Contours.paint(landscape, PANEL_WIDTH, PANEL_HEIGHT);
     Graphics2D graphics = image.createGraphics();
     graphics.fillRect(0, 0, image.getWidth(), height);
-    for (int i = 0; i < trails.size(); i++) {
+    for (int i = 0; i < trajectories.size(); i++) {
       Rectangle area =
           new Rectangle(
               i % columns * PANEL_WIDTH, i / columns * PANEL_HEIGHT, PANEL_WIDTH, PANEL_HEIGHT);
-      panel(trails.get(i), contours).draw(graphics, area);
+      panel(trajectories.get(i), contours).draw(graphics, area);
     }
     graphics.dispose();
     return image;
@@ -57,10 +57,12 @@ record Pictures(Landscape landscape, List<Trail> trails) {
   BufferedImage losses() {
     XYSeriesCollection curves = new XYSeriesCollection();
     XYLineAndShapeRenderer renderer = new XYLineAndShapeRenderer(true, false);
-    for (Trail trail : trails) {
-      XYSeries curve = new XYSeries(trail.contender().title());
-      trail.stops().forEach(stop -> curve.add(stop.gradients(), Math.max(stop.loss(), FLOOR)));
-      renderer.setSeriesPaint(curves.getSeriesCount(), color(trail));
+    for (Trajectory trajectory : trajectories) {
+      XYSeries curve = new XYSeries(trajectory.method().title());
+      trajectory
+          .points()
+          .forEach(point -> curve.add(point.gradients(), Math.max(point.loss(), FLOOR)));
+      renderer.setSeriesPaint(curves.getSeriesCount(), color(trajectory));
       renderer.setSeriesStroke(curves.getSeriesCount(), new BasicStroke(2));
       curves.addSeries(curve);
     }
@@ -73,9 +75,9 @@ record Pictures(Landscape landscape, List<Trail> trails) {
     return chart.createBufferedImage(3 * PANEL_WIDTH, 440, BufferedImage.TYPE_INT_RGB, null);
   }
 
-  private JFreeChart panel(Trail trail, BufferedImage contours) {
+  private JFreeChart panel(Trajectory trajectory, BufferedImage contours) {
     XYSeries path = new XYSeries("path", false);
-    trail.stops().forEach(stop -> path.add(stop.x(), stop.y()));
+    trajectory.points().forEach(point -> path.add(point.x(), point.y()));
     XYSeries end = new XYSeries("end");
     end.add(path.getDataItem(path.getItemCount() - 1));
     XYSeriesCollection series = new XYSeriesCollection(end);
@@ -83,7 +85,7 @@ record Pictures(Landscape landscape, List<Trail> trails) {
     XYLineAndShapeRenderer renderer = new XYLineAndShapeRenderer(true, true);
     renderer.setSeriesPaint(0, Color.BLACK);
     renderer.setSeriesShape(0, new Ellipse2D.Double(-3.5, -3.5, 7, 7));
-    renderer.setSeriesPaint(1, color(trail));
+    renderer.setSeriesPaint(1, color(trajectory));
     renderer.setSeriesShape(1, new Ellipse2D.Double(-1.5, -1.5, 3, 3));
 
     Window window = landscape.window();
@@ -97,7 +99,8 @@ record Pictures(Landscape landscape, List<Trail> trails) {
     plot.setBackgroundImageAlpha(1);
     plot.setDomainGridlinesVisible(false);
     plot.setRangeGridlinesVisible(false);
-    return chart("%s: loss %.2g".formatted(trail.contender().title(), trail.loss()), plot, false);
+    return chart(
+        "%s: loss %.2g".formatted(trajectory.method().title(), trajectory.loss()), plot, false);
   }
 
   private static NumberAxis axis(double from, double to) {
@@ -113,7 +116,7 @@ record Pictures(Landscape landscape, List<Trail> trails) {
   }
 
   @SuppressWarnings("EnumOrdinal") // Any assignment of distinct colours will do.
-  private static Color color(Trail trail) {
-    return new Color(COLORS[trail.contender().ordinal() % COLORS.length]);
+  private static Color color(Trajectory trajectory) {
+    return new Color(COLORS[trajectory.method().ordinal() % COLORS.length]);
   }
 }

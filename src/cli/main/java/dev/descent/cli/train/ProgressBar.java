@@ -4,7 +4,7 @@ import dev.descent.cli.model.Score;
 import java.io.PrintWriter;
 
 /** One line for each epoch. In a terminal a bar fills that line until the epoch ends. */
-final class Progress implements AutoCloseable {
+final class ProgressBar implements AutoCloseable {
   private static final int BAR = 30;
   private static final String ERASE_LINE = "\r\033[K";
 
@@ -15,7 +15,7 @@ final class Progress implements AutoCloseable {
   private long startNanos;
   private int filled = -1;
 
-  Progress(PrintWriter out, boolean isTerminal, int epochs) {
+  ProgressBar(PrintWriter out, boolean isTerminal, int epochs) {
     this.out = out;
     this.isTerminal = isTerminal;
     this.epochs = epochs;

@@ -11,17 +11,20 @@ import java.util.List;
 import java.util.Map;
 
 /** The settings that can change between steps: each group's rule, and the gradient scale. */
-final class Settings {
+final class MutableSettings {
   private final OptimizerSpec built;
   private final int workers;
 
-  /** Their own learning rates may be out of date, since setting a rate allocates nothing. */
+  /**
+   * A rule's learning rate may be stale: setting a rate writes only {@link #rates}, to avoid
+   * allocating.
+   */
   private final Rule[] rules;
 
   private final double[] rates;
   private double gradientScale;
 
-  Settings(OptimizerSpec built, int workers) {
+  MutableSettings(OptimizerSpec built, int workers) {
     this.built = built;
     this.workers = workers;
     rules = built.groups().stream().map(OptimizerSpec.Group::rule).toArray(Rule[]::new);
@@ -37,7 +40,7 @@ final class Settings {
     return rules.length;
   }
 
-  /** Returns the live array. */
+  /** Returns the array itself, not a copy. */
   double[] rates() {
     return rates;
   }
@@ -103,7 +106,9 @@ final class Settings {
     }
   }
 
-  /** Returns whether a change is in Muon's settings that an engine fixes as it is made. */
+  /**
+   * Returns whether Muon's Newton-Schulz settings change, which are fixed when an engine is built.
+   */
   boolean needsNewEngine(int group, Rule rule) {
     return rule instanceof Muon next
         && rules[group] instanceof Muon now

@@ -4,8 +4,8 @@ import dev.descent.DType;
 import dev.descent.Optimizer;
 import dev.descent.Storage;
 
-/** The ways in which each rule is run. */
-enum Variant {
+/** The configurations in which {@code check} runs each rule. */
+enum CheckMode {
   FP32(DType.F32),
   CLIPPED(DType.F32),
   BF16(DType.BF16),
@@ -13,7 +13,7 @@ enum Variant {
 
   final DType type;
 
-  Variant(DType type) {
+  CheckMode(DType type) {
     this.type = type;
   }
 

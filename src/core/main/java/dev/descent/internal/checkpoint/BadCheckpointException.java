@@ -3,12 +3,15 @@ package dev.descent.internal.checkpoint;
 import dev.descent.CheckpointException;
 import java.nio.file.Path;
 
-/** The cause of a refusal, on its way to the code that knows which file is concerned. */
-final class Refusal extends RuntimeException {
+/**
+ * Says why a checkpoint is rejected. The code that knows the file's path turns it into a {@link
+ * CheckpointException}.
+ */
+final class BadCheckpointException extends RuntimeException {
   private static final long serialVersionUID = 1L;
   private static final int QUOTED_CHARS = 200;
 
-  Refusal(String cause) {
+  BadCheckpointException(String cause) {
     super(cause);
   }
 

@@ -1,6 +1,6 @@
 package dev.descent.cli.train;
 
-import static dev.descent.cli.options.Choices.spell;
+import static dev.descent.cli.options.EnumConverter.spell;
 
 import dev.descent.Device;
 import dev.descent.LossScaling;
@@ -22,7 +22,7 @@ import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
 
 /** The flags that decide what a run computes, and the optimizer that they describe. */
-final class Recipe {
+final class TrainOptions {
   @Option(
       names = "--rule",
       paramLabel = "RULE",
@@ -111,7 +111,10 @@ final class Recipe {
     return builder.build();
   }
 
-  /** Returns by flag what a resumed run must keep. Only a schedule depends on the epochs. */
+  /**
+   * Returns the flags that a resumed run must repeat. {@code --epochs} matters only with a
+   * schedule.
+   */
   Map<String, String> settings() {
     Map<String, String> flags = new LinkedHashMap<>();
     flags.put("--rule", rule.toString());

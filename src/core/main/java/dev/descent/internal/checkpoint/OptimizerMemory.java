@@ -13,21 +13,21 @@ import java.util.Map;
 import java.util.zip.CRC32C;
 
 /**
- * The memory that a checkpoint is taken from or put into.
+ * An optimizer's weights and state: what a checkpoint is saved from or loaded into.
  *
- * @param wholes for a worker, every whole weight by name, whether or not it has a slot for a piece
- *     of it. Empty when the slots are the whole model
+ * @param wholeWeights for a worker, every whole weight by name, whether or not it has a slot for a
+ *     piece of it. Empty when the slots are the whole model
  */
-public record Model(
-    Backend backend, List<Slot> slots, LossScaling lossScaling, Map<String, Tensor> wholes) {
+public record OptimizerMemory(
+    Backend backend, List<Slot> slots, LossScaling lossScaling, Map<String, Tensor> wholeWeights) {
   List<Long> wholeShape(Slot slot) {
-    Tensor whole = wholes.get(slot.name());
+    Tensor whole = wholeWeights.get(slot.name());
     return whole == null ? slot.shape() : Arrays.stream(whole.shape()).boxed().toList();
   }
 
   /** Returns the CRC-32C of the whole weight, so that it does not depend on how that is split. */
   long weightChecksum(Slot slot, MemorySegment scratch) {
-    Tensor whole = wholes.get(slot.name());
+    Tensor whole = wholeWeights.get(slot.name());
     Span weight = whole == null ? slot.weight() : DeviceTensor.of(whole).span();
     long bytes = weight.memory().byteSize();
     CRC32C crc = new CRC32C();

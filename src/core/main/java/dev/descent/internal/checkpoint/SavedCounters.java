@@ -1,6 +1,6 @@
 package dev.descent.internal.checkpoint;
 
-import dev.descent.internal.plan.Progress;
+import dev.descent.internal.plan.RunCounters;
 import java.util.List;
 
 /**
@@ -8,4 +8,4 @@ import java.util.List;
  *
  * @param steps for each slot, the steps that it has taken
  */
-public record Counts(Progress progress, List<Long> steps) {}
+public record SavedCounters(RunCounters progress, List<Long> steps) {}

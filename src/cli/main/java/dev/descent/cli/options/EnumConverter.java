@@ -8,7 +8,7 @@ import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.TypeConversionException;
 
 /** Reads an enum in any case, and lists the choices once each, in lower case, when it cannot. */
-public record Choices<E extends Enum<E>>(Class<E> type) implements ITypeConverter<E> {
+public record EnumConverter<E extends Enum<E>>(Class<E> type) implements ITypeConverter<E> {
   /** Returns a choice as a flag spells it. */
   public static String spell(Enum<?> choice) {
     return choice.name().toLowerCase(Locale.ROOT);
@@ -22,7 +22,7 @@ public record Choices<E extends Enum<E>>(Class<E> type) implements ITypeConverte
         return choice;
       }
     }
-    String all = Arrays.stream(choices).map(Choices::spell).collect(joining(", "));
+    String all = Arrays.stream(choices).map(EnumConverter::spell).collect(joining(", "));
     throw new TypeConversionException("expected one of %s, not '%s'".formatted(all, word));
   }
 }

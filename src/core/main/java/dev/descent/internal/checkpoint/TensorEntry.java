@@ -9,20 +9,21 @@ import java.util.List;
  * @param start the offset of its first byte from the end of the header
  * @param end the offset just past its last byte
  */
-record Entry(String key, DType type, List<Long> shape, long start, long end) {
+record TensorEntry(String key, DType type, List<Long> shape, long start, long end) {
   static final int MAX_RANK = 1024;
 
   private static final long MAX_ELEMENTS = Long.MAX_VALUE / Long.BYTES;
 
-  Entry {
+  TensorEntry {
     if (shape.size() > MAX_RANK) {
-      throw new Refusal("the tensor " + Refusal.quote(key) + " has over " + MAX_RANK + " axes");
+      throw new BadCheckpointException(
+          "the tensor " + BadCheckpointException.quote(key) + " has over " + MAX_RANK + " axes");
     }
     long bytes = elements(shape) * type.bytes();
     if (end - start != bytes) {
       throw Json.malformed(
           "the tensor %s needs %d bytes, but has %d"
-              .formatted(Refusal.quote(key), bytes, end - start));
+              .formatted(BadCheckpointException.quote(key), bytes, end - start));
     }
   }
 
