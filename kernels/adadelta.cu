@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct Adadelta {
-  static constexpr Kind kStates[] = {kUnsigned, kUnsigned};
+  static constexpr StateKind kStates[] = {kUnsigned, kUnsigned};
   struct Settings {
     double rho, epsilon;
   };
@@ -10,7 +10,8 @@ struct Adadelta {
   Beta rho;
   float epsilon, rate;
 
-  __device__ Adadelta(const Settings& s, Clock t) : rho(s.rho), epsilon(s.epsilon), rate(t.rate) {}
+  __device__ Adadelta(const Settings& s, StepInfo t)
+      : rho(s.rho), epsilon(s.epsilon), rate(t.rate) {}
 
   __device__ float update(Element& e) const {
     float &cache = e.state[0], &delta = e.state[1];

@@ -48,7 +48,7 @@ struct Adafactor {
   float stepSize, limit, added, leastMean, minimumScale, clipThreshold;
   bool t5Form;
 
-  __device__ Adafactor(const Settings& s, Clock t)
+  __device__ Adafactor(const Settings& s, StepInfo t)
       : beta(1 - pow(double(t.step), -s.decayRate)),
         stepSize(s.t5Form ? t.rate : fmin(t.rate, 1 / sqrt(double(t.step)))),
         limit(s.t5Form ? FLT_MAX : 1 / s.epsilon),
@@ -70,9 +70,10 @@ struct Adafactor {
 
   __device__ float update(Element& e) const { return stepSize * e.tensorFactor * direction(e); }
 
-  // Moves a variance towards the mean of `terms` squares, and returns 1 / √variance. If the sum has
-  // no usable term, or the new variance would not be finite, it stays and the result is NaN.
-  __device__ float move(float& variance, float sum, int64_t terms) const {
+  // Updates a running variance with the mean of `terms` squares, and returns 1 / √variance. If the
+  // sum has no usable term, or the new variance would not be finite, it stays and the result is
+  // NaN.
+  __device__ float updateVariance(float& variance, float sum, int64_t terms) const {
     const float next = peak(beta.mix(variance, sum / float(terms) + added), 0x1p-112f);
     if (!(sum > 0 && isFinite(next))) return NAN;
     variance = next;
@@ -81,7 +82,7 @@ struct Adafactor {
 };
 
 UPDATE_KERNELS(Adafactor, 0)
-PREVIEW_KERNELS(Adafactor, 0)
+DRY_RUN_KERNELS(Adafactor, 0)
 
 #ifndef RULES_WITHOUT_KERNELS
 // g², or 0 where g is not finite.
@@ -90,7 +91,7 @@ __device__ inline float squareAt(const Slot& slot, int64_t index) {
       slot.gradientIsWide()
           ? static_cast<const float*>(slot.gradient())[index]
           : fromHalf(static_cast<const uint16_t*>(slot.gradient())[index], slot.isF16);
-  const float g = intake(raw, slot.step.unscale, slot.step.limit) * slot.step.rescale;
+  const float g = unscaleAndClip(raw, slot.step.unscale, slot.step.limit) * slot.step.rescale;
   return isFinite(g) ? weightedSquare(1, g) : 0;
 }
 
@@ -107,8 +108,8 @@ __device__ auto sumAcross(int lanes, int64_t count, F term) {
 // gradient, at nearly the same time, so that the second read mostly comes from the cache.
 DESCENT_KERNEL(sum_squares, kThreads, ChunkArgs) {
   const Chunk chunk = args.chunks[blockIdx.x];
-  const Slot& slot = share(args.tables.slots[chunk.slot]);
-  if (slot.step.verdict != Verdict::kApply) return;
+  const Slot& slot = copyToShared(args.tables.slots[chunk.slot]);
+  if (slot.step.action != Action::kApply) return;
   const Factors f = *static_cast<const Factors*>(slot.work);
   if (chunk.index < f.rowBlocks) {
     const int64_t row = (int64_t{chunk.index} * kThreads + threadIdx.x) / f.rowLanes;
@@ -117,7 +118,7 @@ DESCENT_KERNEL(sum_squares, kThreads, ChunkArgs) {
                                 [&](int64_t j) { return squareAt(slot, row * f.columns + j); });
     if (threadIdx.x % f.rowLanes != 0) return;
     float* variances = static_cast<float*>(slot.states[Adafactor::kRowVariance]);
-    f.ofRows[row] = ruleOf<Adafactor>(slot).move(variances[row], sum, f.columns);
+    f.ofRows[row] = ruleOf<Adafactor>(slot).updateVariance(variances[row], sum, f.columns);
     return;
   }
   const int64_t index = (chunk.index - f.rowBlocks) * kThreads + threadIdx.x;
@@ -128,12 +129,12 @@ DESCENT_KERNEL(sum_squares, kThreads, ChunkArgs) {
                                  [&](int64_t i) { return squareAt(slot, first + i * f.columns); });
 }
 
-// A tensor's first blocks take the mean of each matrix's row variances, and the others move the
+// A tensor's first blocks take the mean of each matrix's row variances, and the others update the
 // columns' variances. A vector is one row, whose factor is 1.
 DESCENT_KERNEL(finish_factors, kThreads, ChunkArgs) {
   const Chunk chunk = args.chunks[blockIdx.x];
-  const Slot& slot = share(args.tables.slots[chunk.slot]);
-  if (slot.step.verdict != Verdict::kApply) return;
+  const Slot& slot = copyToShared(args.tables.slots[chunk.slot]);
+  if (slot.step.action != Action::kApply) return;
   const Factors f = *static_cast<const Factors*>(slot.work);
   const Adafactor& rule = ruleOf<Adafactor>(slot);
   const bool isVector = slot.states[Adafactor::kVariance];
@@ -154,6 +155,6 @@ DESCENT_KERNEL(finish_factors, kThreads, ChunkArgs) {
   const float sum = sumAcross(1, f.bands, [&](int64_t band) { return sums[band * f.columns]; });
   float* variances = static_cast<float*>(
       slot.states[isVector ? Adafactor::kVariance : Adafactor::kColumnVariance]);
-  *sums = rule.move(variances[index], sum, f.rows);
+  *sums = rule.updateVariance(variances[index], sum, f.rows);
 }
 #endif

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct AdaGrad {
-  static constexpr Kind kStates[] = {kUnsigned};
+  static constexpr StateKind kStates[] = {kUnsigned};
   struct Settings {
     double epsilon, epsilonInside, rateDecay;
   };
@@ -10,7 +10,7 @@ struct AdaGrad {
   Root root;
   float stepSize;
 
-  __device__ AdaGrad(const Settings& s, Clock t)
+  __device__ AdaGrad(const Settings& s, StepInfo t)
       : root(s.epsilonInside, s.epsilon, s.epsilon),
         stepSize(t.rate / (1 + (t.step - 1) * s.rateDecay)) {}
 
@@ -48,7 +48,7 @@ struct RowWiseAdaGrad : AdaGrad {
 DESCENT_KERNEL(row_caches, kThreads, RowArgs) {
   Slot& slot = args.tables.slots[args.slot];
   const int64_t position = int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  if (slot.step.verdict != Verdict::kApply || position >= args.count) return;
+  if (slot.step.action != Action::kApply || position >= args.count) return;
   if (position == 0) reinterpret_cast<RowWiseAdaGrad*>(slot.step.rule)->width = args.width;
   if (!args.startsRow(position)) return;
   float* values = static_cast<float*>(slot.gradient()) + position * args.width;
@@ -58,7 +58,7 @@ DESCENT_KERNEL(row_caches, kThreads, RowArgs) {
     for (int j = 0; j < 4; j++) {
       if (first + j >= args.width) continue;
       const float g =
-          intake(values[first + j], slot.step.unscale, slot.step.limit) * slot.step.rescale;
+          unscaleAndClip(values[first + j], slot.step.unscale, slot.step.limit) * slot.step.rescale;
       if (isFinite(g)) sums[j] += weightedSquare(1, g);
     }
   }

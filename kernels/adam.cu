@@ -2,11 +2,11 @@
 #include "rule.cuh"
 
 struct Adam {
-  static constexpr Kind kStates[] = {kSigned, kUnsigned};
+  static constexpr StateKind kStates[] = {kSigned, kUnsigned};
   struct Settings {
     double beta1, beta2, epsilon, epsilonInside, biasCorrection;
 
-    __device__ double bias(double beta, Clock t) const {
+    __device__ double bias(double beta, StepInfo t) const {
       return biasCorrection ? correction(beta, t.step) : 1;
     }
   };
@@ -17,7 +17,7 @@ struct Adam {
 
   // The bias corrections move out of the loop, into the step size and ε. PyTorch's SparseAdam adds
   // ε before the correction, and its Adam after it.
-  __device__ Adam(const Settings& s, Clock t)
+  __device__ Adam(const Settings& s, StepInfo t)
       : beta1(s.beta1),
         beta2(s.beta2),
         root(s.epsilonInside, s.epsilon * s.bias(s.beta2, t),
@@ -42,7 +42,8 @@ struct Adam {
 
 // It has Adam's coefficients, so prepare.cu need not tell the two apart.
 struct AmsGrad : Adam {
-  static constexpr Kind kStates[] = {kSigned, kUnsigned.atLeast(kBf16), kUnsigned.atLeast(kBf16)};
+  static constexpr StateKind kStates[] = {kSigned, kUnsigned.atLeast(kBf16),
+                                          kUnsigned.atLeast(kBf16)};
 
   __device__ float update(Element& e) const {
     moveMoments(e);

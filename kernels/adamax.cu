@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct Adamax {
-  static constexpr Kind kStates[] = {kSigned, kUnsigned.atLeast(kBf16)};
+  static constexpr StateKind kStates[] = {kSigned, kUnsigned.atLeast(kBf16)};
   struct Settings {
     double beta1, beta2, epsilon;
   };
@@ -10,7 +10,7 @@ struct Adamax {
   Beta beta1;
   float beta2, epsilon, stepSize;
 
-  __device__ Adamax(const Settings& s, Clock t)
+  __device__ Adamax(const Settings& s, StepInfo t)
       : beta1(s.beta1),
         beta2(s.beta2),
         epsilon(s.epsilon),

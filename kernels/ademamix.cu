@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct AdEMAMix {
-  static constexpr Kind kStates[] = {kSigned, kUnsigned, kSigned.atLeast(kFull)};
+  static constexpr StateKind kStates[] = {kSigned, kUnsigned, kSigned.atLeast(kFull)};
   struct Settings {
     double beta1, beta2, beta3, alpha, epsilon;
   };
@@ -10,7 +10,8 @@ struct AdEMAMix {
   Beta beta1, beta2, beta3;
   float ofFirst, ofSlow, epsilon;
 
-  __device__ AdEMAMix(const Settings& s, Clock t) : beta1(s.beta1), beta2(s.beta2), beta3(s.beta3) {
+  __device__ AdEMAMix(const Settings& s, StepInfo t)
+      : beta1(s.beta1), beta2(s.beta2), beta3(s.beta3) {
     const double rootBias = sqrt(correction(s.beta2, t.step));
     ofFirst = t.rate * rootBias / correction(s.beta1, t.step);
     ofSlow = t.rate * rootBias * s.alpha;

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct Asgd {
-  static constexpr Kind kStates[] = {kSigned.atLeast(kFull)};
+  static constexpr StateKind kStates[] = {kSigned.atLeast(kFull)};
   struct Settings {
     double decay, power, averagingStart;
   };
@@ -22,7 +22,7 @@ struct Asgd {
   }
 
   // Dropping the old average while the share is 1 makes the new one an exact copy.
-  __device__ Asgd(const Settings& s, Clock t) : decay(s.decay) {
+  __device__ Asgd(const Settings& s, StepInfo t) : decay(s.decay) {
     const double rate = t.previousRate, averaged = fmax(1.0, t.step - 1 - s.averagingStart);
     stepSize = rate / fractionalPower(1 + s.decay * rate * (t.step - 1), s.power);
     share = 1 / averaged;

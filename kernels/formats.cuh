@@ -2,7 +2,7 @@
 //
 // Each loads a pack, decodes an element with value(), says whether a new value fits(), takes it
 // with set(), which must get all elements in order, and stores those of the pack's elements that
-// are `usable`. `side` is the format's second array, if it has one. A new weight is certain to fit
+// are `changed`. `side` is the format's second array, if it has one. A new weight is certain to fit
 // if its magnitude() is below kSafe.
 #pragma once
 
@@ -23,12 +23,12 @@ struct Fp32 {
   __device__ float magnitude(int, float x) const { return fabsf(x); }
   __device__ bool fits(int, float x, Noise) const { return isFinite(x); }
   __device__ void set(int j, float x, Noise) { bits.set(j, __float_as_uint(x)); }
-  __device__ void store(void* array, void*, Window, Window usable) const {
-    bits.store(array, usable);
+  __device__ void store(void* array, void*, Window, Window changed) const {
+    bits.store(array, changed);
   }
 };
 
-// bf16 alone: random bits are added below it, and then cut off.
+// bf16 with no master. Stochastic rounding adds random low bits, then truncates.
 template <int N>
 struct StochasticBf16 {
   Pack<uint16_t, N> bits;
@@ -44,8 +44,8 @@ struct StochasticBf16 {
     return isFinite(x) && isFinite(__uint_as_float(noisy(x, noise)));
   }
   __device__ void set(int j, float x, Noise noise) { bits.append(j, noisy(x, noise), 2); }
-  __device__ void store(void* array, void*, Window, Window usable) const {
-    bits.store(array, usable);
+  __device__ void store(void* array, void*, Window, Window changed) const {
+    bits.store(array, changed);
   }
 };
 
@@ -69,7 +69,8 @@ struct SplitBf16 {
     low.load(side, w);
   }
   __device__ float value(int j) const {
-    // The caller may have set the weight to zero, from which a stale residual would borrow.
+    // The caller may have set the weight to zero. Adding a stale negative residual would then give
+    // NaN.
     const float visible = fromBf16(high[j]);
     // The low part is signed: flipping its top bit and taking that bit's value away extends it.
     const uint32_t flipped = low.words[j / low.kPerWord] ^ (kDropped ? 0x80808080 : 0x80008000);
@@ -86,9 +87,9 @@ struct SplitBf16 {
     high.append(j, master(x, noise) + 0x8000, 2);
     low.append(j, master(x, noise), kDropped / 8);
   }
-  __device__ void store(void* array, void* side, Window, Window usable) const {
-    high.store(array, usable);
-    low.store(side, usable);
+  __device__ void store(void* array, void* side, Window, Window changed) const {
+    high.store(array, changed);
+    low.store(side, changed);
   }
 };
 
@@ -97,7 +98,8 @@ using ResidualBf16 = SplitBf16<N, uint16_t>;
 template <int N>
 using CorrectedBf16 = SplitBf16<N, uint8_t>;
 
-// An fp16 weight, and an fp32 master that counts only while it rounds to the weight.
+// An fp16 weight and an fp32 master copy. If the caller overwrites the weight, the master restarts
+// from that value.
 template <int N>
 struct MasteredF16 {
   Pack<uint16_t, N> half;
@@ -117,8 +119,8 @@ struct MasteredF16 {
     half.append(j, toF16(x));
     master.bits.set(j, __float_as_uint(x));
   }
-  __device__ void store(void* array, void* side, Window, Window usable) const {
-    half.store(array, usable);
-    master.bits.store(side, usable);
+  __device__ void store(void* array, void* side, Window, Window changed) const {
+    half.store(array, changed);
+    master.bits.store(side, changed);
   }
 };

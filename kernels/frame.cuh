@@ -18,9 +18,9 @@ struct StatePacks {
                      std::conditional_t<kOwn == kBf16, StochasticBf16<N>, Compact<N, kHasSign>>>
       last{};
 
-  // Rounds the new values to their formats. A subnormal is stored as zero: a fading velocity would
-  // otherwise stay one for ever. The caches of squares have a floor instead, and compact blocks
-  // round their own to zero.
+  // Rounds the new values to their formats. Subnormals are flushed to zero, since a decaying
+  // velocity would otherwise stay subnormal for ever. Second moments have a floor instead, and
+  // compact blocks round subnormals to zero themselves.
   __device__ void set(const Slot& slot, const Element (&elements)[N], Window window, Window changed,
                       Noise noise) {
     earlier.set(slot, elements, window, changed, noise);
@@ -30,7 +30,8 @@ struct StatePacks {
     if constexpr (kOwn == kCompact) {
       if (!isPresent(slot)) return;
       if (!changed.isWide) {
-        // The others keep their values, and are rounded again. Loading those anew spares registers.
+        // Unchanged elements are encoded again from their old values. Reloading those saves
+        // registers.
         last.load(slot.states[kCount - 1], slot.scales[kCount - 1], {window.first, window.mask});
 #pragma unroll
         for (int j = 0; j < N; j++) values[j] = changed.has(j) ? values[j] : last.value(j);
@@ -78,7 +79,7 @@ __device__ const Rule& ruleOf(const Slot& slot) {
   return *reinterpret_cast<const Rule*>(slot.step.rule);
 }
 
-// A pack of a whole-tensor rule's work array. Mirrors Formula.Work.
+// A pack of a whole-tensor rule's work array. Mirrors Formula.WorkSource.
 struct NoWork {
   // Whether the dry run writes the array, through set(j, direction) and store(slot, window).
   // Otherwise it reads the array, as the update does.
@@ -100,7 +101,7 @@ struct Frame {
   static constexpr bool kF16 = std::is_same_v<WeightFormat<4>, MasteredF16<4>>;
   // Eight elements give 16-bit arrays 16-byte loads, where the registers can hold that many.
   static constexpr int N = kStorage == kFull && (kWideWeights || kF16) ? kWidePack : 8;
-  static constexpr int kTurns = kChunk / (N * kThreads);
+  static constexpr int kIterations = kChunk / (N * kThreads);
   // Blocks on a multiprocessor. With 1,024 threads there, each has 64 registers; a thread that has
   // more bytes in flight gets 80 or 128.
   static constexpr int kBlocks = (N == 4 ? 1024 : kStateCount < 3 ? 768 : 512) / kThreads;
@@ -121,7 +122,7 @@ struct Frame {
       states.eachPresent(
           slot, [&](auto& state, int i) { state.load(slot.states[i], slot.scales[i], w); });
     });
-    gradients.takeIn(gradientIsWide, kF16, slot.step.unscale, slot.step.limit);
+    gradients.unscaleAndClipAll(gradientIsWide, kF16, slot.step.unscale, slot.step.limit);
   }
 
   // Whether a chunk lies within its tensor, and starts on a 16-byte boundary of every array.
@@ -176,7 +177,7 @@ struct Frame {
     const Noise noise = Noise::at(slot.step.noise, window.first);
     Element elements[N];
     float next[N];
-    float total = 0;  // Of the magnitudes that the guard must check. It keeps a NaN.
+    float total = 0;  // The sum of the magnitudes to check. A NaN propagates.
 #pragma unroll
     for (int j = 0; j < N; j++) {
       Element& e = elements[j] = element(j);
@@ -185,15 +186,16 @@ struct Frame {
       if (slot.step.decoupledDecay != 0 && !(change * e.weight < slot.step.decayThreshold)) {
         change += slot.step.decoupledDecay * e.weight;
       }
-      // Adding -0 changes nothing, unless the gradient is not finite. That frees its register.
+      // |g| * -0 adds nothing for a finite g, and otherwise gives NaN. So the guard need not keep g
+      // in a register.
       next[j] = __fmaf_rn(fabsf(gradient(j)), -0.0f, e.weight - change);
       total += weights.magnitude(j, next[j]);
       states.each([&](auto&, int i) { total += fabsf(e.state[i]); });
     }
     Window changed = window;
-    if (!(total < kSafe)) changed = {window.first, window.mask & usable(elements, next, noise)};
+    if (!(total < kSafe)) changed = {window.first, window.mask & finiteMask(elements, next, noise)};
     if (measures) {
-      WeightFormat<N> old;  // Loading them anew spares registers where nothing is measured.
+      WeightFormat<N> old;  // Reloading them saves registers when nothing is measured.
       old.load(slot.weight, slot.extra, {window.first, window.mask});
       measure(ChunkSquares::kChange, changed, [&](int j) { return next[j] - old.value(j); });
     }
@@ -221,7 +223,8 @@ struct Frame {
   }
 
   // The mask of the elements in which nothing is or would become NaN or infinite.
-  __device__ uint32_t usable(const Element (&elements)[N], const float (&next)[N], Noise noise) {
+  __device__ uint32_t finiteMask(const Element (&elements)[N], const float (&next)[N],
+                                 Noise noise) {
     uint32_t mask = 0;
 #pragma unroll
     for (int j = 0; j < N; j++) {
@@ -232,8 +235,8 @@ struct Frame {
 
   // The dry run that sums the squares of the direction and of the weights. It adds four at a time
   // in fp32, whatever N is, so that a master gets the same factor as an fp32 weight.
-  __device__ void preview(double& directionSquares, double& weightSquares) {
-    Squares ofDirection, ofWeights;
+  __device__ void dryRun(double& directionSquares, double& weightSquares) {
+    SumOfSquares ofDirection, ofWeights;
     using Work = WorkOf<Rule, N>;
     Work work{};
     if constexpr (!Work::kTakesDirection) work.load(slot, window);

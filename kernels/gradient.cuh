@@ -6,7 +6,7 @@
 
 // Unscales, and clips by value. The result is NaN if the raw value is not finite, which the clip
 // would otherwise hide.
-__device__ inline float intake(float raw, float unscale, float limit) {
+__device__ inline float unscaleAndClip(float raw, float unscale, float limit) {
   return __fmaf_rn(raw, 0, fminf(fmaxf(raw * unscale, -limit), limit));
 }
 
@@ -32,8 +32,9 @@ struct GradientPack {
     return fromHalf(wide.words[j / 2] >> 16 * (j % 2) & 0xffff, isF16);
   }
 
-  // Leaves the intake of each gradient as fp32. Each choice is made once for the pack.
-  __device__ void takeIn(bool isWide, bool isF16, float unscale, float limit) {
+  // Converts each gradient to fp32, unscales it and clips it. Each branch is taken once for the
+  // pack.
+  __device__ void unscaleAndClipAll(bool isWide, bool isF16, float unscale, float limit) {
     if (!isWide) {
 #pragma unroll
       for (int j = N - 1; j >= 0; j--) wide.words[j] = __float_as_uint(value(j, false, isF16));
@@ -41,12 +42,12 @@ struct GradientPack {
     if (unscale != 1 || limit <= FLT_MAX) {
 #pragma unroll
       for (uint32_t& word : wide.words) {
-        word = __float_as_uint(intake(__uint_as_float(word), unscale, limit));
+        word = __float_as_uint(unscaleAndClip(__uint_as_float(word), unscale, limit));
       }
     }
   }
 
-  // Replaces a gradient after takeIn.
+  // Replaces a gradient after unscaleAndClipAll.
   __device__ void set(int j, float x) { wide.words[j] = __float_as_uint(x); }
 
   __device__ static void zero(void* array, bool isWide, Window window) {

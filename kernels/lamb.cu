@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct Lamb {
-  static constexpr Kind kStates[] = {kSigned, kUnsigned};
+  static constexpr StateKind kStates[] = {kSigned, kUnsigned};
   struct Settings {
     double beta1, beta2, epsilon, weightDecay;
   };
@@ -10,7 +10,7 @@ struct Lamb {
   Beta beta1, beta2;
   float weightDecay, rate, unbias, epsilon;
 
-  __device__ Lamb(const Settings& s, Clock t)
+  __device__ Lamb(const Settings& s, StepInfo t)
       : beta1(s.beta1), beta2(s.beta2), weightDecay(s.weightDecay), rate(t.rate) {
     const double rootBias = sqrt(correction(s.beta2, t.step));
     unbias = rootBias / correction(s.beta1, t.step);
@@ -34,4 +34,4 @@ struct Lamb {
 };
 
 UPDATE_KERNELS(Lamb, 2)
-PREVIEW_KERNELS(Lamb, 2)
+DRY_RUN_KERNELS(Lamb, 2)

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct Lion {
-  static constexpr Kind kStates[] = {kSigned};
+  static constexpr StateKind kStates[] = {kSigned};
   struct Settings {
     double beta1, beta2;
   };
@@ -10,7 +10,7 @@ struct Lion {
   Beta beta1, beta2;
   float rate;
 
-  __device__ Lion(const Settings& s, Clock t) : beta1(s.beta1), beta2(s.beta2), rate(t.rate) {}
+  __device__ Lion(const Settings& s, StepInfo t) : beta1(s.beta1), beta2(s.beta2), rate(t.rate) {}
 
   __device__ float update(Element& e) const {
     float& firstMoment = e.state[0];

@@ -7,7 +7,7 @@ struct MeasuredTensor {
   int64_t chunkCount;
 };
 
-// Mirrors Squares.java.
+// Mirrors ParameterSquares.java.
 struct ParameterSquares {
   double sums[ChunkSquares::kSums], updated;
 };
@@ -22,7 +22,7 @@ struct MeasureArgs {
 DESCENT_KERNEL(sum_chunks, kThreads, MeasureArgs) {
   const MeasuredTensor& tensor = args.tensors[blockIdx.x];
   ParameterSquares& squares = args.squares[blockIdx.x];
-  const bool updated = args.tables.slots[blockIdx.x].step.verdict == Verdict::kApply;
+  const bool updated = args.tables.slots[blockIdx.x].step.action == Action::kApply;
   for (int sum = 0; sum < ChunkSquares::kSums; sum++) {
     const double total =
         blockSum(tensor.ofChunks + sum, updated ? tensor.chunkCount : 0, ChunkSquares::kSums);

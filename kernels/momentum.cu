@@ -2,21 +2,21 @@
 #include "rule.cuh"
 
 struct Momentum {
-  static constexpr Kind kStates[] = {kSigned};
+  static constexpr StateKind kStates[] = {kSigned};
   struct Settings {
     double momentum, dampening, inVelocity;
   };
 
-  float momentum, intake, stepSize;
+  float momentum, gradientFactor, stepSize;
 
-  __device__ Momentum(const Settings& s, Clock t)
+  __device__ Momentum(const Settings& s, StepInfo t)
       : momentum(s.momentum),
-        intake((t.step == 1 ? 1 : 1 - s.dampening) * (s.inVelocity ? -t.rate : 1)),
+        gradientFactor((t.step == 1 ? 1 : 1 - s.dampening) * (s.inVelocity ? -t.rate : 1)),
         stepSize(s.inVelocity ? -1 : t.rate) {}
 
   __device__ float update(Element& e) const {
     float& velocity = e.state[0];
-    velocity = momentum * velocity + intake * e.gradient;
+    velocity = momentum * velocity + gradientFactor * e.gradient;
     return stepSize * velocity;
   }
 };

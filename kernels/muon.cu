@@ -3,7 +3,7 @@
 #include "rule.cuh"
 
 struct Muon {
-  static constexpr Kind kStates[] = {kSigned};
+  static constexpr StateKind kStates[] = {kSigned};
   static constexpr int kRowVariance = 1;
 
   struct Settings {
@@ -26,7 +26,7 @@ struct Muon {
   float rate, epsilon;
   bool nesterov;
 
-  __device__ Muon(const Settings& s, Clock t)
+  __device__ Muon(const Settings& s, StepInfo t)
       : momentum(s.momentum),
         beta2(s.beta2),
         rate(t.rate),
@@ -49,7 +49,7 @@ struct Muon {
 };
 
 UPDATE_KERNELS(Muon, 1)
-PREVIEW_KERNELS(Muon, 1)
+DRY_RUN_KERNELS(Muon, 1)
 
 struct MuonMatrix {
   int64_t slot, firstRow;
@@ -93,15 +93,15 @@ struct OwnMatrix {
         x(args.x + index * args.rows * args.columns),
         ofRows(args.ofRows + index * args.rows) {}
 
-  __device__ bool isSkipped() const { return slot.step.verdict != Verdict::kApply; }
+  __device__ bool isSkipped() const { return slot.step.action != Action::kApply; }
 };
 
 // Sets target[i] to the fp16 of f(i, source[i]), for the elements of one chunk.
 template <class F>
 __device__ void mapChunk(const uint16_t* source, uint16_t* target, uint32_t chunk, int size, F f) {
 #pragma unroll
-  for (int turn = 0; turn < kChunk / (kHalves * kThreads); turn++) {
-    const int first = chunk * kChunk + (turn * kThreads + threadIdx.x) * kHalves;
+  for (int iteration = 0; iteration < kChunk / (kHalves * kThreads); iteration++) {
+    const int first = chunk * kChunk + (iteration * kThreads + threadIdx.x) * kHalves;
     const Window window = Window::within<kHalves>(first, size);
     Pack<uint16_t, kHalves> pack;
     pack.load(source, window);
@@ -118,7 +118,7 @@ __device__ inline void sumRows(const MuonArgs& args, bool ofX) {
   const OwnMatrix own(args);
   const int64_t row = own.block * (kThreads / 32) + threadIdx.x / 32;
   if (own.isSkipped() || row >= args.rows) return;
-  Squares squares;
+  SumOfSquares squares;
   for (int first = threadIdx.x % 32 * kHalves; first < args.columns; first += 32 * kHalves) {
     Pack<uint16_t, kHalves> pack;
     pack.load((ofX ? own.x : own.direction) + row * args.columns,
@@ -161,8 +161,9 @@ DESCENT_KERNEL(linear_terms, kThreads, LinearArgs) {
            [&](int i, uint32_t half) { return b * fromF16(half) + (i % (side + 1) == 0 ? a : 0); });
 }
 
-// NorMuon, with one block for each matrix. It moves each row's variance, and finds the factor that
-// restores the matrix's norm. A variance that would not be finite stays, and makes that factor NaN.
+// NorMuon, with one block for each matrix. It updates each row's variance, and finds the factor
+// that restores the matrix's norm. A variance that would not be finite stays, and makes that factor
+// NaN.
 DESCENT_KERNEL(normalize_rows, kThreads, MuonArgs) {
   const OwnMatrix own(args);
   if (own.isSkipped()) return;

@@ -2,21 +2,21 @@
 #include "rule.cuh"
 
 struct Nesterov {
-  static constexpr Kind kStates[] = {kSigned};
+  static constexpr StateKind kStates[] = {kSigned};
   struct Settings {
     double momentum, inVelocity;
   };
 
-  float momentum, intake, stepSize;
+  float momentum, gradientFactor, stepSize;
 
-  __device__ Nesterov(const Settings& s, Clock t)
+  __device__ Nesterov(const Settings& s, StepInfo t)
       : momentum(s.momentum),
-        intake(s.inVelocity ? -t.rate : 1),
+        gradientFactor(s.inVelocity ? -t.rate : 1),
         stepSize(s.inVelocity ? -1 : t.rate) {}
 
   __device__ float update(Element& e) const {
     float& velocity = e.state[0];
-    const float push = intake * e.gradient;
+    const float push = gradientFactor * e.gradient;
     velocity = momentum * velocity + push;
     return stepSize * (push + momentum * velocity);
   }

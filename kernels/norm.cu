@@ -18,10 +18,10 @@ __device__ double sumChunk(const Slot& slot, uint32_t chunk, float unscale, floa
     }
   };
   isWhole ? load(true) : load(false);
-  Squares squares;
+  SumOfSquares squares;
 #pragma unroll
   for (int j = 0; j < kPacks * kPack; j++) {
-    squares.add(intake(packs[j / kPack].value(j % kPack, kIsF32, kIsF16), unscale, limit));
+    squares.add(unscaleAndClip(packs[j / kPack].value(j % kPack, kIsF32, kIsF16), unscale, limit));
   }
   return squares.total();
 }

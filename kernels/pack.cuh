@@ -28,15 +28,16 @@ struct Window {
     return {first, ((1u << to) - 1) & ~0u << from};
   }
 
-  // This thread's window in a chunk, where `turn` counts from 0 to kChunk / (N * kThreads).
+  // This thread's window in a chunk, where `iteration` counts from 0 to kChunk / (N * kThreads).
   template <int N>
-  __device__ static Window of(const Slot& slot, uint32_t chunk, int turn, bool isWide = false) {
-    const int64_t first = int64_t{chunk} * kChunk + (turn * kThreads + threadIdx.x) * N;
+  __device__ static Window of(const Slot& slot, uint32_t chunk, int iteration,
+                              bool isWide = false) {
+    const int64_t first = int64_t{chunk} * kChunk + (iteration * kThreads + threadIdx.x) * N;
     return isWide ? Window{first, (1u << N) - 1, true} : within<N>(first - slot.lead, slot.size);
   }
 };
 
-// T is an unsigned type. The elements stay packed in words, to spare registers.
+// T is an unsigned type. The elements stay packed in words, to save registers.
 template <class T, int N, int kCapacity = N * sizeof(T) / 4>
 struct Pack {
   static constexpr int kPerWord = 4 / sizeof(T);

@@ -1,4 +1,4 @@
-// The tables that describe a step. Java writes them as lists of 8-byte words, in this order.
+// The tables that describe a step. Structs.java declares the same layouts.
 #pragma once
 
 #include "tuning.cuh"
@@ -21,10 +21,10 @@ struct Group {
   double settings[8];  // The rule's own Settings.
 };
 
-enum class Verdict : int {
+enum class Action : int {
   kApply,
-  kSkip,   // Only zero the gradients.
-  kLeave,  // There is no gradient, or the whole step is refused.
+  kSkip,     // Only zero the gradients.
+  kNothing,  // There is no gradient, or the whole step is refused.
 };
 
 // What prepare.cu works out for one tensor. The update kernels only read it.
@@ -34,7 +34,7 @@ struct Step {
   float factor;  // A whole-tensor rule's tensorFactor, which finish_norms adds.
   uint32_t noise;
   int isFirst;
-  Verdict verdict;
+  Action action;
   float decayThreshold;  // Decoupled decay is skipped where change * weight is below this.
 };
 
@@ -58,17 +58,19 @@ struct Chunk {
   uint32_t slot, index;
 };
 
-// Pinned host memory, which Java reads without waiting. Mirrors FaultBox.java.
-struct Mailbox {
-  enum Fault { kUnusable, kBadRows, kSkipCause };
+// Pinned host memory, which Java reads without waiting. Mirrors FaultFlags.java.
+struct FaultFlags {
+  enum Fault { kNonFinite, kBadRows, kSkipCause };
   volatile int any, skipStreak, unexplainedSkip;
 
-  __device__ void post(volatile int* flag) {
+  __device__ void raise(volatile int* flag) {
     *flag = 1;
     __threadfence_system();
     any = 1;
   }
-  __device__ void post(int64_t slot, Fault fault) { post(&unexplainedSkip + 1 + 3 * slot + fault); }
+  __device__ void raise(int64_t slot, Fault fault) {
+    raise(&unexplainedSkip + 1 + 3 * slot + fault);
+  }
 };
 
 // The start of every step kernel's arguments. Written by Tables.java.
@@ -76,8 +78,8 @@ struct Tables {
   Slot* slots;
   const Group* groups;
   Control* control;
-  Mailbox* mailbox;
-  int* reported;   // For each slot, whether this step has posted a fault.
+  FaultFlags* faults;
+  int* reported;   // For each slot, whether this step has raised a fault.
   int* nonFinite;  // For each slot, set by the norm and cleared by prepare.
   int* refused;    // Set when a row index is out of range; prepare clears it.
   const double* gradientScale;

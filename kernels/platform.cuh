@@ -1,4 +1,4 @@
-// What every kernel file includes first. It lets one source compile for the card, with nvcc, and
+// What every kernel file includes first. It lets one source compile for the GPU, with nvcc, and
 // for the tests' emulator, with g++.
 #pragma once
 

@@ -28,17 +28,17 @@ __host__ __device__ constexpr uint32_t hashOf(const char* name, uint32_t hash = 
 }
 
 template <class Rule>
-__device__ void prepareAs(Step& step, const Group& group, Clock clock) {
+__device__ void prepareAs(Step& step, const Group& group, StepInfo info) {
   static_assert(sizeof(Rule) <= sizeof step.rule);
   static_assert(sizeof(typename Rule::Settings) <= sizeof group.settings);
   const auto& settings = *reinterpret_cast<const typename Rule::Settings*>(group.settings);
-  *reinterpret_cast<Rule*>(step.rule) = Rule(settings, clock);
+  *reinterpret_cast<Rule*>(step.rule) = Rule(settings, info);
 }
 
-__device__ void prepareRule(Step& step, const Group& group, Clock clock) {
+__device__ void prepareRule(Step& step, const Group& group, StepInfo info) {
 #define PREPARE_CASE(file, Rule) \
   case hashOf(file):             \
-    return prepareAs<Rule>(step, group, clock);
+    return prepareAs<Rule>(step, group, info);
   switch (uint32_t(group.family)) {
     FOR_EACH_RULE(PREPARE_CASE)
     default:
@@ -52,9 +52,9 @@ __device__ void prepareSlot(const PrepareArgs& args, int64_t index, double facto
   const int64_t count = ++args.stepCounts[index];
   const double rate = group.rate * factor;
   Step& step = slot.step;
-  Clock clock{rate, count, slot.isSparse != 0};
-  if (slot.rateHistory) static_cast<RateHistory*>(slot.rateHistory)->advance(clock);
-  prepareRule(step, group, clock);
+  StepInfo info{rate, count, slot.isSparse != 0};
+  if (slot.rateHistory) static_cast<RateHistory*>(slot.rateHistory)->advance(info);
+  prepareRule(step, group, info);
   step.unscale = args.tables.unscale();
   step.limit = args.tables.clipValue;
   step.rescale = group.maximize ? -clip : clip;
@@ -79,7 +79,7 @@ __device__ void countStep(const PrepareArgs& args, bool applied) {
   control.usedLossScale = control.lossScale;
   control.lossScale = fmin(fmax(next, 1 / kMaxLossScale), kMaxLossScale);
   if (!applied && control.skipStreak % kMaxSkipStreak == 0) {
-    args.tables.mailbox->post(&args.tables.mailbox->skipStreak);
+    args.tables.faults->raise(&args.tables.faults->skipStreak);
   }
 }
 
@@ -89,8 +89,8 @@ __device__ void collectSkipCause(const PrepareArgs& args, int64_t index) {
   args.tables.nonFinite[index] = 0;
 }
 
-// One thread of each block calls this. The block that gets true comes after all that the others
-// did.
+// One thread of each block calls this. It returns true in the last block, which then sees all other
+// blocks' writes.
 __device__ bool finishesLast(unsigned* finishedBlocks) {
   if (gridDim.x == 1) return true;
   __threadfence();
@@ -117,9 +117,8 @@ DESCENT_KERNEL(prepare, kThreads, PrepareArgs) {
 
   const bool refused = *args.tables.refused && !args.normIsReduced;
   const bool applied = sqrt(squaredNorm) <= DBL_MAX;
-  const Verdict verdict = refused ? Verdict::kLeave : applied ? Verdict::kApply : Verdict::kSkip;
-  const bool unexplained =
-      verdict == Verdict::kSkip && !(args.backoff < 1 && control.lossScale > 1);
+  const Action action = refused ? Action::kNothing : applied ? Action::kApply : Action::kSkip;
+  const bool unexplained = action == Action::kSkip && !(args.backoff < 1 && control.lossScale > 1);
   const float clip = fmin(1.0, args.clipNorm / (sqrt(squaredNorm) + 1e-6));
   const int64_t last = args.lastScheduleStep;
   const double factor = args.schedule[control.steps < last ? control.steps : last];
@@ -127,9 +126,10 @@ DESCENT_KERNEL(prepare, kThreads, PrepareArgs) {
   if (i < args.slotCount) {
     if (args.measuresNorm && !args.normIsReduced) collectSkipCause(args, i);
     Slot& slot = args.tables.slots[i];
-    slot.step.verdict = slot.gradientWord ? verdict : Verdict::kLeave;
-    if (slot.step.verdict == Verdict::kApply) prepareSlot(args, i, factor, clip);
-    if (unexplained && args.skipCauses[i] != 0) args.tables.mailbox->post(i, Mailbox::kSkipCause);
+    slot.step.action = slot.gradientWord ? action : Action::kNothing;
+    if (slot.step.action == Action::kApply) prepareSlot(args, i, factor, clip);
+    if (unexplained && args.skipCauses[i] != 0)
+      args.tables.faults->raise(i, FaultFlags::kSkipCause);
   }
   __syncthreads();  // Every thread has read the counters.
   if (threadIdx.x != 0 || !finishesLast(args.finishedBlocks)) return;
@@ -137,6 +137,6 @@ DESCENT_KERNEL(prepare, kThreads, PrepareArgs) {
   if (refused) return;
   if (args.measuresNorm) control.squaredNorm = squaredNorm;
   control.factor = factor;
-  if (unexplained) args.tables.mailbox->post(&args.tables.mailbox->unexplainedSkip);
+  if (unexplained) args.tables.faults->raise(&args.tables.faults->unexplainedSkip);
   countStep(args, applied);
 }

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct RAdam {
-  static constexpr Kind kStates[] = {kSigned, kUnsigned};
+  static constexpr StateKind kStates[] = {kSigned, kUnsigned};
   struct Settings {
     double beta1, beta2, epsilon;
 
@@ -20,7 +20,7 @@ struct RAdam {
   float plain, adaptive, epsilon;
 
   // One of plain and adaptive is zero: the first steps are plain momentum.
-  __device__ RAdam(const Settings& s, Clock t) : beta1(s.beta1), beta2(s.beta2) {
+  __device__ RAdam(const Settings& s, StepInfo t) : beta1(s.beta1), beta2(s.beta2) {
     const double rectifier = s.rectifier(t.step);
     plain = rectifier > 0 ? 0 : t.rate / correction(s.beta1, t.step);
     adaptive = rectifier * t.rate / correction(s.beta1, t.step);

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct RmsProp {
-  static constexpr Kind kStates[] = {kUnsigned};
+  static constexpr StateKind kStates[] = {kUnsigned};
   struct Settings {
     double rho, epsilon, epsilonInside, centered, momentum;
   };
@@ -12,7 +12,7 @@ struct RmsProp {
   float spread, momentum, rate;
   bool centered, hasVelocity;
 
-  __device__ RmsProp(const Settings& s, Clock t)
+  __device__ RmsProp(const Settings& s, StepInfo t)
       : rho(s.rho),
         root(s.epsilonInside, s.epsilon, s.epsilon),
         spread(s.rho * (1 - s.rho)),
@@ -38,8 +38,8 @@ struct RmsProp {
 
 // With centering, momentum or both.
 struct ExtendedRmsProp : RmsProp {
-  static constexpr Kind kStates[] = {kUnsigned.atLeast(kBf16), kSigned.optional().atLeast(kFull),
-                                     kSigned.optional()};
+  static constexpr StateKind kStates[] = {kUnsigned.atLeast(kBf16),
+                                          kSigned.optional().atLeast(kFull), kSigned.optional()};
 };
 
 UPDATE_KERNELS(RmsProp, 1)

@@ -18,7 +18,7 @@ DESCENT_KERNEL(sort_rows, kThreads, RowArgs) {
   if (position >= args.count) return;
   if (args.run == 1 && uint64_t(indexAt(args, position)) >= uint64_t(args.height)) {
     atomicExch(args.tables.refused, 1);
-    args.tables.mailbox->post(args.slot, Mailbox::kBadRows);
+    args.tables.faults->raise(args.slot, FaultFlags::kBadRows);
   }
   const uint64_t key = keyAt(args, position);
   const int64_t span = args.run * args.ways;
@@ -61,8 +61,8 @@ DESCENT_KERNEL(merge_rows, kThreads, RowArgs) {
       sum += valueAt(args, uint32_t(args.keys[position]) * args.width + column, slot.isF16);
     } while (++position < args.count && !args.startsRow(position));
     static_cast<float*>(slot.gradient())[i] = sum;
-    Squares square;
-    square.add(intake(sum, unscale, limit));
+    SumOfSquares square;
+    square.add(unscaleAndClip(sum, unscale, limit));
     total += square.total();
   }
   if (!(total <= DBL_MAX)) atomicExch(args.tables.nonFinite + args.slot, 1);
@@ -72,7 +72,7 @@ DESCENT_KERNEL(merge_rows, kThreads, RowArgs) {
 
 // Runs once the step is decided, so that one that is refused keeps its values.
 DESCENT_KERNEL(zero_rows, kThreads, RowArgs) {
-  if (args.tables.slots[args.slot].step.verdict == Verdict::kLeave) return;
+  if (args.tables.slots[args.slot].step.action == Action::kNothing) return;
   const int64_t halves = args.count * args.width * (args.valuesAreWide ? 2 : 1);
   const int64_t stride = int64_t{gridDim.x} * kThreads;
   for (int64_t i = int64_t{blockIdx.x} * kThreads + threadIdx.x; i < halves; i += stride) {

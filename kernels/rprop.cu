@@ -2,14 +2,14 @@
 #include "rule.cuh"
 
 struct Rprop {
-  static constexpr Kind kStates[] = {kSigned, kUnsigned.atLeast(kBf16)};
+  static constexpr StateKind kStates[] = {kSigned, kUnsigned.atLeast(kBf16)};
   struct Settings {
     double shrinkage, growth, minStep, maxStep;
   };
 
   float shrinkage, growth, minStep, maxStep, rate;
 
-  __device__ Rprop(const Settings& s, Clock t)
+  __device__ Rprop(const Settings& s, StepInfo t)
       : shrinkage(s.shrinkage),
         growth(s.growth),
         minStep(s.minStep),
@@ -18,7 +18,8 @@ struct Rprop {
 
   __device__ float update(Element& e) const {
     float &previousSign = e.state[0], &stepSize = e.state[1];
-    // Signs and limits lose a NaN or an infinity. This zero takes it to the guard.
+    // Taking signs and clamping would hide NaN and infinity. This term is 0 unless an input is
+    // non-finite, and so passes that on to the guard.
     const float zeroIfFinite = 0.0f * e.gradient * previousSign * stepSize;
     const float agreement = sign(e.gradient) * previousSign;
     const float factor = agreement > 0 ? growth : agreement < 0 ? shrinkage : 1;

@@ -3,13 +3,14 @@
 
 #include "frame.cuh"
 
-// One write for each tensor and step, since the mailbox lies across the bus.
-__device__ inline void reportUnusable(const Tables& tables, int64_t slot) {
-  if (atomicExch(tables.reported + slot, 1) == 0) tables.mailbox->post(slot, Mailbox::kUnusable);
+// Writes at most once for each tensor and step, since the flags are in host memory.
+__device__ inline void reportNonFinite(const Tables& tables, int64_t slot) {
+  if (atomicExch(tables.reported + slot, 1) == 0)
+    tables.faults->raise(slot, FaultFlags::kNonFinite);
 }
 
 // Returns a slot's copy in shared memory, where reading it does not queue behind the data's loads.
-__device__ inline const Slot& share(const Slot& slot) {
+__device__ inline const Slot& copyToShared(const Slot& slot) {
   __shared__ Slot copy;
   if (threadIdx.x < sizeof slot / 4) {
     reinterpret_cast<uint32_t*>(&copy)[threadIdx.x] =
@@ -19,7 +20,7 @@ __device__ inline const Slot& share(const Slot& slot) {
   return copy;
 }
 
-// Whole warps take a turn or end together, as compact blocks need.
+// A warp's threads leave the loop together, which the shuffles of compact blocks need.
 template <class F>
 __device__ bool warpIsPastEnd(Window window, const Slot& slot) {
   return window.first - int(threadIdx.x % 32) * F::N >= slot.size;
@@ -28,16 +29,16 @@ __device__ bool warpIsPastEnd(Window window, const Slot& slot) {
 template <class F>
 __device__ void updateChunk(const ChunkArgs& args) {
   const Chunk chunk = args.chunks[blockIdx.x];
-  const Slot& slot = share(args.tables.slots[chunk.slot]);
-  if (slot.step.verdict == Verdict::kLeave) return;
+  const Slot& slot = copyToShared(args.tables.slots[chunk.slot]);
+  if (slot.step.action == Action::kNothing) return;
   const bool isWide = F::isWide(slot, chunk.index);
   uint32_t faults = 0;
   if (args.sums) ChunkSquares::clear();
 #pragma unroll 1
-  for (int turn = 0; turn < F::kTurns; turn++) {
-    const Window window = Window::of<F::N>(slot, chunk.index, turn, isWide);
+  for (int iteration = 0; iteration < F::kIterations; iteration++) {
+    const Window window = Window::of<F::N>(slot, chunk.index, iteration, isWide);
     if (!isWide && warpIsPastEnd<F>(window, slot)) break;
-    if (slot.step.verdict == Verdict::kApply)
+    if (slot.step.action == Action::kApply)
       faults |= F(slot, window, window.first).update(args.sums);
     if (args.tables.zeroesGradients) {
       window.specialize<F::N>([&](Window w) {
@@ -45,20 +46,20 @@ __device__ void updateChunk(const ChunkArgs& args) {
       });
     }
   }
-  if (faults) reportUnusable(args.tables, args.chunks[blockIdx.x].slot);
+  if (faults) reportNonFinite(args.tables, args.chunks[blockIdx.x].slot);
   if (args.sums) ChunkSquares::store(args.sums);
 }
 
 template <class F>
-__device__ void previewChunk(const ChunkArgs& args) {
+__device__ void dryRunChunk(const ChunkArgs& args) {
   const Chunk chunk = args.chunks[blockIdx.x];
-  const Slot& slot = share(args.tables.slots[chunk.slot]);
-  if (slot.step.verdict != Verdict::kApply) return;
+  const Slot& slot = copyToShared(args.tables.slots[chunk.slot]);
+  if (slot.step.action != Action::kApply) return;
   double ofDirection = 0, ofWeights = 0;
 #pragma unroll 1
-  for (int turn = 0; turn < F::kTurns; turn++) {
-    const Window window = Window::of<F::N>(slot, chunk.index, turn);
-    if (window.mask) F(slot, window, window.first).preview(ofDirection, ofWeights);
+  for (int iteration = 0; iteration < F::kIterations; iteration++) {
+    const Window window = Window::of<F::N>(slot, chunk.index, iteration);
+    if (window.mask) F(slot, window, window.first).dryRun(ofDirection, ofWeights);
   }
   const double direction = blockSum(ofDirection);
   const double weights = blockSum(ofWeights);
@@ -73,7 +74,7 @@ template <class Rule>
 __device__ void finishNorms(const WholeArgs& args) {
   const WholeTensor& tensor = args.tensors[blockIdx.x];
   Slot& slot = args.tables.slots[tensor.slot];
-  if (slot.step.verdict != Verdict::kApply) return;
+  if (slot.step.action != Action::kApply) return;
   const double direction = blockSum(tensor.sums, tensor.chunkCount, 2);
   const double weights = blockSum(tensor.sums + 1, tensor.chunkCount, 2);
   if (threadIdx.x == 0)
@@ -83,17 +84,17 @@ __device__ void finishNorms(const WholeArgs& args) {
 // Each thread takes one pack of one distinct row, whose summed values rows.cu has left in order.
 template <class F>
 __device__ void updateRows(const RowArgs& args) {
-  const Slot& slot = share(args.tables.slots[args.slot]);
+  const Slot& slot = copyToShared(args.tables.slots[args.slot]);
   const uint32_t packs = (args.width + F::N - 1) / F::N;
   const int64_t thread = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   const int64_t position = thread / packs;
-  if (slot.step.verdict != Verdict::kApply || position >= args.count) return;
+  if (slot.step.action != Action::kApply || position >= args.count) return;
   if (!args.startsRow(position)) return;
   const int64_t column = thread % packs * F::N;
   Window window = Window::within<F::N>(column, args.width);
   window.first += args.row(position) * args.width;
   if (F(slot, window, position * args.width + column).update(false))
-    reportUnusable(args.tables, args.slot);
+    reportNonFinite(args.tables, args.slot);
 }
 
 #define RULE_KERNEL(name, Args, pass, ...)                                      \
@@ -130,12 +131,12 @@ __device__ void updateRows(const RowArgs& args) {
 // A rule with optional states has kernels without them and with all, since they cost registers.
 #ifdef RULES_WITHOUT_KERNELS
 #define UPDATE_KERNELS(Rule, states)
-#define PREVIEW_KERNELS(Rule, states)
+#define DRY_RUN_KERNELS(Rule, states)
 #define ROW_KERNELS(Rule, states)
 #else
 #define UPDATE_KERNELS(Rule, states) CHUNK_KERNELS(update_##states, updateChunk, Rule, states)
-#define PREVIEW_KERNELS(Rule, states)                         \
-  CHUNK_KERNELS(preview_##states, previewChunk, Rule, states) \
+#define DRY_RUN_KERNELS(Rule, states)                        \
+  CHUNK_KERNELS(dry_run_##states, dryRunChunk, Rule, states) \
   DESCENT_KERNEL(finish_norms, kThreads, WholeArgs) { finishNorms<Rule>(args); }
 #define ROW_KERNELS(Rule, states) \
   UNBLOCKED_KERNELS(update_rows_##states, RowArgs, updateRows, Rule, states)

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct ScheduleFreeAdamW {
-  static constexpr Kind kStates[] = {kUnsigned, kSigned.atLeast(kFull)};
+  static constexpr StateKind kStates[] = {kUnsigned, kSigned.atLeast(kFull)};
   struct Settings {
     double beta1, beta2, epsilon, weightDecay;
   };
@@ -10,7 +10,7 @@ struct ScheduleFreeAdamW {
   Beta beta2;
   float rootBias, epsilon, weightDecay, share, stepSize, offsetStep;
 
-  __device__ ScheduleFreeAdamW(const Settings& s, Clock t)
+  __device__ ScheduleFreeAdamW(const Settings& s, StepInfo t)
       : beta2(s.beta2),
         rootBias(sqrt(correction(s.beta2, t.step))),
         epsilon(s.epsilon * sqrt(correction(s.beta2, t.step))),

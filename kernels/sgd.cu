@@ -6,7 +6,7 @@ struct Sgd {
 
   float rate;
 
-  __device__ Sgd(const Settings&, Clock t) : rate(t.rate) {}
+  __device__ Sgd(const Settings&, StepInfo t) : rate(t.rate) {}
 
   __device__ float update(Element& e) const { return rate * e.gradient; }
 };

@@ -4,8 +4,8 @@
 #include "plan.cuh"
 
 // A sum of squares in fp32 at three scales: one keeps tiny values from vanishing, and one has room
-// for the largest. The finest that has not overflowed counts.
-struct Squares {
+// for the largest. The result uses the finest scale that has not overflowed.
+struct SumOfSquares {
   float fine = 0, middle = 0, coarse = 0;
 
   __device__ void add(float x) {
@@ -44,7 +44,7 @@ __device__ inline double blockSum(double x) {
 }
 
 // What measureParameters sums over a chunk. Each thread's sums wait in shared memory, where they
-// take no registers from an update that does not measure. Mirrors Squares.java.
+// take no registers from an update that does not measure. Mirrors ParameterSquares.java.
 struct ChunkSquares {
   enum Sum { kGradient, kWeight, kChange, kSums };
 

@@ -1,7 +1,7 @@
 // What a rule sees, and pieces that several rules share. Mirrors Element.java and Terms.java.
 //
 // A rule is a struct of fp32 coefficients with
-//   kStates         the Kind of each state, in the order of Rules.java;
+//   kStates         the StateKind of each state, in the order of Rules.java;
 //   Settings        its settings as doubles, in the order of Rules.java;
 //   a constructor   which works the coefficients out in double, once for each tensor and step;
 //   update(e)       which sets the new state, and returns what to subtract from the weight.
@@ -16,17 +16,17 @@
 enum Storage { kFull, kBf16, kCompact };
 
 // What a reduced storage must know about a state. Mirrors StateSpec.java.
-struct Kind {
+struct StateKind {
   bool isSigned;
   Storage narrowest = kCompact;
   bool mayBeAbsent = false;  // Its kernels also serve settings that leave it unused.
 
-  __host__ __device__ constexpr Kind atLeast(Storage storage) const {
+  __host__ __device__ constexpr StateKind atLeast(Storage storage) const {
     return {isSigned, storage, mayBeAbsent};
   }
-  __host__ __device__ constexpr Kind optional() const { return {isSigned, narrowest, true}; }
+  __host__ __device__ constexpr StateKind optional() const { return {isSigned, narrowest, true}; }
 };
-constexpr Kind kSigned{true}, kUnsigned{false};
+constexpr StateKind kSigned{true}, kUnsigned{false};
 
 // fp32 values, whatever their storage, after every earlier stage.
 struct Element {
@@ -34,7 +34,7 @@ struct Element {
   float tensorFactor, work;  // Of a whole-tensor rule.
 };
 
-struct Clock {
+struct StepInfo {
   double rate;
   int64_t step;
   bool isSparse;
@@ -45,7 +45,7 @@ struct Clock {
 struct RateHistory {
   double latestRate, largestRate, weightedSteps;
 
-  __device__ void advance(Clock& t) {
+  __device__ void advance(StepInfo& t) {
     if (t.step == 1 || weightedSteps == 0) *this = {t.rate, t.rate, t.step - 1.0};
     const double ratio = t.rate > largestRate ? largestRate / t.rate : 1;
     t.previousRate = latestRate;
@@ -68,21 +68,21 @@ __device__ inline double correction(double beta, int64_t step) { return 1 - powe
 // A NaN gives 0.
 __device__ inline float sign(float x) { return x > 0 ? 1.0f : x < 0 ? -1.0f : 0.0f; }
 
-// The greater of two sizes. Unlike fmaxf, it keeps a NaN for the guard.
+// The larger of two magnitudes. Unlike fmaxf, it propagates a NaN to the guard.
 __device__ inline float peak(float kept, float fresh) {
   return __int_as_float(max(__float_as_int(fabsf(kept)), __float_as_int(fabsf(fresh))));
 }
 
-// weight * x², which overflows only if the result does. |x| counts as at least 2^-56,
-// which keeps subnormals out of the caches and errs towards a shorter step. A NaN is lost here, and
-// reaches the guard through the gradient, a mean or the weight.
+// weight * x², which overflows only if the result does. |x| counts as at least 2^-56, which keeps
+// subnormals out of the second moments and can only shorten a step. A NaN is lost here, and reaches
+// the guard through the gradient, a mean or the weight.
 __device__ inline float weightedSquare(float weight, float x) {
   const float size = fmaxf(fabsf(x), 0x1p-56f);
   return weight * size * size;
 }
 
-// sqrtf(x), bit for bit. Zero gradients leave caches below 2^-101, where sqrtf calls a slow
-// routine, so small values are first scaled up.
+// sqrtf(x), bit for bit. With zero gradients, second moments fall below 2^-101, where sqrtf calls a
+// slow routine, so small values are first scaled up.
 __device__ inline float squareRoot(float x) {
   const bool isSmall = x < 1;
   const float root = sqrtf(isSmall ? x * 0x1p24f : x);

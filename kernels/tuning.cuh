@@ -1,4 +1,4 @@
-// The choices that set a step's speed on a card. kernels/variants builds their alternatives.
+// The choices that set a step's speed on a GPU. kernels/variants builds their alternatives.
 #pragma once
 
 #include "platform.cuh"

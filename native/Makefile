@@ -12,7 +12,7 @@ soname = -shared -Wl,-soname,$(1) -Wl,--default-symver
 RACE_FLAGS := -fsanitize=thread --param tsan-distinguish-volatile=1 \
 	--param tsan-instrument-func-entry-exit=0 -fno-plt
 UNWATCHED ?= $(filter-out adagrad,$(basename $(notdir $(shell grep -l '^UPDATE_KERNELS' ../kernels/*.cu | \
-	xargs grep -LE 'PREVIEW_KERNELS|DESCENT_KERNEL'))))
+	xargs grep -LE 'DRY_RUN_KERNELS|DESCENT_KERNEL'))))
 
 KERNEL_FOLDERS := ../kernels ../src/cuda/test/kernels
 MODULE_FOLDER := $(OUT)/kernels

@@ -1,4 +1,4 @@
-// Device memory is host memory, born full of NaN and with a guard zone on either side.
+// Device memory is host memory, filled with NaN at first, and with a guard zone on either side.
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>

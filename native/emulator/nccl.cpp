@@ -27,21 +27,21 @@ struct UniqueId {
 };
 
 // One message from one rank to another. It is empty while bytes is 0.
-struct Mailbox {
+struct Message {
   std::atomic<size_t> bytes;
   char data[kMaxBytes];
 };
 
-struct Board {
+struct SharedMemory {
   std::atomic<int64_t> arrivals, departures;
-  Mailbox mail[kMaxRanks][kMaxRanks];  // By sender, then receiver.
+  Message messages[kMaxRanks][kMaxRanks];  // By sender, then receiver.
   size_t bytes[kMaxRanks];
   alignas(8) char data[kMaxRanks][kMaxBytes];
 };
 
 // Never freed, since queued work may outlive an abort.
 struct Communicator {
-  Board* board;
+  SharedMemory* shared;
   int ranks, rank;
   int64_t barriers = 0;
   std::atomic<bool> ended{false};
@@ -56,9 +56,9 @@ struct Communicator {
   }
 
   bool barrier() {
-    board->arrivals++;
+    shared->arrivals++;
     barriers++;
-    return await([&] { return board->arrivals >= barriers * ranks; });
+    return await([&] { return shared->arrivals >= barriers * ranks; });
   }
 };
 
@@ -71,11 +71,12 @@ struct Transfer {
   void* stream;
 
   void run() const {
-    Mailbox& box = sends ? c->board->mail[c->rank][peer] : c->board->mail[peer][c->rank];
-    if (!c->await([&] { return (box.bytes == 0) == sends; })) return;
-    const bool equal = sends || box.bytes == bytes;
-    memcpy(sends ? box.data : memory, sends ? memory : box.data, bytes);
-    box.bytes = sends ? bytes : 0;
+    Message& message =
+        sends ? c->shared->messages[c->rank][peer] : c->shared->messages[peer][c->rank];
+    if (!c->await([&] { return (message.bytes == 0) == sends; })) return;
+    const bool equal = sends || message.bytes == bytes;
+    memcpy(sends ? message.data : memory, sends ? memory : message.data, bytes);
+    message.bytes = sends ? bytes : 0;
     require(equal, kLaunchFailed, "the ranks disagree on a message's size");
   }
 };
@@ -103,10 +104,10 @@ int collective(Communicator* c, void* stream, const void* source, size_t sourceB
     requireDeviceRange(target, targetBytes);
     enqueueLaunch(stream, [=, use = c->uses] {
       if (c->ended) return;
-      memcpy(c->board->data[c->rank], source, sourceBytes);
-      c->board->bytes[c->rank] = sourceBytes;
+      memcpy(c->shared->data[c->rank], source, sourceBytes);
+      c->shared->bytes[c->rank] = sourceBytes;
       if (!c->barrier()) return;
-      const bool equal = c->board->bytes[0] == sourceBytes;
+      const bool equal = c->shared->bytes[0] == sourceBytes;
       combine();
       c->barrier();
       require(equal, kLaunchFailed, "the ranks disagree on a collective's count");
@@ -118,7 +119,7 @@ int collective(Communicator* c, void* stream, const void* source, size_t sourceB
 void sum(const Communicator& c, size_t count, double* target) {
   for (size_t i = 0; i < count; i++) {
     target[i] = 0;
-    for (int r = 0; r < c.ranks; r++) target[i] += reinterpret_cast<double*>(c.board->data[r])[i];
+    for (int r = 0; r < c.ranks; r++) target[i] += reinterpret_cast<double*>(c.shared->data[r])[i];
   }
 }
 
@@ -139,11 +140,11 @@ API ncclCommInitRank(Communicator** result, int ranks, UniqueId id, int rank) {
   if (callInContext([] {}) || rank < 0 || rank >= ranks || ranks > kMaxRanks)
     return kInvalidArgument;
   const int file = shm_open(id.name, O_CREAT | O_RDWR, 0600);
-  if (file < 0 || ftruncate(file, sizeof(Board))) return kSystemError;
-  void* board = mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (file < 0 || ftruncate(file, sizeof(SharedMemory))) return kSystemError;
+  void* shared = mmap(nullptr, sizeof(SharedMemory), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   close(file);
-  if (board == MAP_FAILED) return kSystemError;
-  *result = new Communicator{static_cast<Board*>(board), ranks, rank};
+  if (shared == MAP_FAILED) return kSystemError;
+  *result = new Communicator{static_cast<SharedMemory*>(shared), ranks, rank};
   (*result)->barrier();
   shm_unlink(id.name);
   return kSuccess;
@@ -151,7 +152,7 @@ API ncclCommInitRank(Communicator** result, int ranks, UniqueId id, int rank) {
 
 API ncclCommAbort(Communicator* c) {
   if (c->ended.exchange(true)) return kInvalidArgument;
-  c->board->departures++;
+  c->shared->departures++;
   return kSuccess;
 }
 
@@ -160,7 +161,7 @@ API ncclCommAbort(Communicator* c) {
 API ncclCommDestroy(Communicator* c) {
   while (c->uses.use_count() > 1) usleep(2000);
   if (const int result = ncclCommAbort(c)) return result;
-  while (c->board->departures < c->ranks) usleep(2000);
+  while (c->shared->departures < c->ranks) usleep(2000);
   return kSuccess;
 }
 
@@ -209,7 +210,7 @@ API ncclBroadcast(const void* source, void* target, size_t count, int type, int 
   const size_t bytes = count * width(type);
   if (root < 0 || root >= c->ranks) return kInvalidArgument;
   return collective(c, stream, source, bytes, target, bytes,
-                    [=] { memcpy(target, c->board->data[root], bytes); });
+                    [=] { memcpy(target, c->shared->data[root], bytes); });
 }
 
 API ncclAllGather(const void* source, void* target, size_t count, int type, Communicator* c,
@@ -218,7 +219,7 @@ API ncclAllGather(const void* source, void* target, size_t count, int type, Comm
   if (!placedWell(source, target, bytes, *c)) return kInvalidArgument;
   return collective(c, stream, source, bytes, target, c->ranks * bytes, [=] {
     for (int r = 0; r < c->ranks; r++) {
-      memcpy(static_cast<char*>(target) + r * bytes, c->board->data[r], bytes);
+      memcpy(static_cast<char*>(target) + r * bytes, c->shared->data[r], bytes);
     }
   });
 }

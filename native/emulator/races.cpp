@@ -45,7 +45,7 @@ struct Byte {
 using Page = std::array<Byte, kPageBytes>;
 
 // A fence, and the address of the atomic that goes with it.
-struct Handover {
+struct FenceAndAtomic {
   Id fence;
   const void* address;
 };
@@ -64,8 +64,8 @@ struct {
   Id fence, atomic;
   const void* atomicAddress;
 } latestOfThread[kMaxThreads];
-std::unordered_map<uint64_t, Handover> releases;  // By block.
-Handover acquire;                                 // The running block's.
+std::unordered_map<uint64_t, FenceAndAtomic> releases;  // By block.
+FenceAndAtomic acquire;                                 // The running block's.
 
 Id newAccess(bool isAtomic) {
   accesses.push_back({block, position(), isAtomic});
@@ -97,7 +97,7 @@ inline bool precedes(Id first, Id second) {
   if (first == 0) return true;
   if (first >= firstOfBlock) return precedesInBlock(first, second);
   if (!acquire.fence || !precedesInBlock(acquire.fence, second)) return false;
-  const Handover& release = releases[accesses[first].block];
+  const FenceAndAtomic& release = releases[accesses[first].block];
   return release.address == acquire.address && precedesInBlock(first, release.fence);
 }
 
@@ -158,7 +158,7 @@ inline Id conflict(History history, Id id) {
   for (uintptr_t at = uintptr_t(start), end = at + bytes; at < end;) {
     Byte* byte = &pageOf(at)[at % kPageBytes];
     const Byte before = *byte, after = checkByte(before, id, isWrite, isShared);
-    // Its neighbours mostly have the same history, and so the same verdict.
+    // Its neighbours mostly have the same history, and so the same result.
     do {
       *byte++ = after;
     } while (++at < end && at % kPageBytes != 0 && memcmp(byte, &before, sizeof before) == 0);

@@ -62,7 +62,8 @@ Handles<Stream> streams{{{nullptr, std::make_shared<Stream>()}}};
 Handles<Event> events;
 Handles<Graph> graphs;
 
-// On a GPU a fault ruins the context. Here the next wait reports it, so later tests can run.
+// On a GPU a fault makes the context unusable. Here the next wait reports it, so later tests can
+// run.
 std::optional<Error> fault;
 bool launchHasRun;
 

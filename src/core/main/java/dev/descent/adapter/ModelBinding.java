@@ -199,7 +199,8 @@ final class ModelBinding {
       List<String> missing = Stream.concat(report.missing().stream(), absent.stream()).toList();
       return new LoadReport(report.metadata(), missing, report.unused());
     } catch (RuntimeException e) {
-      // One worker's refusal reaches the others as another exception, and all must forget alike.
+      // One worker's CheckpointException reaches the others as another type, and all must drop the
+      // same state.
       if (sharded == null ? e instanceof CheckpointException : !(e instanceof NonFiniteException)) {
         forget(joining.keySet().stream().filter(parameter -> parameter.added != null).toList());
       }

@@ -115,7 +115,7 @@ abstract class AdafactorContract extends Contract {
   }
 
   @Test
-  void anUnusableElementOfAVectorKeepsItsVariance() {
+  void aNonFiniteElementOfAVectorKeepsItsVariance() {
     Parameter parameter = vector("w", 1, 1, 1);
     Optimizer optimizer = builderOf(Rule.adafactor(0.5), parameter).build();
     step(optimizer, parameter, 2, 2, 2);

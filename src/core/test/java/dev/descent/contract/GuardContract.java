@@ -38,7 +38,7 @@ abstract class GuardContract extends Contract {
 
   @ParameterizedTest
   @MethodSource(RULES)
-  void anUnusableElementKeepsItsWeightAndStateWhileTheRestMoveOn(Row row) {
+  void aNonFiniteElementKeepsItsWeightAndStateWhileTheRestMoveOn(Row row) {
     Parameter good = parameter(device, "good", DType.F32, gaussian(0, 35), 5, 7);
     Parameter bad = parameter(device, "bad", DType.F32, gaussian(0, 35), 5, 7);
     Optimizer optimizer = builderOf(row.rule(), good, bad).averageWeights(0.5).build();
@@ -94,7 +94,7 @@ abstract class GuardContract extends Contract {
 
   @ParameterizedTest
   @CsvSource({"F32, FULL", "BF16, FULL", "F16, BF16", "F32, COMPACT", "BF16, COMPACT"})
-  void anUnusableElementChangesNoBitOutsideItsBlock(DType type, Storage storage) {
+  void aNonFiniteElementChangesNoBitOutsideItsBlock(DType type, Storage storage) {
     int size = 100_045; // By its second step, the CPU's loops take many blocks in each call.
     int block = 32 * 2900;
     List<float[]> results = new ArrayList<>();
@@ -144,7 +144,7 @@ abstract class GuardContract extends Contract {
   }
 
   @Test
-  void aFiniteGradientThatOverflowsACacheIsUnusable() {
+  void aFiniteGradientThatOverflowsACacheCountsAsNonFinite() {
     Parameter parameter = vector("w", 1, 1);
     Optimizer optimizer = builderOf(Rule.adagrad(0.5), parameter).build();
     assertFault(optimizer, () -> step(optimizer, parameter, 3e19f, 2), "w");

@@ -191,7 +191,7 @@ abstract class StageContract extends Contract {
   }
 
   @Test
-  void zeroingClearsEvenAnUnusableGradient() {
+  void zeroingClearsEvenANonFiniteGradient() {
     Parameter parameter = vector("w", 0, 0);
     Optimizer optimizer = builderOf(Rule.sgd(1), parameter).zeroGradients().build();
     assertThatThrownBy(

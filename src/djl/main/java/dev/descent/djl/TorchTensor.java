@@ -39,7 +39,10 @@ final class TorchTensor implements AutoCloseable {
     return (byte) LibTorch.apply(Operator.IS_INFERENCE, array.getHandle()) != 0;
   }
 
-  /** Returns the memory as a Descent tensor, which closes with this. A refusal closes this too. */
+  /**
+   * Returns the memory as a Descent tensor, which closes with this. If it throws, this is closed
+   * too.
+   */
   Tensor view(DjlDevice device, String name, String role) {
     if (view == null) {
       try {

@@ -46,7 +46,7 @@ record AgreementCase(Rule rule, CheckMode mode) {
       parameters.add(new Parameter("w" + weights.size(), weights.getLast(), gradients.getLast()));
       fill(weights.getLast(), FIRST_WEIGHTS, random);
     }
-    List<float[]> moves = weights.stream().map(Tensor::toFloatArray).toList();
+    List<float[]> changes = weights.stream().map(Tensor::toFloatArray).toList();
     Optimizer.Builder builder = mode.configure(Optimizer.builder(device));
     try (Optimizer optimizer = builder.add(rule.withLearningRate(RATE), parameters).build()) {
       for (int step = 0; step < STEPS; step++) {
@@ -57,12 +57,12 @@ record AgreementCase(Rule rule, CheckMode mode) {
     for (int i = 0; i < weights.size(); i++) {
       float[] last = weights.get(i).toFloatArray();
       for (int j = 0; j < last.length; j++) {
-        moves.get(i)[j] = last[j] - moves.get(i)[j];
+        changes.get(i)[j] = last[j] - changes.get(i)[j];
       }
     }
     weights.forEach(Tensor::close);
     gradients.forEach(Tensor::close);
-    return moves;
+    return changes;
   }
 
   /**
@@ -71,13 +71,13 @@ record AgreementCase(Rule rule, CheckMode mode) {
   static double difference(List<float[]> expected, List<float[]> actual) {
     double worst = 0;
     for (int i = 0; i < expected.size(); i++) {
-      double move = 0;
+      double change = 0;
       double gap = 0;
       for (int j = 0; j < expected.get(i).length; j++) {
-        move = Math.max(move, Math.abs(expected.get(i)[j]));
+        change = Math.max(change, Math.abs(expected.get(i)[j]));
         gap = Math.max(gap, Math.abs(actual.get(i)[j] - expected.get(i)[j]));
       }
-      worst = Math.max(worst, gap / move); // A NaN propagates, and fails any tolerance.
+      worst = Math.max(worst, gap / change); // A NaN propagates, and fails any tolerance.
     }
     return worst;
   }

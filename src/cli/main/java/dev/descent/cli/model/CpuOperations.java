@@ -18,8 +18,8 @@ final class CpuOperations implements Operations {
   private MemorySegment scratch = MemorySegment.NULL;
 
   CpuOperations(CpuBackend cpu) {
-    product = new MatrixProduct(cpu.workers());
-    threads = cpu.workers().threads();
+    product = new MatrixProduct(cpu.pool());
+    threads = cpu.pool().threads();
   }
 
   @Override

@@ -2,11 +2,11 @@ package dev.descent.internal.cpu;
 
 import dev.descent.DType;
 import dev.descent.internal.backend.Backend;
-import dev.descent.internal.cpu.frame.Copies;
+import dev.descent.internal.cpu.frame.CopyLoops;
 import dev.descent.internal.cpu.frame.Operand;
 import dev.descent.internal.cpu.frame.Program;
 import dev.descent.internal.cpu.solve.CpuSpace;
-import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.threads.ThreadPool;
 import dev.descent.internal.cpu.trace.Operands;
 import dev.descent.internal.memory.ArenaKeepAlive;
 import dev.descent.internal.memory.Span;
@@ -19,25 +19,25 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 
-/** Host memory and a team of threads. */
+/** Host memory and a thread pool. */
 public final class CpuBackend implements Backend {
-  private final Workers workers;
+  private final ThreadPool pool;
 
   /** Any thread may copy, and each needs workspaces of its own. */
-  private final ThreadLocal<Team> copiers;
+  private final ThreadLocal<TaskRunner> copiers;
 
   public CpuBackend(int threads) {
-    workers = new Workers(threads);
-    copiers = ThreadLocal.withInitial(() -> new Team(workers));
+    pool = new ThreadPool(threads);
+    copiers = ThreadLocal.withInitial(() -> new TaskRunner(pool));
   }
 
-  public Workers workers() {
-    return workers;
+  public ThreadPool pool() {
+    return pool;
   }
 
   @Override
   public String description() {
-    int threads = workers.threads();
+    int threads = pool.threads();
     return "cpu (" + threads + (threads == 1 ? " thread)" : " threads)");
   }
 
@@ -75,18 +75,18 @@ public final class CpuBackend implements Backend {
     if (source.type() == target.type()) {
       target.memory().copyFrom(source.memory());
     } else {
-      sweep(Copies.assign(source, target), 1, source, target);
+      runKeepingAlive(CopyLoops.assign(source, target), 1, source, target);
     }
   }
 
   /** Does target += source, for equally long spans that are each F32, BF16 or F16. */
   public void add(Span source, Span target) {
-    sweep(Copies.add(source, target), 1, source, target);
+    runKeepingAlive(CopyLoops.add(source, target), 1, source, target);
   }
 
   @Override
   public void addScaled(float factor, Span source, Span target, long stream) {
-    sweep(Copies.addScaled(source, target), factor, source, target);
+    runKeepingAlive(CopyLoops.addScaled(source, target), factor, source, target);
   }
 
   @Override
@@ -96,21 +96,21 @@ public final class CpuBackend implements Backend {
 
   @Override
   public Engine engine(Plan plan) {
-    return new CpuEngine(plan, workers);
+    return new CpuEngine(plan, pool);
   }
 
   @Override
   public long scratchBytes(List<ScratchDemand> parameters) {
-    return WholeTensors.scratchBytes(parameters, workers.threads())
+    return WholeTensors.scratchBytes(parameters, pool.threads())
         + parameters.stream()
             .filter(p -> p.sparseRows() >= 0)
-            .mapToLong(p -> RowSweep.scratchBytes((int) p.sparseRows(), p.shape().get(1)))
+            .mapToLong(p -> SparseTable.scratchBytes((int) p.sparseRows(), p.shape().get(1)))
             .sum();
   }
 
   @Override
   public Space<Span> solverSpace(DType type, long size, Allocator<Span> allocator) {
-    return CpuSpace.ofSpans(type, size, allocator, workers);
+    return CpuSpace.ofSpans(type, size, allocator, pool);
   }
 
   @Override
@@ -120,10 +120,10 @@ public final class CpuBackend implements Backend {
 
   @Override
   public void close() {
-    workers.close();
+    pool.close();
   }
 
-  private void sweep(Program program, float factor, Span source, Span target) {
+  private void runKeepingAlive(Program program, float factor, Span source, Span target) {
     ArenaKeepAlive.whileAlive(
         new MemorySegment[] {source.memory(), target.memory()},
         () -> run(program, factor, source, target));
@@ -134,14 +134,14 @@ public final class CpuBackend implements Backend {
     operands.factor = factor;
     operands.place(Operand.GRADIENT, source);
     operands.place(Operand.WEIGHT, target);
-    Team team = copiers.get();
+    TaskRunner runner = copiers.get();
     long size = source.size();
-    team.run(
+    runner.run(
         Math.toIntExact(Math.ceilDiv(size, Partition.TASK)),
-        (task, worker) -> {
+        (task, thread) -> {
           long start = (long) task * Partition.TASK;
           int count = (int) Math.min(Partition.TASK, size - start);
-          program.run(operands, start, start, count, team.workspace(worker));
+          program.run(operands, start, start, count, runner.workspace(thread));
         });
   }
 }

@@ -7,8 +7,8 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import dev.descent.LossScaling;
 import dev.descent.Stages;
 import dev.descent.internal.plan.Control;
+import dev.descent.internal.plan.ParameterSquares;
 import dev.descent.internal.plan.Plan;
-import dev.descent.internal.plan.Squares;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.function.LongConsumer;
@@ -27,7 +27,7 @@ final class CpuCounters {
   private final double[] rates;
 
   private double gradientScale;
-  private long round;
+  private long version;
   private double factor;
   private float unscale;
   private float clipFactor;
@@ -46,22 +46,25 @@ final class CpuCounters {
 
   /** Reads what a step needs before its norm is known. */
   void begin() {
-    round++;
+    version++;
     long last = schedule.byteSize() / Double.BYTES - 1;
     factor = schedule.getAtIndex(JAVA_DOUBLE, Math.min(get(Control.STEPS), last));
     unscale = (float) (gradientScale / control.get(JAVA_FLOAT, Control.LOSS_SCALE));
     clipFactor = 1;
   }
 
-  /** Takes this rank's squared norm, and returns whether the step may go on. */
-  boolean admit(double localSquares) {
+  /**
+   * Reduces this rank's squared norm over all ranks, sets the clip factor, and returns whether the
+   * norm is finite.
+   */
+  boolean acceptNorm(double localSquares) {
     control.set(JAVA_DOUBLE, Control.SQUARED_NORM, localSquares);
     if (reduceNorm != null) {
       reduceNorm.accept(0);
     }
     double norm = Math.sqrt(control.get(JAVA_DOUBLE, Control.SQUARED_NORM));
     clipFactor = (float) Math.min(1, stages.clipNorm() / (norm + 1e-6));
-    round++;
+    version++;
     return Double.isFinite(norm);
   }
 
@@ -103,7 +106,8 @@ final class CpuCounters {
     long count = stepCounts.getAtIndex(JAVA_LONG, slot) + 1;
     stepCounts.setAtIndex(JAVA_LONG, slot, count);
     if (stages.measuresParameters()) {
-      squares.setAtIndex(JAVA_DOUBLE, (long) slot * Squares.WORDS + Squares.UPDATED, 1);
+      squares.setAtIndex(
+          JAVA_DOUBLE, (long) slot * ParameterSquares.WORDS + ParameterSquares.UPDATED, 1);
     }
     return count;
   }
@@ -113,8 +117,8 @@ final class CpuCounters {
   }
 
   void addSquares(int slot, double[] sums, int first) {
-    for (int i = 0; i < Squares.SUMS; i++) {
-      long at = (long) slot * Squares.WORDS + i;
+    for (int i = 0; i < ParameterSquares.SUMS; i++) {
+      long at = (long) slot * ParameterSquares.WORDS + i;
       squares.setAtIndex(JAVA_DOUBLE, at, squares.getAtIndex(JAVA_DOUBLE, at) + sums[first + i]);
     }
   }
@@ -127,9 +131,12 @@ final class CpuCounters {
     gradientScale = scale;
   }
 
-  /** Returns a number that changes whenever the values below may have. */
-  long round() {
-    return round;
+  /**
+   * Returns a version number, which changes whenever the rates, {@link #unscale()} or {@link
+   * #clipFactor()} may have.
+   */
+  long version() {
+    return version;
   }
 
   double rate(int group) {

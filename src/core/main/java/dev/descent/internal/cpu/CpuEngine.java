@@ -3,13 +3,13 @@ package dev.descent.internal.cpu;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.Stages;
-import dev.descent.internal.cpu.frame.Variant;
-import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.frame.LoopSignature;
+import dev.descent.internal.cpu.threads.ThreadPool;
 import dev.descent.internal.cpu.trace.MemoryKind;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Faults;
-import dev.descent.internal.plan.Gradient;
+import dev.descent.internal.plan.GradientSpans;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.Slot;
@@ -26,42 +26,45 @@ import org.jspecify.annotations.Nullable;
 final class CpuEngine implements Engine {
   private final RuleSpec[] rules;
   private final CpuCounters counters;
-  private final Team team;
+  private final TaskRunner runner;
   private final CpuSlot[] slots;
-  private final @Nullable Gradient[] gradients;
+  private final @Nullable GradientSpans[] gradients;
 
-  private final DenseSweep elementWise;
+  private final DensePasses elementWise;
   private final WholeTensors wholeTensors;
-  private final RowSweep[] tables;
-  private final Map<Integer, RowSweep> tablesBySlot = new HashMap<>();
-  private Recipes recipes;
+  private final SparseTable[] tables;
+  private final Map<Integer, SparseTable> tablesBySlot = new HashMap<>();
+  private PreparedRuleCache preparedRules;
 
   private Stages stages;
   private @Nullable Faults faults;
 
-  CpuEngine(Plan plan, Workers workers) {
+  CpuEngine(Plan plan, ThreadPool pool) {
     stages = plan.stages();
-    recipes = new Recipes(stages);
+    preparedRules = new PreparedRuleCache(stages);
     rules = plan.groups().toArray(RuleSpec[]::new);
     counters = new CpuCounters(plan);
-    team = new Team(workers);
+    runner = new TaskRunner(pool);
     slots = new CpuSlot[plan.slots().size()];
     Arrays.setAll(slots, i -> new CpuSlot(i, plan.slots().get(i)));
-    gradients = new Gradient[slots.length];
+    gradients = new GradientSpans[slots.length];
     Predicate<Slot> whole = slot -> slot.layout().rule().needsWholeTensor();
     boolean measures = stages.measuresParameters();
     elementWise =
-        new DenseSweep(
-            team, select(slot -> !slot.sparse() && !whole.test(slot)), measures, WorkArray.NONE);
-    wholeTensors = new WholeTensors(team, select(whole), measures);
-    tables = select(Slot::sparse).stream().map(s -> new RowSweep(team, s)).toArray(RowSweep[]::new);
-    for (RowSweep table : tables) {
+        new DensePasses(
+            runner, select(slot -> !slot.sparse() && !whole.test(slot)), measures, WorkArray.NONE);
+    wholeTensors = new WholeTensors(runner, select(whole), measures);
+    tables =
+        select(Slot::sparse).stream()
+            .map(s -> new SparseTable(runner, s))
+            .toArray(SparseTable[]::new);
+    for (SparseTable table : tables) {
       tablesBySlot.put(table.slot.index(), table);
     }
   }
 
   @Override
-  public void bind(int index, @Nullable Gradient gradient) {
+  public void bind(int index, @Nullable GradientSpans gradient) {
     CpuSlot slot = slots[index];
     if (gradient == null) {
       slot.unbind();
@@ -69,7 +72,7 @@ final class CpuEngine implements Engine {
       boolean sparse = gradient.rows() != null;
       Span values =
           sparse ? requireNonNull(tablesBySlot.get(index)).bind(gradient) : gradient.values();
-      slot.bind(values, recipeFor(slot, values));
+      slot.bind(values, preparedRuleFor(slot, values));
     }
     gradients[index] = gradient;
   }
@@ -84,16 +87,16 @@ final class CpuEngine implements Engine {
     counters.setGradientScale(scale);
     if (scale != 1 && !stages.scalesGradients()) { // The loops were traced without the multiply.
       stages = stages.with(builder -> builder.gradientScale(scale));
-      recipes = new Recipes(stages);
-      renewRecipes(_ -> true);
+      preparedRules = new PreparedRuleCache(stages);
+      renewPreparedRules(_ -> true);
     }
   }
 
   @Override
   public void setRule(int group, RuleSpec rule) {
     rules[group] = rule;
-    recipes.forgetSettings();
-    renewRecipes(other -> other == group);
+    preparedRules.forgetSettings();
+    renewPreparedRules(other -> other == group);
   }
 
   @Override
@@ -109,7 +112,7 @@ final class CpuEngine implements Engine {
   @Override
   public void step(long stream) {
     faults = null;
-    for (RowSweep table : tables) {
+    for (SparseTable table : tables) {
       if (!table.begin()) {
         faults = new Faults(List.of(), List.of(table.slot.index()), false, null);
       }
@@ -120,7 +123,7 @@ final class CpuEngine implements Engine {
     }
     // Other ranks wait for this one's norm. NaN makes them all skip, and so stay together.
     counters.begin();
-    boolean applied = !stages.measuresNorm() || admit(refused ? Double.NaN : squaredNorm());
+    boolean applied = !stages.measuresNorm() || acceptNorm(refused ? Double.NaN : squaredNorm());
     boolean streak = counters.finish(applied);
     if (!applied && !refused) {
       faults = new Faults(List.of(), List.of(), streak, counters.unexplainedSkip());
@@ -132,7 +135,7 @@ final class CpuEngine implements Engine {
       update();
     }
     if (stages.zeroesGradients()) {
-      zeroWhatIsLeft(applied);
+      zeroRemainingGradients(applied);
     }
   }
 
@@ -146,48 +149,48 @@ final class CpuEngine implements Engine {
   @Override
   public long scratchBytes() {
     return wholeTensors.scratchBytes()
-        + Arrays.stream(tables).mapToLong(RowSweep::scratchBytes).sum();
+        + Arrays.stream(tables).mapToLong(SparseTable::scratchBytes).sum();
   }
 
   @Override
   public void close() {
     wholeTensors.close();
-    Arrays.stream(tables).forEach(RowSweep::close);
+    Arrays.stream(tables).forEach(SparseTable::close);
   }
 
-  private void renewRecipes(IntPredicate groups) {
-    Recipe old = null;
-    Recipe renewed = null;
+  private void renewPreparedRules(IntPredicate groups) {
+    PreparedRule old = null;
+    PreparedRule renewed = null;
     int group = -1;
     for (CpuSlot slot : slots) {
-      Recipe last = slot.lastRecipe();
+      PreparedRule last = slot.lastPreparedRule();
       if (last != null && groups.test(slot.slot().group())) {
         if (renewed == null || !last.equals(old) || slot.slot().group() != group) {
-          old = last; // Neighbours mostly share one, and a look-up would hash the whole rule.
+          old = last; // Neighbours usually share it; a look-up would hash the rule.
           group = slot.slot().group();
-          renewed = recipes.get(last.variant, rules[group]);
+          renewed = preparedRules.get(last.signature, rules[group]);
         }
-        slot.setRecipe(renewed);
+        slot.setPreparedRule(renewed);
       }
     }
   }
 
-  private boolean admit(double squaredNorm) {
+  private boolean acceptNorm(double squaredNorm) {
     for (CpuSlot slot : slots) {
       counters.setSkipCause(slot.index(), slot.causesSkip);
       slot.causesSkip = false;
     }
-    return counters.admit(squaredNorm);
+    return counters.acceptNorm(squaredNorm);
   }
 
   private double squaredNorm() {
     for (CpuSlot slot : slots) {
       if (slot.passes != null) {
-        slot.prepare(1, counters); // The norm reads only coefficients that no count affects.
+        slot.prepare(1, counters); // The norm uses no step-dependent coefficient.
       }
     }
     double sum = elementWise.squaredNorm() + wholeTensors.squaredNorm();
-    for (RowSweep table : tables) {
+    for (SparseTable table : tables) {
       sum += table.squaredNorm();
     }
     return sum;
@@ -205,47 +208,47 @@ final class CpuEngine implements Engine {
       wholeTensors.reportSquares(counters);
       elementWise.reportSquares(counters);
     }
-    for (RowSweep table : tables) {
+    for (SparseTable table : tables) {
       table.update();
     }
-    collectUnusable();
+    collectNonFinite();
   }
 
-  private void collectUnusable() {
-    List<Integer> unusable = null;
+  private void collectNonFinite() {
+    List<Integer> nonFinite = null;
     for (CpuSlot slot : slots) {
-      if (slot.unusable) {
-        slot.unusable = false;
-        unusable = unusable == null ? new ArrayList<>() : unusable;
-        unusable.add(slot.index());
+      if (slot.nonFinite) {
+        slot.nonFinite = false;
+        nonFinite = nonFinite == null ? new ArrayList<>() : nonFinite;
+        nonFinite.add(slot.index());
       }
     }
-    if (unusable != null) {
-      faults = new Faults(unusable, List.of(), false, null);
+    if (nonFinite != null) {
+      faults = new Faults(nonFinite, List.of(), false, null);
     }
   }
 
-  /** The update has zeroed the dense gradients, if it ran. */
-  private void zeroWhatIsLeft(boolean applied) {
-    for (Gradient gradient : gradients) {
+  /** Zeroes the gradients that the update did not: the sparse ones, or all after a skipped step. */
+  private void zeroRemainingGradients(boolean applied) {
+    for (GradientSpans gradient : gradients) {
       if (gradient != null && (!applied || gradient.rows() != null)) {
         gradient.values().memory().fill((byte) 0);
       }
     }
   }
 
-  private Recipe recipeFor(CpuSlot bound, Span gradient) {
+  private PreparedRule preparedRuleFor(CpuSlot bound, Span gradient) {
     MemoryKind kind = MemoryKind.of(gradient);
-    Recipe last = bound.lastRecipe();
+    PreparedRule last = bound.lastPreparedRule();
     if (last != null
-        && last.variant.gradientType() == gradient.type()
-        && last.variant.gradientKind() == kind) {
+        && last.signature.gradientType() == gradient.type()
+        && last.signature.gradientKind() == kind) {
       return last;
     }
     Slot slot = bound.slot();
     MemoryKind weightKind = MemoryKind.of(slot.weight());
-    return recipes.get(
-        new Variant(slot.layout(), slot.sparse(), weightKind, gradient.type(), kind),
+    return preparedRules.get(
+        new LoopSignature(slot.layout(), slot.sparse(), weightKind, gradient.type(), kind),
         rules[slot.group()]);
   }
 

@@ -2,9 +2,9 @@ package dev.descent.internal.cpu;
 
 import dev.descent.Rule;
 import dev.descent.Storage;
+import dev.descent.internal.cpu.frame.CompiledPasses;
 import dev.descent.internal.cpu.frame.Noise;
 import dev.descent.internal.cpu.frame.Operand;
-import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.trace.Operands;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
@@ -18,17 +18,19 @@ import org.jspecify.annotations.Nullable;
 
 /** One parameter as the kernels need it, with the gradient that is bound now. */
 final class CpuSlot {
-  /** Shared by the rules that have none, so that it stays in the cache. It never advances. */
+  /**
+   * Shared by all rules without a rate history, so that it stays in the cache. It never advances.
+   */
   private static final RateHistory NO_HISTORY = new RateHistory();
 
   final Operands operands = new Operands();
   final RateHistory history;
 
   /** The loops to run, or null while there is no gradient. */
-  @Nullable Passes passes;
+  @Nullable CompiledPasses passes;
 
   /** Set by any thread that meets an element that it cannot update. */
-  boolean unusable;
+  boolean nonFinite;
 
   /** Set by the norm's pass if the gradient is not finite. */
   boolean causesSkip;
@@ -38,7 +40,7 @@ final class CpuSlot {
   private final long noiseStream;
   private final boolean noisy;
   private final @Nullable Span historyBuffer;
-  private @Nullable Recipe recipe;
+  private @Nullable PreparedRule preparedRule;
   private long step;
   private float[] ownCoefficients = new float[0];
 
@@ -69,12 +71,12 @@ final class CpuSlot {
 
   /** Returns the present settings, while there is a gradient. */
   Rule rule() {
-    return Objects.requireNonNull(recipe).coefficients.rule();
+    return Objects.requireNonNull(preparedRule).coefficients.rule();
   }
 
   /** Returns the formula of {@link #rule}. */
   Formula formula() {
-    return Objects.requireNonNull(recipe).coefficients.formula();
+    return Objects.requireNonNull(preparedRule).coefficients.formula();
   }
 
   /** Returns the count that {@link #prepare} was last given. */
@@ -82,24 +84,24 @@ final class CpuSlot {
     return step;
   }
 
-  /** Returns the recipe that was bound last, which a new gradient most likely fits as well. */
-  @Nullable Recipe lastRecipe() {
-    return recipe;
+  /** Returns the prepared rule that was bound last, which usually fits a new gradient too. */
+  @Nullable PreparedRule lastPreparedRule() {
+    return preparedRule;
   }
 
-  void setRecipe(Recipe recipe) {
-    this.recipe = recipe;
+  void setPreparedRule(PreparedRule preparedRule) {
+    this.preparedRule = preparedRule;
     if (passes != null) {
-      passes = recipe.passes;
+      passes = preparedRule.passes;
     }
-    if (ownCoefficients.length != recipe.coefficients.size()) {
-      ownCoefficients = new float[recipe.coefficients.size()];
+    if (ownCoefficients.length != preparedRule.coefficients.size()) {
+      ownCoefficients = new float[preparedRule.coefficients.size()];
     }
   }
 
-  void bind(Span gradient, Recipe recipe) {
-    setRecipe(recipe);
-    passes = recipe.passes;
+  void bind(Span gradient, PreparedRule preparedRule) {
+    setPreparedRule(preparedRule);
+    passes = preparedRule.passes;
     place(Operand.GRADIENT, gradient);
   }
 
@@ -118,12 +120,12 @@ final class CpuSlot {
   }
 
   /** Works out the coefficients and the noise for this parameter's {@code step}-th step. */
-  @SuppressWarnings("ReferenceEquality") // It is the very array that must be current.
+  @SuppressWarnings("ReferenceEquality") // The same array, not an equal one.
   void prepare(long step, CpuCounters counters) {
     this.step = step;
     float[] coefficients =
-        Objects.requireNonNull(recipe).coefficients(this, ownCoefficients, step, counters);
-    if (operands.coefficients != coefficients) { // A store would take the line from another core.
+        Objects.requireNonNull(preparedRule).coefficients(this, ownCoefficients, step, counters);
+    if (operands.coefficients != coefficients) { // Avoids contending for the cache line.
       operands.coefficients = coefficients;
     }
     if (noisy) {

@@ -7,12 +7,12 @@ import static dev.descent.internal.cpu.matrix.NativeFloats.set;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.Adafactor;
-import dev.descent.internal.cpu.Partition.Piece;
+import dev.descent.internal.cpu.Partition.Chunk;
+import dev.descent.internal.cpu.frame.CompiledPasses;
 import dev.descent.internal.cpu.frame.Operand;
-import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Workspace;
 import dev.descent.internal.cpu.matrix.NativeFloats;
-import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.threads.ThreadPool;
 import dev.descent.internal.cpu.trace.Operands;
 import dev.descent.internal.plan.MatrixStack;
 import dev.descent.internal.plan.ScratchDemand;
@@ -24,7 +24,7 @@ import java.util.Map;
 
 /**
  * Adafactor's work array, 1 / √V. That is a row's factor times a column's, so only the factors are
- * kept, and each thread multiplies them out for the piece that it is about to take. Mirrors
+ * kept, and each thread multiplies them out for the chunk that it is about to take. Mirrors
  * adafactor.cu.
  */
 final class FactoredMoments implements WorkArray {
@@ -35,7 +35,7 @@ final class FactoredMoments implements WorkArray {
   /** The least square, as in {@code Terms}. */
   private static final float FLOOR = 0x1p-112f;
 
-  /** Squares that wait to be summed. They stay in the first cache. */
+  /** The squares that are buffered before they are summed. They fit the L1 cache. */
   private static final int STAGE = 4096;
 
   // A matrix's rows are cut into bands, which threads sum on their own.
@@ -61,22 +61,22 @@ final class FactoredMoments implements WorkArray {
   }
 
   /** Some bands, or some matrices, of one tensor. */
-  private record Task(Sums sums, long first, long end) {}
+  private record TensorRange(Sums sums, long first, long end) {}
 
-  private final Team team;
+  private final TaskRunner runner;
   private final Map<CpuSlot, Sums> bySlot = new HashMap<>();
-  private final List<Task> bands = new ArrayList<>();
-  private final List<Task> matrices = new ArrayList<>();
-  private final Workers.Job sumBands = (task, worker) -> sumSquares(bands.get(task), worker);
-  private final Workers.Job moveMatrices = (task, _) -> moveMoments(matrices.get(task));
+  private final List<TensorRange> bands = new ArrayList<>();
+  private final List<TensorRange> matrices = new ArrayList<>();
+  private final ThreadPool.Job sumBands = (task, thread) -> sumSquares(bands.get(task), thread);
+  private final ThreadPool.Job updateMatrices = (task, _) -> updateMoments(matrices.get(task));
 
-  /** A piece's worth of floats for each thread. */
+  /** A chunk's worth of floats for each thread. */
   private final long tiles;
 
-  FactoredMoments(Team team, List<CpuSlot> slots, MemorySegment memory) {
-    this.team = team;
+  FactoredMoments(TaskRunner runner, List<CpuSlot> slots, MemorySegment memory) {
+    this.runner = runner;
     tiles = memory.address();
-    long next = tileOf(team.threads());
+    long next = tileOf(runner.threads());
     for (CpuSlot slot : slots) {
       MatrixStack shape = MatrixStack.of(slot.slot().shape());
       long ofColumns = next + alignedBytes(shape.allRows());
@@ -96,27 +96,27 @@ final class FactoredMoments implements WorkArray {
 
   @Override
   public void beforeDryRun() {
-    team.run(bands.size(), sumBands);
-    team.run(matrices.size(), moveMatrices);
+    runner.run(bands.size(), sumBands);
+    runner.run(matrices.size(), updateMatrices);
   }
 
   @Override
-  public Operands operands(Piece piece, int worker) {
-    Sums sums = requireNonNull(bySlot.get(piece.slot));
+  public Operands operands(Chunk chunk, int thread) {
+    Sums sums = requireNonNull(bySlot.get(chunk.slot));
     long rows = sums.shape.rows();
     long columns = sums.shape.columns();
-    long row = piece.start / columns;
-    long column = piece.start % columns;
+    long row = chunk.start / columns;
+    long column = chunk.start % columns;
     long matrix = row / rows;
-    for (int done = 0; done < piece.count; column = 0) {
-      int length = (int) Math.min(piece.count - done, columns - column);
+    for (int done = 0; done < chunk.count; column = 0) {
+      int length = (int) Math.min(chunk.count - done, columns - column);
       long factors = at(sums.columnsOf(matrix * sums.bands), column);
-      NativeFloats.scale(get(at(sums.ofRows, row), 0), factors, at(tileOf(worker), done), length);
+      NativeFloats.scale(get(at(sums.ofRows, row), 0), factors, at(tileOf(thread), done), length);
       done += length;
       row++;
       matrix += row == (matrix + 1) * rows ? 1 : 0;
     }
-    return withTile(piece.slot, piece.start, worker);
+    return withTile(chunk.slot, chunk.start, thread);
   }
 
   private static long bandRows(MatrixStack shape) {
@@ -134,30 +134,31 @@ final class FactoredMoments implements WorkArray {
         + alignedBytes(shape.matrices() * bands(shape) * shape.columns());
   }
 
-  private static void addTasks(List<Task> tasks, Sums sums, long count, long inEach) {
+  private static void addTasks(List<TensorRange> tasks, Sums sums, long count, long inEach) {
     for (long first = 0; first < count; first += inEach) {
-      tasks.add(new Task(sums, first, Math.min(count, first + inEach)));
+      tasks.add(new TensorRange(sums, first, Math.min(count, first + inEach)));
     }
   }
 
-  private long tileOf(int worker) {
-    return at(tiles, (long) worker * Partition.TASK);
+  private long tileOf(int thread) {
+    return at(tiles, (long) thread * Partition.TASK);
   }
 
   /** Returns operands whose work array has the element {@code start} at the start of the tile. */
-  private Operands withTile(CpuSlot slot, long start, int worker) {
-    return team.workspace(worker)
+  private Operands withTile(CpuSlot slot, long start, int thread) {
+    return runner
+        .workspace(thread)
         .operands
-        .copyOf(slot.operands, Operand.WORK, at(tileOf(worker), -start));
+        .copyOf(slot.operands, Operand.WORK, at(tileOf(thread), -start));
   }
 
-  private void sumSquares(Task task, int worker) {
+  private void sumSquares(TensorRange task, int thread) {
     Sums sums = task.sums;
-    Passes passes = sums.slot.passes;
+    CompiledPasses passes = sums.slot.passes;
     if (passes == null) {
       return;
     }
-    Workspace work = team.workspace(worker);
+    Workspace work = runner.workspace(thread);
     long columns = sums.shape.columns();
     long band = task.first;
     long row = sums.firstRow(band);
@@ -170,12 +171,12 @@ final class FactoredMoments implements WorkArray {
         start += STAGE) {
       int count = (int) Math.min(STAGE, end - start);
       requireNonNull(passes.squares())
-          .run(withTile(sums.slot, start, worker), start, start, count, work);
+          .run(withTile(sums.slot, start, thread), start, start, count, work);
       for (int done = 0; done < count; ) {
         int length = (int) Math.min(count - done, columns - column);
         ofRow +=
             NativeFloats.addAndSum(
-                at(tileOf(worker), done), at(sums.columnsOf(band), column), length);
+                at(tileOf(thread), done), at(sums.columnsOf(band), column), length);
         done += length;
         column += length;
         if (column == columns) {
@@ -191,8 +192,8 @@ final class FactoredMoments implements WorkArray {
     }
   }
 
-  /** Moves the state, and replaces the sums with the factors. */
-  private static void moveMoments(Task task) {
+  /** Updates the row and column variances, and replaces the sums with the factors. */
+  private static void updateMoments(TensorRange task) {
     Sums sums = task.sums;
     CpuSlot slot = sums.slot;
     if (slot.passes == null) {
@@ -210,14 +211,14 @@ final class FactoredMoments implements WorkArray {
         NativeFloats.add(at(ofColumns, band * columns), ofColumns, Math.toIntExact(columns));
       }
       long state = slot.operands.offset(isVector ? VARIANCE : COLUMN_VARIANCE);
-      move(at(state, matrix * columns), ofColumns, columns, rows, take, added);
+      updateVariances(at(state, matrix * columns), ofColumns, columns, rows, take, added);
       long ofRows = at(sums.ofRows, matrix * rows);
       if (isVector) {
         set(ofRows, 0, 1);
         continue;
       }
       state = at(slot.operands.offset(ROW_VARIANCE), matrix * rows);
-      double mean = move(state, ofRows, rows, columns, take, added) / rows;
+      double mean = updateVariances(state, ofRows, rows, columns, take, added) / rows;
       float scale = (float) Math.sqrt(Math.max(mean, rule.t5Form() ? 0 : rule.epsilon()));
       for (long i = 0; i < rows; i++) {
         set(at(ofRows, i), 0, get(at(ofRows, i), 0) * scale);
@@ -226,11 +227,11 @@ final class FactoredMoments implements WorkArray {
   }
 
   /**
-   * Moves variances towards the means of {@code terms} squares, replaces each sum with 1 /
-   * √variance, and returns the variances' total. If a sum has no usable term, or the new variance
-   * would not be finite, the variance stays and the factor is NaN.
+   * Updates running variances with the means of {@code terms} squares, replaces each sum with 1 /
+   * √variance, and returns the total of the variances. If a sum has no finite term, or the new
+   * variance would not be finite, the variance is unchanged and the factor is NaN.
    */
-  private static double move(
+  private static double updateVariances(
       long state, long sums, long count, long terms, double share, float added) {
     float keep = (float) (1 - share);
     float take = (float) share;
@@ -239,10 +240,10 @@ final class FactoredMoments implements WorkArray {
       float sum = get(at(sums, i), 0);
       float old = get(at(state, i), 0);
       float next = Math.max(keep * old + take * (sum / (float) terms + added), FLOOR);
-      boolean usable = sum > 0 && next <= Float.MAX_VALUE;
-      set(at(state, i), 0, usable ? next : old);
-      set(at(sums, i), 0, usable ? 1 / (float) Math.sqrt(next) : Float.NaN);
-      total += usable ? next : old;
+      boolean finite = sum > 0 && next <= Float.MAX_VALUE;
+      set(at(state, i), 0, finite ? next : old);
+      set(at(sums, i), 0, finite ? 1 / (float) Math.sqrt(next) : Float.NaN);
+      total += finite ? next : old;
     }
     return total;
   }

@@ -43,7 +43,10 @@ final class HostMemory {
             .formatted(bytes));
   }
 
-  /** An arena would touch its memory before it could be advised, so this goes to the C library. */
+  /**
+   * Uses the C library, since an arena would zero the memory before {@code madvise} could be
+   * called.
+   */
   private static final class HugePages {
     private static final int MADV_HUGEPAGE = 14;
 
@@ -65,7 +68,7 @@ final class HostMemory {
       if (block.address() == 0) {
         throw outOfMemory(bytes);
       }
-      call(ADVISE, block, total / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE); // Advice may go unheeded.
+      call(ADVISE, block, total / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE); // The OS may ignore this.
       return block
           .reinterpret(total, arena, freed -> call(FREE, freed))
           .asSlice(offset)

@@ -6,7 +6,7 @@ import static dev.descent.internal.cpu.matrix.NativeFloats.at;
 import dev.descent.Muon;
 import dev.descent.internal.cpu.matrix.MatrixProduct;
 import dev.descent.internal.cpu.matrix.NativeFloats;
-import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.threads.ThreadPool;
 import dev.descent.internal.plan.GramIteration;
 import dev.descent.internal.plan.MuonMatrix;
 import org.jspecify.annotations.Nullable;
@@ -30,10 +30,10 @@ final class NewtonSchulz implements GramIteration.Products {
   /**
    * Takes the address of the working memory.
    *
-   * @param workers null to work on the calling thread
+   * @param pool null to work on the calling thread
    */
-  NewtonSchulz(@Nullable Workers workers, long memory) {
-    product = new MatrixProduct(workers);
+  NewtonSchulz(@Nullable ThreadPool pool, long memory) {
+    product = new MatrixProduct(pool);
     this.memory = memory;
   }
 

@@ -6,7 +6,7 @@ import dev.descent.DType;
 import dev.descent.Muon;
 import dev.descent.internal.cpu.frame.Operand;
 import dev.descent.internal.cpu.matrix.NativeFloats;
-import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.threads.ThreadPool;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.MuonMatrix;
 import dev.descent.internal.plan.ScratchDemand;
@@ -20,7 +20,7 @@ final class Orthogonalization implements WorkArray {
   /** NorMuon's {@code rowVariance}. */
   private static final int ROW_VARIANCE = Operand.STATE + 1;
 
-  private record Part(CpuSlot slot, MuonMatrix matrix) {}
+  private record SlotMatrix(CpuSlot slot, MuonMatrix matrix) {}
 
   /**
    * How a batch uses the working memory: its directions come first, and then the iterations'.
@@ -43,25 +43,26 @@ final class Orthogonalization implements WorkArray {
     }
   }
 
-  private final Team team;
-  private final Part[] parts;
+  private final TaskRunner runner;
+  private final SlotMatrix[] parts;
   private final NewtonSchulz[] iterations;
-  private final Workers.Job job = this::orthogonalize;
+  private final ThreadPool.Job job = this::orthogonalize;
 
-  Orthogonalization(Team team, List<CpuSlot> slots, MemorySegment memory) {
-    this.team = team;
+  Orthogonalization(TaskRunner runner, List<CpuSlot> slots, MemorySegment memory) {
+    this.runner = runner;
     List<ScratchDemand> demands = slots.stream().map(s -> ScratchDemand.of(s.slot())).toList();
-    List<Part> all = new ArrayList<>();
+    List<SlotMatrix> all = new ArrayList<>();
     long used = 0;
     for (CpuSlot slot : slots) {
       slot.place(Operand.WORK, new Span(memory, DType.F32).slice(used, slot.slot().size()));
       used += slot.slot().size();
-      matricesOf(ScratchDemand.of(slot.slot())).forEach(matrix -> all.add(new Part(slot, matrix)));
+      matricesOf(ScratchDemand.of(slot.slot()))
+          .forEach(matrix -> all.add(new SlotMatrix(slot, matrix)));
     }
-    parts = all.toArray(Part[]::new);
-    Memory layout = Memory.of(demands, team.threads());
+    parts = all.toArray(SlotMatrix[]::new);
+    Memory layout = Memory.of(demands, runner.threads());
     iterations = new NewtonSchulz[layout.iterations];
-    Workers shared = iterations.length == 1 ? team.workers() : null;
+    ThreadPool shared = iterations.length == 1 ? runner.pool() : null;
     Arrays.setAll(
         iterations,
         i ->
@@ -77,9 +78,9 @@ final class Orthogonalization implements WorkArray {
   @Override
   public void afterDryRun() {
     if (iterations.length == 1) {
-      Workers.runAlone(parts.length, job);
+      ThreadPool.runAlone(parts.length, job);
     } else {
-      team.run(parts.length, job);
+      runner.run(parts.length, job);
     }
   }
 
@@ -87,7 +88,7 @@ final class Orthogonalization implements WorkArray {
     return MuonMatrix.of((Muon) demand.rule().rule(), demand.shape());
   }
 
-  private void orthogonalize(int part, int worker) {
+  private void orthogonalize(int part, int thread) {
     CpuSlot slot = parts[part].slot;
     MuonMatrix matrix = parts[part].matrix;
     if (slot.passes == null) {
@@ -99,7 +100,7 @@ final class Orthogonalization implements WorkArray {
     float scale = (float) (1 / Math.max(norm, rule.epsilon()));
     NativeFloats.scale(scale, direction, direction, matrix.size());
 
-    long result = iterations[worker].run(direction, matrix, rule.newtonSchulz());
+    long result = iterations[thread].run(direction, matrix, rule.newtonSchulz());
 
     double adjustment = rule.rateAdjustment().factor(matrix.rows(), matrix.columns());
     if (rule.norMuon()) {
@@ -110,7 +111,7 @@ final class Orthogonalization implements WorkArray {
   }
 
   /**
-   * Moves each row's variance, divides the row by its root, and returns the factor that restores
+   * Updates each row's variance, divides the row by its root, and returns the factor that restores
    * the matrix's norm. A variance that would not be finite stays, and makes that factor NaN.
    */
   private static double normalizeRows(long x, MuonMatrix matrix, long variances, double beta) {

@@ -11,7 +11,7 @@ import dev.descent.internal.cpu.frame.Workspace;
 import dev.descent.internal.cpu.trace.Operands;
 import java.lang.foreign.Arena;
 
-/** Moves row-wise AdaGrad's caches. Mirrors row_caches in adagrad.cu. */
+/** Updates row-wise AdaGrad's per-row sums of squares. Mirrors row_caches in adagrad.cu. */
 final class RowCaches implements AutoCloseable {
   /** The squares that a thread takes at a time. A multiple of the four partial sums. */
   private static final int TILE = 1024;
@@ -31,9 +31,9 @@ final class RowCaches implements AutoCloseable {
    * Adds the mean of a row's finite squares to its cache, and returns operands whose factor is the
    * new cache. If that would overflow, the cache stays and the factor is NaN.
    */
-  Operands advance(int row, long gradientStart, int worker, Workspace work) {
+  Operands advance(int row, long gradientStart, int thread, Workspace work) {
     Program squares = requireNonNull(requireNonNull(slot.passes).squares());
-    long tile = at(tiles, (long) worker * TILE);
+    long tile = at(tiles, (long) thread * TILE);
     Operands operands = work.operands;
     double a = 0;
     double b = 0;

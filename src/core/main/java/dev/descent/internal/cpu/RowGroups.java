@@ -8,7 +8,7 @@ import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 
-/** Groups the positions in a vector of row indices by row, in time that follows their number. */
+/** Groups the positions in a vector of row indices by row, in linear time. */
 final class RowGroups {
   static final int NONE = -1;
 

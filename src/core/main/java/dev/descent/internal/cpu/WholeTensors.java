@@ -1,6 +1,6 @@
 package dev.descent.internal.cpu;
 
-import dev.descent.internal.cpu.Partition.Piece;
+import dev.descent.internal.cpu.Partition.Chunk;
 import dev.descent.internal.plan.ScratchDemand;
 import dev.descent.internal.rules.Formula;
 import dev.descent.internal.rules.Rules;
@@ -20,16 +20,16 @@ final class WholeTensors implements AutoCloseable {
   /** Small tensors form batches of up to this many elements. A larger one is a batch by itself. */
   private static final long BATCH = 1 << 20;
 
-  private record Batch(DenseSweep sweep, WorkArray work) {}
+  private record Batch(DensePasses passes, WorkArray work) {}
 
   private final Arena arena;
   private final Batch[] batches;
   private final long scratchBytes;
 
   /** With {@code measures}, its updates keep their sums for {@link #reportSquares}. */
-  WholeTensors(Team team, List<CpuSlot> slots, boolean measures) {
+  WholeTensors(TaskRunner runner, List<CpuSlot> slots, boolean measures) {
     Function<CpuSlot, ScratchDemand> demand = slot -> ScratchDemand.of(slot.slot());
-    scratchBytes = scratchBytes(slots.stream().map(demand).toList(), team.threads());
+    scratchBytes = scratchBytes(slots.stream().map(demand).toList(), runner.threads());
     arena = Arena.ofShared();
     MemorySegment memory = HostMemory.allocate(scratchBytes, arena);
     batches =
@@ -39,10 +39,10 @@ final class WholeTensors implements AutoCloseable {
                   WorkArray work =
                       switch (workOf(demand.apply(batch.getFirst()))) {
                         case NONE -> WorkArray.NONE;
-                        case FROM_DIRECTION -> new Orthogonalization(team, batch, memory);
-                        case FROM_GRADIENT_SQUARES -> new FactoredMoments(team, batch, memory);
+                        case FROM_DIRECTION -> new Orthogonalization(runner, batch, memory);
+                        case FROM_GRADIENT_SQUARES -> new FactoredMoments(runner, batch, memory);
                       };
-                  return new Batch(new DenseSweep(team, batch, measures, work), work);
+                  return new Batch(new DensePasses(runner, batch, measures, work), work);
                 })
             .toArray(Batch[]::new);
   }
@@ -64,11 +64,11 @@ final class WholeTensors implements AutoCloseable {
     return scratchBytes;
   }
 
-  /** As {@link DenseSweep#squaredNorm}. */
+  /** As {@link DensePasses#squaredNorm}. */
   double squaredNorm() {
     double sum = 0;
     for (Batch batch : batches) {
-      sum += batch.sweep.squaredNorm();
+      sum += batch.passes.squaredNorm();
     }
     return sum;
   }
@@ -76,15 +76,15 @@ final class WholeTensors implements AutoCloseable {
   void update() {
     for (Batch batch : batches) {
       batch.work.beforeDryRun();
-      setTensorFactors(batch.sweep.preview());
+      setTensorFactors(batch.passes.dryRun());
       batch.work.afterDryRun();
-      batch.sweep.update();
+      batch.passes.update();
     }
   }
 
   void reportSquares(CpuCounters counters) {
     for (Batch batch : batches) {
-      batch.sweep.reportSquares(counters);
+      batch.passes.reportSquares(counters);
     }
   }
 
@@ -93,14 +93,14 @@ final class WholeTensors implements AutoCloseable {
     arena.close();
   }
 
-  private static void setTensorFactors(Piece[] pieces) {
-    for (int i = 0; i < pieces.length; ) {
-      CpuSlot slot = pieces[i].slot;
+  private static void setTensorFactors(Chunk[] chunks) {
+    for (int i = 0; i < chunks.length; ) {
+      CpuSlot slot = chunks[i].slot;
       double squares = 0;
       double weightSquares = 0;
-      for (; i < pieces.length && pieces[i].slot.equals(slot); i++) {
-        squares += pieces[i].directionSquares;
-        weightSquares += pieces[i].weightSquares;
+      for (; i < chunks.length && chunks[i].slot.equals(slot); i++) {
+        squares += chunks[i].directionSquares;
+        weightSquares += chunks[i].weightSquares;
       }
       if (slot.passes != null && slot.formula() instanceof Formula.WholeTensor rule) {
         slot.operands.factor =
@@ -109,7 +109,7 @@ final class WholeTensors implements AutoCloseable {
     }
   }
 
-  /** Returns the tensors that need their whole and are not empty, in batches of one formula. */
+  /** Returns the non-empty tensors of whole-tensor rules, in batches of one formula. */
   private static <T> List<List<T>> batchesOf(List<T> tensors, Function<T, ScratchDemand> demandOf) {
     List<List<T>> batches = new ArrayList<>();
     Map<String, List<T>> open = new HashMap<>();
@@ -131,7 +131,7 @@ final class WholeTensors implements AutoCloseable {
     return batches;
   }
 
-  private static Formula.Work workOf(ScratchDemand demand) {
+  private static Formula.WorkSource workOf(ScratchDemand demand) {
     return Rules.formula(demand.rule().rule()).work();
   }
 }

@@ -1,6 +1,6 @@
 package dev.descent.internal.cpu;
 
-import dev.descent.internal.cpu.Partition.Piece;
+import dev.descent.internal.cpu.Partition.Chunk;
 import dev.descent.internal.cpu.trace.Operands;
 
 /** What a whole-tensor rule does outside its traced loops, for one batch of tensors. */
@@ -12,8 +12,8 @@ interface WorkArray {
 
   default void afterDryRun() {}
 
-  /** Returns a piece's operands, with the values of the work array in place. */
-  default Operands operands(Piece piece, int worker) {
-    return piece.slot.operands;
+  /** Returns a chunk's operands, with the values of the work array in place. */
+  default Operands operands(Chunk chunk, int thread) {
+    return chunk.slot.operands;
   }
 }

@@ -10,7 +10,7 @@ import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.ArenaKeepAlive;
 import dev.descent.internal.memory.Span;
-import dev.descent.internal.plan.Gradient;
+import dev.descent.internal.plan.GradientSpans;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -112,12 +112,12 @@ public final class Bindings {
   }
 
   /** Returns null if there is no gradient, or it is closed and so will fail the next step. */
-  static @Nullable Gradient gradientOf(Parameter parameter) {
+  static @Nullable GradientSpans gradientOf(Parameter parameter) {
     Span values = spanIfOpen(parameter.gradient());
     Span rows = spanIfOpen(parameter.rows());
     return values == null || (rows == null && parameter.rows() != null)
         ? null
-        : new Gradient(values, rows);
+        : new GradientSpans(values, rows);
   }
 
   /** Throws unless a step may run now, on this thread. */

@@ -26,8 +26,8 @@ public final class FaultReport {
               "Parameter '%s': a row index is outside 0 to %d. That step changed nothing"
                   .formatted(slot.name(), slot.shape().getFirst() - 1)));
     }
-    if (!faults.unusable().isEmpty()) {
-      all.add(nonFinite(faults.unusable().stream().map(i -> slots.get(i).name()).toList()));
+    if (!faults.nonFinite().isEmpty()) {
+      all.add(nonFinite(faults.nonFinite().stream().map(i -> slots.get(i).name()).toList()));
     }
     if (faults.skipStreak()) {
       all.add(nonFinite(List.of()));

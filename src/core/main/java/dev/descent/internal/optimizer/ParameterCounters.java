@@ -6,7 +6,7 @@ import dev.descent.ParameterReport;
 import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.device.DeviceTensor;
-import dev.descent.internal.plan.Squares;
+import dev.descent.internal.plan.ParameterSquares;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -19,11 +19,13 @@ import java.util.Objects;
  * The numbers that the device keeps for each parameter, in one table of 8-byte words. Reads wait.
  */
 final class ParameterCounters implements AutoCloseable {
-  /** The step count, whether its gradient caused a skip, and its sums of {@link Squares}. */
+  /**
+   * The step count, whether its gradient caused a skip, and its sums of {@link ParameterSquares}.
+   */
   enum Counter {
     STEPS(DType.I64, 1),
     SKIP_CAUSES(DType.F64, 1),
-    SQUARES(DType.F64, Squares.WORDS);
+    SQUARES(DType.F64, ParameterSquares.WORDS);
 
     private final DType type;
     private final int words;
@@ -81,14 +83,14 @@ final class ParameterCounters implements AutoCloseable {
     double[] sums =
         Arrays.stream(read(Counter.SQUARES)).mapToDouble(Double::longBitsToDouble).toArray();
     List<ParameterReport> reports = new ArrayList<>();
-    for (int i = 0, at = 0; i < parameters.size(); i++, at += Squares.WORDS) {
-      if (sums[at + Squares.UPDATED] != 0) {
+    for (int i = 0, at = 0; i < parameters.size(); i++, at += ParameterSquares.WORDS) {
+      if (sums[at + ParameterSquares.UPDATED] != 0) {
         reports.add(
             new ParameterReport(
                 parameters.get(i).name(),
-                Math.sqrt(sums[at + Squares.GRADIENT]),
-                Math.sqrt(sums[at + Squares.WEIGHT]),
-                Math.sqrt(sums[at + Squares.CHANGE])));
+                Math.sqrt(sums[at + ParameterSquares.GRADIENT]),
+                Math.sqrt(sums[at + ParameterSquares.WEIGHT]),
+                Math.sqrt(sums[at + ParameterSquares.CHANGE])));
       }
     }
     return List.copyOf(reports);

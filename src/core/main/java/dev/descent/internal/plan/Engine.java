@@ -5,7 +5,7 @@ import org.jspecify.annotations.Nullable;
 /** Runs a {@link Plan} on one back end. Its caller has checked the input, and holds a lock. */
 public interface Engine extends AutoCloseable {
   /** Sets a slot's gradient for the coming steps. Without one, as at first, it is left alone. */
-  void bind(int slot, @Nullable Gradient gradient);
+  void bind(int slot, @Nullable GradientSpans gradient);
 
   /** Sets a group's learning rate, before the schedule, for the coming steps. */
   void setLearningRate(int group, double rate);

@@ -12,7 +12,8 @@ import org.jspecify.annotations.Nullable;
  * @param control laid out as {@link Control} says
  * @param stepCounts I64, for each slot the steps that it has taken
  * @param skipCauses F64, for each slot 1 if its gradient was not finite in the latest step, else 0
- * @param squares F64, for each slot what {@link Squares} lists, if the stages measure parameters
+ * @param squares F64, for each slot what {@link ParameterSquares} lists, if the stages measure
+ *     parameters
  * @param schedule F64, the schedule's factors. The last one applies to all later steps
  * @param reduceNorm given the stream, sums {@link Control#SQUARED_NORM} over the ranks in place.
  *     The skip causes are set by then

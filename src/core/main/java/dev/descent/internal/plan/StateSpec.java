@@ -4,7 +4,7 @@ import dev.descent.Storage;
 import java.util.List;
 
 /**
- * Values that a rule may keep for a tensor. {@code Kind} in terms.cuh mirrors it.
+ * Values that a rule may keep for a tensor. {@code StateKind} in terms.cuh mirrors it.
  *
  * @param isSigned whether it can be negative
  * @param narrowest the smallest storage that holds it safely

@@ -6,8 +6,8 @@ import dev.descent.internal.cpu.trace.Floats;
 /** {@link Adafactor}. Its work array holds 1 / √V. */
 record AdafactorFormula(Adafactor rule) implements Formula.WholeTensor {
   @Override
-  public Work work() {
-    return Work.FROM_GRADIENT_SQUARES;
+  public WorkSource work() {
+    return WorkSource.FROM_GRADIENT_SQUARES;
   }
 
   @Override

@@ -45,6 +45,6 @@ public interface Element {
   /** Returns {@link Formula.WholeTensor#tensorFactor}, or row-wise AdaGrad's cache. */
   Floats tensorFactor();
 
-  /** Returns this element's value in the rule's {@linkplain Formula.Work work array}. */
+  /** Returns this element's value in the rule's {@linkplain Formula.WorkSource work array}. */
   Floats work();
 }

@@ -20,15 +20,15 @@ public interface Formula {
     OptionalDouble offsetFactor();
   }
 
-  default Work work() {
-    return Work.NONE;
+  default WorkSource work() {
+    return WorkSource.NONE;
   }
 
   /**
    * Where a whole-tensor rule's work array comes from. It has one value for each element, and each
    * back end has a {@code WorkArray} that makes it.
    */
-  enum Work {
+  enum WorkSource {
     NONE,
     /** The dry run leaves its direction there, which is transformed before the update reads it. */
     FROM_DIRECTION,

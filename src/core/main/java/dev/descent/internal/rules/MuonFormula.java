@@ -9,8 +9,8 @@ import dev.descent.internal.cpu.trace.Floats;
 /** {@link Muon}. Its work array holds the orthogonalized direction, times the rate's adjustment. */
 record MuonFormula(Muon rule) implements Formula.WholeTensor {
   @Override
-  public Work work() {
-    return Work.FROM_DIRECTION;
+  public WorkSource work() {
+    return WorkSource.FROM_DIRECTION;
   }
 
   @Override

@@ -51,12 +51,12 @@ public final class Terms {
     return e.constant(beta).mul(mean).add(e.constant(1 - beta).mul(x));
   }
 
-  /** Moves a state towards x, and returns its new value. */
+  /** Updates a moving average of x, and returns its new value. */
   static Floats average(Element e, String state, double beta, Floats x) {
     return e.store(state, mix(e, beta, e.state(state), x));
   }
 
-  /** Moves a state towards x², and returns its new value. */
+  /** Updates a moving average of x², and returns its new value. */
   static Floats averageSquare(Element e, String state, double beta, Floats x) {
     Floats kept = e.constant(beta).mul(e.state(state));
     return e.store(state, kept.add(weightedSquare(e.constant(1 - beta), x)));

@@ -13,7 +13,8 @@ final class Context {
 
   Context(CUdevice device) {
     CUcontext handle = new CUcontext();
-    Driver.call("Opening the device", () -> JCudaDriver.cuDevicePrimaryCtxRetain(handle, device));
+    CudaDriver.call(
+        "Opening the device", () -> JCudaDriver.cuDevicePrimaryCtxRetain(handle, device));
     CUcontext unread = new CUcontext();
     this.push = () -> JCudaDriver.cuCtxPushCurrent(handle);
     this.pop = () -> JCudaDriver.cuCtxPopCurrent(unread);
@@ -21,20 +22,20 @@ final class Context {
 
   /** Makes a driver call, and throws if it fails. */
   void call(String what, IntSupplier call) {
-    Driver.check(what, result(call));
+    CudaDriver.check(what, result(call));
   }
 
   /**
    * Makes a native call and returns its code. The call must not block in Java: a context belongs to
-   * a system thread, and a virtual thread that blocks may go on on another.
+   * a system thread, and a virtual thread that blocks may resume on another.
    */
   int result(IntSupplier call) {
-    Driver.call("cuCtxPushCurrent", push);
+    CudaDriver.call("cuCtxPushCurrent", push);
     try {
-      return Driver.result(call);
+      return CudaDriver.result(call);
     } finally {
-      // It fails only on a ruined context, which the call itself reports better.
-      var _ = Driver.result(pop);
+      // It fails only on a context with a sticky error, which the call itself reports better.
+      var _ = CudaDriver.result(pop);
     }
   }
 

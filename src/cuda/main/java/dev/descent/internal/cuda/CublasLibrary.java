@@ -60,8 +60,9 @@ final class CublasLibrary {
   }
 
   /**
-   * Loads cuBLAS and returns its name. A process has one library of each name, so the search among
-   * folders comes last, after what a framework has loaded and what the loader would give anyone.
+   * Loads cuBLAS and returns its name. A process can load only one library of each name. So it
+   * prefers one that is already loaded, then the system loader's choice, and only then searches
+   * folders.
    */
   private static String find() {
     Set<String> mapped = Natives.mappedFiles();

@@ -29,7 +29,7 @@ public abstract class CudaBackend implements Backend {
    * @throws dev.descent.DeviceException if there is no suitable driver, or the jar is CPU-only
    */
   public static int deviceCount() {
-    return Driver.start();
+    return CudaDriver.start();
   }
 
   @Override
@@ -49,7 +49,7 @@ public abstract class CudaBackend implements Backend {
 
   @Override
   public MemorySegment allocateOnHost(long bytes, Arena arena) {
-    long address = bytes == 0 ? 0 : mailbox(bytes, arena).deviceAddress();
+    long address = bytes == 0 ? 0 : allocatePinned(bytes, arena).deviceAddress();
     return MemorySegment.ofAddress(address).reinterpret(bytes, arena, null);
   }
 
@@ -96,18 +96,18 @@ public abstract class CudaBackend implements Backend {
   }
 
   /** Returns a function of {@code kernels/MODULE.cu}. The first use loads the module. */
-  public Kernel kernel(String module, String function) {
+  public CudaKernel kernel(String module, String function) {
     return kernel(CudaBackend.class, module, function);
   }
 
   /** Returns a function of another jar, which has {@code native/MODULE.fatbin} beside a class. */
-  public Kernel kernel(Class<?> owner, String module, String function) {
+  public CudaKernel kernel(Class<?> owner, String module, String function) {
     return gpu.modules().kernel(owner, module, function);
   }
 
-  /** Returns a zero-filled mailbox, which is freed when {@code arena} closes. */
-  public Mailbox mailbox(long bytes, Arena arena) {
-    return gpu.memory().mailbox(bytes, arena);
+  /** Returns zero-filled pinned host memory, which is freed when {@code arena} closes. */
+  public PinnedBuffer allocatePinned(long bytes, Arena arena) {
+    return gpu.memory().allocatePinned(bytes, arena);
   }
 
   /** Sets bytes of device memory, in stream order and without waiting. */

@@ -44,7 +44,7 @@ final class DeviceMemory {
           "Out of memory: cuda:%d cannot allocate %,d bytes; %,d of %,d are free"
               .formatted(ordinal, bytes, info.free(), info.total()));
     }
-    Driver.check("Allocating device memory", result);
+    CudaDriver.check("Allocating device memory", result);
     MemorySegment memory = own(pointer, bytes, arena, () -> JCudaDriver.cuMemFree(pointer));
     fill(memory.address(), (byte) 0, bytes, 0);
     // A non-blocking stream would not wait for the zeros by itself.
@@ -52,7 +52,7 @@ final class DeviceMemory {
     return memory;
   }
 
-  Mailbox mailbox(long bytes, Arena arena) {
+  PinnedBuffer allocatePinned(long bytes, Arena arena) {
     Pointer pointer = new Pointer();
     int result =
         FreeMemory.isShortOf(bytes)
@@ -64,12 +64,12 @@ final class DeviceMemory {
           "Out of pinned host memory: the host cannot lock %,d more bytes of RAM for cuda:%d"
               .formatted(bytes, ordinal));
     }
-    Driver.check("Allocating pinned host memory", result);
+    CudaDriver.check("Allocating pinned host memory", result);
     MemorySegment host = own(pointer, bytes, arena, () -> JCudaDriver.cuMemFreeHost(pointer));
     CUdeviceptr device = new CUdeviceptr();
     context.call(
         "Mapping host memory", () -> JCudaDriver.cuMemHostGetDevicePointer(device, pointer, 0));
-    return new Mailbox(host.fill((byte) 0), Handles.get(device));
+    return new PinnedBuffer(host.fill((byte) 0), Handles.get(device));
   }
 
   void fill(long address, byte value, long bytes, long stream) {

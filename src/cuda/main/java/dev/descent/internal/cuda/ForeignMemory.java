@@ -14,7 +14,7 @@ import java.lang.foreign.ValueLayout;
 import jcuda.driver.CUdeviceptr;
 import jcuda.driver.JCudaDriver;
 
-/** Asks the driver whether someone else's memory is what they say it is. */
+/** Asks the driver whether the caller's memory is on this device, and large enough. */
 record ForeignMemory(Context context, int ordinal) {
   /** All zeros for an address that the driver does not know. */
   private record Attributes(long memoryType, long device, long rangeStart, long rangeBytes) {}
@@ -98,7 +98,7 @@ record ForeignMemory(Context context, int ordinal) {
                       Handles.pointer(targets.address()),
                       Handles.pointer(address)));
       if (result != CUDA_ERROR_INVALID_VALUE) {
-        Driver.check("Looking up an address", result);
+        CudaDriver.check("Looking up an address", result);
       }
       long[] found = values.toArray(ValueLayout.JAVA_LONG);
       return new Attributes(found[0], found[1], found[2], found[3]);

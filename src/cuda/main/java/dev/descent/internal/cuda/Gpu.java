@@ -20,11 +20,11 @@ record Gpu(
     Modules modules,
     DeviceMemory memory,
     Transfers transfers,
-    Copies copies) {
+    DeviceCopies copies) {
   private static final Map<Integer, Gpu> OPENED = new HashMap<>();
 
   static synchronized Gpu open(int ordinal) {
-    int count = Driver.start();
+    int count = CudaDriver.start();
     if (ordinal >= count) {
       throw new DeviceException(
           "There is no CUDA device %d: the driver sees %d (CUDA_VISIBLE_DEVICES can hide some)"
@@ -35,13 +35,14 @@ record Gpu(
 
   private static Gpu create(int ordinal) {
     CUdevice device = new CUdevice();
-    Driver.call("cuDeviceGet", () -> JCudaDriver.cuDeviceGet(device, ordinal));
+    CudaDriver.call("cuDeviceGet", () -> JCudaDriver.cuDeviceGet(device, ordinal));
     byte[] name = new byte[256];
-    Driver.call("cuDeviceGetName", () -> JCudaDriver.cuDeviceGetName(name, name.length, device));
+    CudaDriver.call(
+        "cuDeviceGetName", () -> JCudaDriver.cuDeviceGetName(name, name.length, device));
     String description =
         "cuda:%d (%s)".formatted(ordinal, new String(name, UTF_8).replaceFirst("(?s)\0.*", ""));
     int[] multiprocessors = {0};
-    Driver.call(
+    CudaDriver.call(
         "cuDeviceGetAttribute",
         () ->
             JCudaDriver.cuDeviceGetAttribute(
@@ -49,7 +50,7 @@ record Gpu(
     Context context = new Context(device);
     Modules modules = new Modules(context, description);
     // This loads a module, so a GPU that cannot run the kernels is refused now and not in a step.
-    Copies copies = new Copies(context, modules, multiprocessors[0]);
+    DeviceCopies copies = new DeviceCopies(context, modules, multiprocessors[0]);
     DeviceMemory memory = new DeviceMemory(context, ordinal);
     Transfers transfers = new Transfers(context, memory);
     return new Gpu(description, multiprocessors[0], context, modules, memory, transfers, copies);

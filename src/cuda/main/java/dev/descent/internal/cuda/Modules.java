@@ -21,7 +21,7 @@ final class Modules {
     this.device = device;
   }
 
-  synchronized Kernel kernel(Class<?> owner, String moduleName, String functionName) {
+  synchronized CudaKernel kernel(Class<?> owner, String moduleName, String functionName) {
     CUmodule module =
         loaded.computeIfAbsent(
             owner.getPackageName() + "/" + moduleName, _ -> load(owner, moduleName));
@@ -30,7 +30,7 @@ final class Modules {
     check(
         "Finding " + name,
         context.result(() -> JCudaDriver.cuModuleGetFunction(function, module, functionName)));
-    return new Kernel(context, function, name);
+    return new CudaKernel(context, function, name);
   }
 
   private CUmodule load(Class<?> owner, String name) {
@@ -47,13 +47,13 @@ final class Modules {
   /** The driver may load lazily, and then these errors come only with the first function. */
   private void check(String what, int result) {
     switch (result) {
-      case CUDA_ERROR_UNSUPPORTED_PTX_VERSION -> throw Driver.tooOld();
+      case CUDA_ERROR_UNSUPPORTED_PTX_VERSION -> throw CudaDriver.tooOld();
       case CUDA_ERROR_NO_BINARY_FOR_GPU ->
           throw new DeviceException(
               "The kernels cannot run on "
                   + device
                   + ": they need compute capability 7.5 or later");
-      default -> Driver.check(what, result);
+      default -> CudaDriver.check(what, result);
     }
   }
 }

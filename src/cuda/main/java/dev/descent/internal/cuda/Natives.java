@@ -37,7 +37,7 @@ final class Natives {
     }
   }
 
-  /** Loads a library for good, by its path or by a name on the loader's path. */
+  /** Loads a library permanently, by its path or by a name on the loader's path. */
   static Optional<SymbolLookup> library(String name) {
     try {
       return Optional.of(SymbolLookup.libraryLookup(name, Arena.global()));
@@ -58,9 +58,9 @@ final class Natives {
   }
 
   /**
-   * Initializes a JCuda class, which unpacks and loads its JNI library. JCuda would load a file of
-   * that name that anyone had left in the temporary folder, and a system property is its only
-   * setting, so the property names a private folder for the moment.
+   * Initializes a JCuda class, which unpacks and loads its JNI library. JCuda would load any file
+   * of that name that another user had left in the temporary folder. So during the call, {@code
+   * java.io.tmpdir} names a private folder.
    */
   static synchronized Class<?> initialize(String className, @Nullable ClassLoader loader) {
     String shared = System.getProperty(TEMPORARY_FOLDER);
@@ -93,7 +93,7 @@ final class Natives {
         try (Stream<Path> files = Files.list(folder)) {
           files.filter(f -> f.toString().endsWith(".so")).map(Path::toFile).forEach(File::delete);
         }
-        // This fails, as it should, if another thread took the folder for the temporary one.
+        // This fails, as it should, if another thread has meanwhile created a temporary file there.
         var _ = folder.toFile().delete();
       }
     } catch (IOException e) {

@@ -3,7 +3,7 @@ package dev.descent.internal.cuda;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.ToIntFunction;
 
-/** A driver object that is destroyed once, and never reaches the driver afterwards. */
+/** A driver object that is destroyed once, and is never passed to the driver afterwards. */
 final class Resource<T> implements AutoCloseable {
   private final Context context;
   private final T handle;

@@ -24,7 +24,7 @@ public final class Structs {
           .array("rule", JAVA_FLOAT, 10)
           .float32("unscale", "limit", "rescale", "coupledDecay", "decoupledDecay")
           .float32("averageWeight", "factor")
-          .int32("noise", "isFirst", "verdict")
+          .int32("noise", "isFirst", "action")
           .float32("decayThreshold");
 
   public static final StructType SLOT =
@@ -41,7 +41,7 @@ public final class Structs {
 
   public static final StructType TABLES =
       StructType.in("plan.cuh", "Tables")
-          .pointer("slots", "groups", "control", "mailbox")
+          .pointer("slots", "groups", "control", "faults")
           .pointer("reported", "nonFinite", "refused", "gradientScale")
           .float64("clipValue")
           .int64("zeroesGradients");

@@ -20,7 +20,7 @@ final class Transfers {
 
   Transfers(Context context, DeviceMemory memory) {
     this.context = context;
-    this.stage = memory.mailbox(STAGE_BYTES, Arena.global()).host();
+    this.stage = memory.allocatePinned(STAGE_BYTES, Arena.global()).host();
     this.stagePointer = Handles.pointer(stage.address());
   }
 
@@ -48,11 +48,11 @@ final class Transfers {
         });
   }
 
-  private interface Piece {
+  private interface StagedCopy {
     void copy(long offset, long bytes);
   }
 
-  private void inStages(MemorySegment host, MemorySegment device, Piece piece) {
+  private void inStages(MemorySegment host, MemorySegment device, StagedCopy stagedCopy) {
     long bytes = host.byteSize();
     if (bytes != device.byteSize()) {
       throw new IllegalArgumentException(
@@ -61,7 +61,7 @@ final class Transfers {
     context.synchronize();
     for (long offset = 0; offset < bytes; offset += STAGE_BYTES) {
       synchronized (this) {
-        piece.copy(offset, Math.min(STAGE_BYTES, bytes - offset));
+        stagedCopy.copy(offset, Math.min(STAGE_BYTES, bytes - offset));
       }
     }
   }

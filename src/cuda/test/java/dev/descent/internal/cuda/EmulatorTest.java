@@ -76,14 +76,14 @@ class EmulatorTest extends OnCuda {
   void workRunsOnlyWhenItsStreamIsWaitedFor() {
     try (Arena arena = Arena.ofConfined();
         CudaStream stream = cuda.newStream()) {
-      Mailbox mailbox = cuda.mailbox(8, arena);
-      probe("store", mailbox.deviceAddress(), 0, 1).run(1, 1, 0);
-      probe("store", mailbox.deviceAddress(), 1, 2).run(1, 1, stream.handle());
-      assertThat(mailbox.host().toArray(JAVA_FLOAT)).containsExactly(0, 0);
+      PinnedBuffer pinned = cuda.allocatePinned(8, arena);
+      probe("store", pinned.deviceAddress(), 0, 1).run(1, 1, 0);
+      probe("store", pinned.deviceAddress(), 1, 2).run(1, 1, stream.handle());
+      assertThat(pinned.host().toArray(JAVA_FLOAT)).containsExactly(0, 0);
       stream.synchronize();
-      assertThat(mailbox.host().toArray(JAVA_FLOAT)).containsExactly(0, 2);
+      assertThat(pinned.host().toArray(JAVA_FLOAT)).containsExactly(0, 2);
       assertThat(Emulator.count(Emulator::catchUp).waits()).isZero();
-      assertThat(mailbox.host().toArray(JAVA_FLOAT)).containsExactly(1, 2);
+      assertThat(pinned.host().toArray(JAVA_FLOAT)).containsExactly(1, 2);
     }
   }
 

@@ -37,7 +37,7 @@ class LaunchTest extends OnCuda {
   @Test
   void argumentsMayFillFourKilobytes() {
     Tensor sum = device.allocate(DType.I32);
-    Kernel kernel = cuda.kernel("probe", "sum_table");
+    CudaKernel kernel = cuda.kernel("probe", "sum_table");
     StructType table =
         StructType.in("probe.cu", "Table").pointer("sum").array("entries", JAVA_INT, 1022);
     Launch launch = kernel.newLaunch(table);
@@ -136,12 +136,12 @@ class LaunchTest extends OnCuda {
   }
 
   @Test
-  void javaReadsWhatAKernelPutsInAMailbox() {
+  void javaReadsWhatAKernelPutsInPinnedMemory() {
     try (Arena arena = Arena.ofConfined()) {
-      Mailbox mailbox = cuda.mailbox(8, arena);
-      probe("store", mailbox.deviceAddress(), 1, 7).run(1, 1, 0);
+      PinnedBuffer pinned = cuda.allocatePinned(8, arena);
+      probe("store", pinned.deviceAddress(), 1, 7).run(1, 1, 0);
       cuda.synchronize(0);
-      assertThat(mailbox.host().toArray(JAVA_FLOAT)).containsExactly(0, 7);
+      assertThat(pinned.host().toArray(JAVA_FLOAT)).containsExactly(0, 7);
     }
   }
 

@@ -92,7 +92,7 @@ class MemoryTest extends OnCuda {
         var _ = cuda.newEvent();
         var _ = stream.capture(() -> {})) {
       other.allocate(DType.BF16, 1000);
-      cuda.mailbox(64, arena);
+      cuda.allocatePinned(64, arena);
       assertThat(Emulator.liveBytes()).isEqualTo(before.getFirst() + 2000);
     }
     Arena closed = Arena.ofConfined();
@@ -151,7 +151,8 @@ class MemoryTest extends OnCuda {
         .withMessageContaining("Java heap");
     try (Arena arena = Arena.ofConfined()) {
       for (MemorySegment host :
-          List.of(arena.allocate(16, 16), cuda.mailbox(16, arena).host(), MemorySegment.NULL)) {
+          List.of(
+              arena.allocate(16, 16), cuda.allocatePinned(16, arena).host(), MemorySegment.NULL)) {
         assertThatIllegalArgumentException()
             .isThrownBy(() -> device.wrap(host, DType.F32, 4))
             .withMessageContaining("not device memory");

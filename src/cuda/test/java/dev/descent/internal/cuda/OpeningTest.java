@@ -95,7 +95,7 @@ class OpeningTest {
     try (var _ = Emulator.set(Value.DRIVER_VERSION, 11080)) {
       assertThatThrownBy(() -> Device.cuda(0))
           .isInstanceOf(DeviceException.class)
-          .hasMessageContainingAll("supports CUDA 11.8", "by CUDA " + Version.ofKernels());
+          .hasMessageContainingAll("supports CUDA 11.8", "by CUDA " + CudaVersion.ofKernels());
     }
   }
 

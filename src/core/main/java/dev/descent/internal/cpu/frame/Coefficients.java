@@ -87,7 +87,9 @@ public final class Coefficients {
     }
   }
 
-  /** Lists the coefficients that a formula asks for, and answers everything with one value. */
+  /**
+   * Records the coefficients that a formula asks for, and returns a placeholder from every method.
+   */
   private record Collector(Floats any, boolean sparse, List<HistoryCoefficient> found)
       implements Element {
     @Override

@@ -34,10 +34,10 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Updates tensors whose state is in {@link CompactCode}, as many elements at a time as the first
- * cache holds. Each part is a short loop of its own, which keeps its constants in registers:
- * decoding, the update, each block's least and greatest value, the scales (with a block in each
- * lane), and the codes. Mirrors compact.cuh.
+ * Updates tensors whose state is in {@link CompactCode}, as many elements at a time as the L1 cache
+ * holds. Each part is a short loop of its own, which keeps its constants in registers: decoding,
+ * the update, each block's least and greatest value, the scales (with a block in each lane), and
+ * the codes. Mirrors compact.cuh.
  */
 final class CompactKernel implements Kernel {
   /** Added to a magnitude's bits, it overflows those below the floor, so a minimum skips them. */
@@ -66,9 +66,9 @@ final class CompactKernel implements Kernel {
    *
    * @param decodes whether the update expects the old state in the scratch
    */
-  CompactKernel(Kernel update, Variant variant, boolean decodes) {
+  CompactKernel(Kernel update, LoopSignature signature, boolean decodes) {
     this.update = update;
-    Layout layout = variant.layout();
+    Layout layout = signature.layout();
     List<StateSpec> specs = layout.rule().states();
     states =
         IntStream.range(0, specs.size())
@@ -76,8 +76,8 @@ final class CompactKernel implements Kernel {
             .toArray();
     Trace ranges = new Trace(BLOCK / LANES);
     Trace scales = new Trace(1);
-    Trace codes = variant.newTrace(true);
-    Trace values = variant.newTrace(true);
+    Trace codes = signature.newTrace(true);
+    Trace values = signature.newTrace(true);
     Ints noise = scales.noiseOfBlocks(BLOCK);
     for (int state : states) {
       DType type = layout.typeOf(specs.get(state));
@@ -102,16 +102,16 @@ final class CompactKernel implements Kernel {
 
   @Override
   public int run(Operands operands, long start, long gradientStart, int count, long scratch) {
-    int unusable = 0;
+    int nonFinite = 0;
     int done = 0;
-    do { // An empty call, too, must reach each loop.
+    do { // Warm-up calls are empty, and must reach each loop.
       int length = Math.min(Workspace.STAGE, count - done);
       int blocks = length / BLOCK;
       long first = start + done;
       if (decode != null) {
         decode.run(operands, first, 0, length, scratch);
       }
-      unusable += update.run(operands, first, gradientStart + done, length, scratch);
+      nonFinite += update.run(operands, first, gradientStart + done, length, scratch);
       clearPadding(operands.padding, scratch);
       findRanges.run(operands, 0, 0, length, scratch);
       chooseScales.run(operands, first, 0, (blocks + LANES - 1) & -LANES, scratch);
@@ -123,10 +123,12 @@ final class CompactKernel implements Kernel {
       }
       done += length;
     } while (done < count);
-    return unusable;
+    return nonFinite;
   }
 
-  /** A padded call has one block. What the rule made of the padding must not widen its range. */
+  /**
+   * Zeroes the state of the padding, which must not widen the range of a padded call's one block.
+   */
   private void clearPadding(int padding, long scratch) {
     for (int i = BLOCK - padding; i < BLOCK; i++) {
       for (int state : states) {

@@ -16,7 +16,7 @@ import dev.descent.internal.plan.CompactCode;
  * A state in {@link CompactCode}, as the update loop sees it. A new value cannot be encoded until
  * its whole block is known, so it goes to the scratch, where {@link CompactKernel} takes over.
  */
-final class CompactState implements Stored {
+final class CompactState implements StoredValue {
   private static final int SIGN = Integer.MIN_VALUE;
 
   private final Trace trace;
@@ -49,7 +49,7 @@ final class CompactState implements Stored {
   @Override
   public Write replace(Floats next, Guard guard) {
     guard.require(next);
-    return choice -> trace.storeScratch(Workspace.staged(index), choice.of(next, value));
+    return selector -> trace.storeScratch(Workspace.staged(index), selector.of(next, value));
   }
 
   static Floats decode(Cell codes, int vector, Ints scale) {

@@ -10,7 +10,7 @@ import dev.descent.internal.plan.WeightFormat;
 final class Formats {
   private Formats() {}
 
-  record Fp32(Cell cell, Floats value) implements Stored {
+  record Fp32(Cell cell, Floats value) implements StoredValue {
     Fp32(Cell cell) {
       this(cell, cell.loadFloats(0));
     }
@@ -18,12 +18,12 @@ final class Formats {
     @Override
     public Write replace(Floats next, Guard guard) {
       guard.require(next);
-      return choice -> cell.store(choice.of(next, value));
+      return selector -> cell.store(selector.of(next, value));
     }
   }
 
-  /** bf16 alone: random bits are added below it, and then cut off. */
-  record StochasticBf16(Cell cell, Noise noise, Floats value) implements Stored {
+  /** bf16 with no master. Stochastic rounding adds random low bits, then truncates. */
+  record StochasticBf16(Cell cell, Noise noise, Floats value) implements StoredValue {
     StochasticBf16(Cell cell, Noise noise) {
       this(cell, noise, cell.loadShifted(0).asFloats());
     }
@@ -33,12 +33,12 @@ final class Formats {
       Floats noisy = next.bits().add(noise.draw(16)).asFloats();
       guard.require(next);
       guard.require(noisy);
-      return choice -> cell.storeShifted(choice.of(noisy, value).bits());
+      return selector -> cell.storeShifted(selector.of(noisy, value).bits());
     }
   }
 
   /** {@link WeightFormat#BF16_RESIDUAL} and {@link WeightFormat#BF16_CORRECTION}. */
-  static final class SplitBf16 implements Stored {
+  static final class SplitBf16 implements StoredValue {
     private final Cell highCell;
     private final Cell lowCell;
     private final Noise noise;
@@ -57,7 +57,8 @@ final class Formats {
       visible = highCell.loadShifted(0).asFloats();
       low = dropped == 0 ? lowCell.loadInts(0) : lowCell.loadShifted(0);
       Floats joined = visible.bits().add(low).asFloats();
-      // The caller may have set the weight to zero, from which a stale residual would borrow.
+      // The caller may have set the weight to zero. Adding a stale negative residual would then
+      // give NaN.
       value = joined.blend(visible, visible.eq(visible.constant(0)));
     }
 
@@ -66,7 +67,10 @@ final class Formats {
       return value;
     }
 
-    /** A negative residual would take an infinite weight back into the finite range. */
+    /**
+     * Checks the bf16 weight itself, since adding a negative residual could make an infinity look
+     * finite.
+     */
     @Override
     public void requireOld(Guard guard) {
       guard.require(visible);
@@ -76,21 +80,22 @@ final class Formats {
     public Write replace(Floats next, Guard guard) {
       Ints bits = dropped == 0 ? next.bits() : next.bits().add(noise.drawForBlock(dropped));
       Ints rounded = bits.add(0x8000);
-      // A NaN that the rounding could carry into zero comes only from an input that is checked.
+      // Rounding can wrap a NaN round to zero, but such a NaN comes only from an input that is
+      // already checked.
       guard.require(rounded.asFloats());
-      return choice -> {
-        highCell.storeShifted(choice.of(rounded, visible.bits()));
+      return selector -> {
+        highCell.storeShifted(selector.of(rounded, visible.bits()));
         if (dropped == 0) {
-          lowCell.store(choice.of(bits, low));
+          lowCell.store(selector.of(bits, low));
         } else {
-          lowCell.storeShifted(choice.of(bits, low));
+          lowCell.storeShifted(selector.of(bits, low));
         }
       };
     }
   }
 
   /** {@link WeightFormat#F16_MASTER}. */
-  static final class MasteredF16 implements Stored {
+  static final class MasteredF16 implements StoredValue {
     private final Cell halfCell;
     private final Fp32 master;
     private final Ints half;
@@ -100,8 +105,8 @@ final class Formats {
       this.halfCell = halfCell;
       master = new Fp32(masterCell);
       half = halfCell.loadInts(0);
-      Mask current = Halves.toF16(master.value()).eq(half);
-      value = Halves.fromF16(half).blend(master.value(), current);
+      Mask current = HalfPrecision.toF16(master.value()).eq(half);
+      value = HalfPrecision.fromF16(half).blend(master.value(), current);
     }
 
     @Override
@@ -114,9 +119,9 @@ final class Formats {
       // 65,520 is the least value that rounds to infinity.
       Mask overflows = next.constant(Math.nextDown(65520f)).lt(next.abs());
       Write write = master.replace(next.blend(next.constant(Float.NaN), overflows), guard);
-      return choice -> {
-        write.commit(choice);
-        halfCell.store(choice.of(Halves.toF16(next), half));
+      return selector -> {
+        write.commit(selector);
+        halfCell.store(selector.of(HalfPrecision.toF16(next), half));
       };
     }
   }

@@ -14,7 +14,7 @@ import dev.descent.internal.cpu.trace.Mask;
 import dev.descent.internal.cpu.trace.Trace;
 import dev.descent.internal.plan.BufferSpec;
 import dev.descent.internal.plan.Layout;
-import dev.descent.internal.plan.Squares;
+import dev.descent.internal.plan.ParameterSquares;
 import dev.descent.internal.plan.StateSpec;
 import dev.descent.internal.rules.Element;
 import dev.descent.internal.rules.Formula;
@@ -30,16 +30,16 @@ final class Frame implements Element {
   private final Trace trace;
   private final Noise noise;
   private final Guard guard;
-  private final List<Stored.Write> writes = new ArrayList<>();
-  private final Map<String, Stored> states = new HashMap<>();
-  private final Variant variant;
+  private final List<StoredValue.Write> writes = new ArrayList<>();
+  private final Map<String, StoredValue> states = new HashMap<>();
+  private final LoopSignature signature;
   private final Layout layout;
   private final Stages stages;
   private final Cell gradientCell;
-  private final Stored weight;
+  private final StoredValue weight;
 
   /** After unscaling and clipping by value. */
-  private final Floats intake;
+  private final Floats unscaled;
 
   private final Floats gradient;
   private int nextCoefficient = Coefficients.FIRST_OF_UPDATE;
@@ -49,18 +49,18 @@ final class Frame implements Element {
    *
    * @param staged whether compact state has been decoded into the scratch
    */
-  Frame(Trace trace, Variant variant, Stages stages, boolean staged) {
+  Frame(Trace trace, LoopSignature signature, Stages stages, boolean staged) {
     this.trace = trace;
     noise = new Noise(trace);
     guard = new Guard(trace);
-    this.variant = variant;
+    this.signature = signature;
     this.stages = stages;
-    layout = variant.layout();
-    gradientCell = trace.cell(Operand.GRADIENT, variant.gradientType(), variant.gradientKind());
+    layout = signature.layout();
+    gradientCell = trace.cell(Operand.GRADIENT, signature.gradientType(), signature.gradientKind());
     weight = loadWeight();
-    Floats raw = Halves.load(gradientCell, 0);
+    Floats raw = HalfPrecision.load(gradientCell, 0);
     guard.require(raw);
-    intake = new GradientIntake(trace, stages).apply(raw);
+    unscaled = new UnscaleAndClip(trace, stages).apply(raw);
     gradient = prepareGradient();
     List<StateSpec> specs = layout.rule().elementStates();
     for (int i = 0; i < specs.size(); i++) {
@@ -71,40 +71,40 @@ final class Frame implements Element {
   }
 
   /** Traces the pass that changes the weights and the state. */
-  static Program update(Variant variant, Stages stages, Formula formula) {
+  static Program update(LoopSignature signature, Stages stages, Formula formula) {
     Function<Boolean, Frame> another =
-        staged -> new Frame(variant.newTrace(false), variant, stages, staged);
+        staged -> new Frame(signature.newTrace(false), signature, stages, staged);
     Frame whole = another.apply(false);
     whole.finish(whole.nextWeight(formula), false);
-    Layout layout = variant.layout();
+    Layout layout = signature.layout();
     boolean staged = layout.hasOnlyCompactState();
-    Kernel quick =
+    Kernel fastPath =
         staged
             ? inTwoLoops(another.apply(true), another.apply(true), formula)
             : whole.compile("Update_");
     Kernel kernel =
         new GuardedKernel(
-            quick,
+            fastPath,
             () -> {
-              Frame careful = another.apply(false);
-              careful.finish(careful.nextWeight(formula), true);
-              return careful.compile("Careful_");
+              Frame slowPath = another.apply(false);
+              slowPath.finish(slowPath.nextWeight(formula), true);
+              return slowPath.compile("SlowPath_");
             });
     List<Access> accesses = whole.trace.accesses();
     if (layout.hasCompactState()) {
-      kernel = new CompactKernel(kernel, variant, staged);
+      kernel = new CompactKernel(kernel, signature, staged);
       accesses = accesses.stream().map(Frame::writtenIfState).toList();
     }
     return new Program(
         kernel,
-        quick,
+        fastPath,
         whole.stride(),
         accesses,
-        stages.measuresParameters() ? Program.Sums.PARAMETER : Program.Sums.PLAIN);
+        stages.measuresParameters() ? Program.SumKind.PARAMETER : Program.SumKind.PLAIN);
   }
 
   /**
-   * Cuts the quick loop in two at the new weight. In one loop, so many operations wait for the root
+   * Cuts the fast path in two at the new weight. In one loop, so many operations wait for the root
    * and the division that the processor cannot start on the next elements. The first loop writes
    * only to the scratch, so the second may still stop anywhere.
    */
@@ -134,37 +134,37 @@ final class Frame implements Element {
     return weight().sub(change);
   }
 
-  /** Rounds the new weight, checks it, and stores all that waits for the check. */
-  private void finish(Floats next, boolean careful) {
+  /** Rounds the new weight, checks it, and stores every value that was waiting for that check. */
+  private void finish(Floats next, boolean slowPath) {
     writes.add(weight.replace(next, guard));
     if (stages.averages()) {
-      writes.add(WeightAverage.move(trace, weight(), next, noise, guard));
+      writes.add(WeightAverage.update(trace, weight(), next, noise, guard));
     }
     if (stages.measuresParameters()) {
-      writes.add(choice -> measure(choice.of(next.sub(weight()), trace.constant(0f))));
+      writes.add(selector -> measure(selector.of(next.sub(weight()), trace.constant(0f))));
     }
-    commit(careful);
-    if (stages.zeroesGradients() && !variant.sparse()) {
-      Halves.zero(gradientCell);
+    commit(slowPath);
+    if (stages.zeroesGradients() && !signature.sparse()) {
+      HalfPrecision.zero(gradientCell);
     }
   }
 
   private void measure(Floats change) {
     if (!stages.measuresNorm()) { // Otherwise the norm's pass has the sum already.
-      trace.accumulate(Workspace.measured(Squares.GRADIENT), square(intake));
+      trace.accumulate(Workspace.measured(ParameterSquares.GRADIENT), square(unscaled));
     }
-    trace.accumulate(Workspace.measured(Squares.WEIGHT), square(weight()));
-    trace.accumulate(Workspace.measured(Squares.CHANGE), square(change));
+    trace.accumulate(Workspace.measured(ParameterSquares.WEIGHT), square(weight()));
+    trace.accumulate(Workspace.measured(ParameterSquares.CHANGE), square(change));
   }
 
-  private void commit(boolean careful) {
-    Mask unusable = careful ? guard.unusable() : null;
-    if (unusable != null) {
-      trace.tally(unusable);
+  private void commit(boolean slowPath) {
+    Mask nonFinite = slowPath ? guard.nonFinite() : null;
+    if (nonFinite != null) {
+      trace.addToResult(nonFinite);
     } else {
-      guard.stopIfInDoubt();
+      guard.stopUnlessSumIsFinite();
     }
-    writes.forEach(write -> write.commit(new Choice(unusable)));
+    writes.forEach(write -> write.commit(new LaneSelector(nonFinite)));
   }
 
   private Kernel compile(String prefix) {
@@ -172,29 +172,29 @@ final class Frame implements Element {
   }
 
   /** Traces the dry run that measures the direction and the weights. */
-  Program preview(Formula.WholeTensor formula) {
-    nextCoefficient = new Coefficients(layout.rule(), variant.sparse(), stages).firstOfDirection;
+  Program dryRun(Formula.WholeTensor formula) {
+    nextCoefficient = new Coefficients(layout.rule(), signature.sparse(), stages).firstOfDirection;
     Floats direction = formula.direction(this);
     guard.require(direction);
     guard.require(weight());
-    Mask unusable = guard.unusable();
-    trace.tally(unusable);
+    Mask nonFinite = guard.nonFinite();
+    trace.addToResult(nonFinite);
     Floats zero = trace.constant(0f);
-    Floats usable = direction.blend(zero, unusable);
+    Floats finite = direction.blend(zero, nonFinite);
     Floats scale = trace.scratchScalar(Workspace.SQUARE_SCALE);
-    trace.sum(Workspace.SUMS, square(usable.mul(scale)));
-    trace.sum(Workspace.WEIGHT_SUMS, square(weight().blend(zero, unusable).mul(scale)));
-    if (formula.work() == Formula.Work.FROM_DIRECTION) {
-      workCell().store(usable);
+    trace.sum(Workspace.SUMS, square(finite.mul(scale)));
+    trace.sum(Workspace.WEIGHT_SUMS, square(weight().blend(zero, nonFinite).mul(scale)));
+    if (formula.work() == Formula.WorkSource.FROM_DIRECTION) {
+      workCell().store(finite);
     }
-    Kernel loop = compile("Preview_");
-    return new Program(loop, loop, stride(), trace.accesses(), Program.Sums.WEIGHTS);
+    Kernel loop = compile("DryRun_");
+    return new Program(loop, loop, stride(), trace.accesses(), Program.SumKind.WEIGHTS);
   }
 
   /** Traces the pass that writes g² to the work array, or 0 where g is not finite. */
   Program gradientSquares() {
     guard.require(gradient);
-    workCell().store(Terms.flooredSquare(gradient).blend(trace.constant(0f), guard.unusable()));
+    workCell().store(Terms.flooredSquare(gradient).blend(trace.constant(0f), guard.nonFinite()));
     return Program.of(trace, "GradientSquares");
   }
 
@@ -214,17 +214,17 @@ final class Frame implements Element {
   }
 
   /**
-   * A subnormal is stored as zero: a fading velocity would otherwise stay one for ever. The caches
-   * of squares have a floor instead, and compact blocks round their own to zero.
+   * Flushes subnormals to zero, since a decaying velocity would otherwise stay subnormal for ever.
+   * Second moments have a floor instead, and compact blocks round subnormals to zero themselves.
    */
   @Override
   public Floats store(String name, Floats value) {
-    boolean fades =
+    boolean flushes =
         layout.rule().states().stream()
             .filter(s -> s.name().equals(name) && s.isSigned())
             .anyMatch(s -> layout.storageOf(s) != Storage.COMPACT);
     writes.add(
-        requireNonNull(states.get(name), name).replace(fades ? value.flushed() : value, guard));
+        requireNonNull(states.get(name), name).replace(flushes ? value.flushed() : value, guard));
     return value;
   }
 
@@ -235,7 +235,7 @@ final class Frame implements Element {
 
   @Override
   public boolean sparse() {
-    return variant.sparse();
+    return signature.sparse();
   }
 
   @Override
@@ -253,7 +253,7 @@ final class Frame implements Element {
   }
 
   private Floats prepareGradient() {
-    Floats g = intake;
+    Floats g = unscaled;
     if (stages.clipsNorm() || layout.rule().rule().maximize()) {
       g = g.mul(trace.coefficient(Coefficients.RESCALE));
     }
@@ -262,8 +262,8 @@ final class Frame implements Element {
         : g.add(trace.coefficient(Coefficients.COUPLED_DECAY).mul(weight()));
   }
 
-  private Stored loadWeight() {
-    Cell cell = trace.cell(Operand.WEIGHT, layout.weightType(), variant.weightKind());
+  private StoredValue loadWeight() {
+    Cell cell = trace.cell(Operand.WEIGHT, layout.weightType(), signature.weightKind());
     return switch (layout.weightFormat()) {
       case F32 -> new Formats.Fp32(cell);
       case BF16_RESIDUAL, BF16_CORRECTION -> new Formats.SplitBf16(cell, extraCell(), noise);
@@ -277,7 +277,7 @@ final class Frame implements Element {
     return trace.cell(Operand.EXTRA, extra.type(), NATIVE);
   }
 
-  private Stored loadState(int index, StateSpec spec, boolean staged) {
+  private StoredValue loadState(int index, StateSpec spec, boolean staged) {
     Cell cell = trace.cell(Operand.STATE + index, layout.typeOf(spec), NATIVE);
     return switch (layout.storageOf(spec)) {
       case FULL -> new Formats.Fp32(cell);

@@ -8,8 +8,8 @@ import java.util.List;
 import java.util.Set;
 
 /**
- * Finds the lanes in which any of several values is not finite, at one operation for each value
- * that no other vouches for.
+ * Finds the lanes in which any of several values is NaN or infinite. NaN and infinity propagate, so
+ * it tests only the last value of each chain.
  */
 final class Guard {
   private final Trace trace;
@@ -23,28 +23,31 @@ final class Guard {
     required.add(value);
   }
 
-  /** Drops what has been required so far, for an earlier loop has checked it. */
+  /** Forgets the values so far, which an earlier loop has checked. */
   void clear() {
     required.clear();
   }
 
-  Mask unusable() {
-    // Zero times a finite number stays zero. Times anything else it is NaN for good.
+  Mask nonFinite() {
+    // 0 × x is 0 for a finite x and otherwise NaN, which then propagates.
     Floats probe = trace.constant(0f);
-    for (Floats value : unvouched()) {
+    for (Floats value : chainEnds()) {
       probe = probe.mul(value);
     }
     return probe.isNaN();
   }
 
-  /** A cheaper test, of the values' sum. It also stops the loop if only that sum overflows. */
-  void stopIfInDoubt() {
-    trace.stopUnlessFinite(unvouched().stream().reduce(Floats::add).orElseThrow());
+  /**
+   * A cheaper test: stops the loop if the values' sum is not finite, even if only that sum
+   * overflows.
+   */
+  void stopUnlessSumIsFinite() {
+    trace.stopUnlessFinite(chainEnds().stream().reduce(Floats::add).orElseThrow());
   }
 
-  private List<Floats> unvouched() {
+  private List<Floats> chainEnds() {
     return required.stream()
-        .filter(value -> required.stream().noneMatch(other -> other.vouchesFor(value)))
+        .filter(value -> required.stream().noneMatch(other -> other.impliesFinite(value)))
         .toList();
   }
 }

@@ -7,28 +7,29 @@ import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * An update as two loops. The quick one stops before the first vector that has an unusable element.
- * The careful one does the rest, leaves such elements as they were, and counts them.
+ * An update as two loops. The fast path stops before the first vector with a non-finite element.
+ * The slow path does the rest, leaves such elements unchanged, and counts them.
  */
 final class GuardedKernel implements Kernel {
-  private final Kernel quick;
-  private final Supplier<Kernel> traceCareful;
-  private @Nullable Kernel careful;
+  private final Kernel fastPath;
+  private final Supplier<Kernel> traceSlowPath;
+  private @Nullable Kernel slowPath;
 
-  GuardedKernel(Kernel quick, Supplier<Kernel> traceCareful) {
-    this.quick = quick;
-    this.traceCareful = traceCareful;
+  GuardedKernel(Kernel fastPath, Supplier<Kernel> traceSlowPath) {
+    this.fastPath = fastPath;
+    this.traceSlowPath = traceSlowPath;
   }
 
   @Override
   public int run(Operands operands, long start, long gradientStart, int count, long scratch) {
-    int left = quick.run(operands, start, gradientStart, count, scratch);
+    int left = fastPath.run(operands, start, gradientStart, count, scratch);
     if (left == 0) {
       return 0;
     }
     int done = count - left;
-    // Staged compact state lies in the scratch at the loop's own index, so that moves on as well.
-    return careful()
+    // Staged compact state is indexed by the loop's own counter, so the scratch address advances
+    // too.
+    return slowPath()
         .run(
             operands,
             start + done,
@@ -37,10 +38,10 @@ final class GuardedKernel implements Kernel {
             Scratch.at(scratch, done % Workspace.STAGE));
   }
 
-  private synchronized Kernel careful() {
-    if (careful == null) {
-      careful = traceCareful.get();
+  private synchronized Kernel slowPath() {
+    if (slowPath == null) {
+      slowPath = traceSlowPath.get();
     }
-    return careful;
+    return slowPath;
   }
 }

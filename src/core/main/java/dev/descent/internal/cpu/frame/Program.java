@@ -11,10 +11,12 @@ import dev.descent.internal.cpu.trace.Trace;
 import java.lang.ref.Reference;
 import java.util.List;
 
-/** A kernel that runs on any number of elements: what is left of a stride goes through a tile. */
+/**
+ * Runs a kernel on any number of elements. A remainder shorter than one stride is padded in a tile.
+ */
 public final class Program {
   /** What a kernel leaves in the workspace. */
-  enum Sums {
+  enum SumKind {
     /** Nothing, or one sum for {@link #measure}. */
     PLAIN,
     /** For {@link #measure}, also the sum of the squared weights. */
@@ -24,12 +26,13 @@ public final class Program {
   }
 
   /**
-   * Factors on values before they are squared in fp32, tried until the sum is finite. The first
-   * keeps tiny values clear of subnormals, and the last has room for the largest.
+   * Scales for values before they are squared in fp32, tried in order until the sum is finite. The
+   * first keeps tiny values from becoming subnormal, and the last keeps the largest from
+   * overflowing.
    */
   private static final float[] SQUARE_SCALES = {0x1p32f, 0x1p-16f, 0x1p-76f};
 
-  /** Past this many elements of a row, the processor fetches ahead by itself. */
+  /** Past this many elements of a row, the processor prefetches by itself. */
   private static final int MOST_FETCHED = 256;
 
   private final Kernel kernel;
@@ -37,14 +40,14 @@ public final class Program {
   private final int stride;
   private final Access[] accesses;
   private final Access[] fetched;
-  private final Sums sums;
+  private final SumKind sums;
 
   /**
    * Creates a program.
    *
    * @param loop the generated loop that the kernel is, or wraps
    */
-  Program(Kernel kernel, Kernel loop, int stride, List<Access> accesses, Sums sums) {
+  Program(Kernel kernel, Kernel loop, int stride, List<Access> accesses, SumKind sums) {
     this.kernel = kernel;
     this.warmUp = WarmUp.of(loop);
     this.stride = stride;
@@ -62,32 +65,32 @@ public final class Program {
 
   static Program of(Trace trace, String name) {
     Kernel loop = trace.compile(name);
-    return new Program(loop, loop, trace.stride(), trace.accesses(), Sums.PLAIN);
+    return new Program(loop, loop, trace.stride(), trace.accesses(), SumKind.PLAIN);
   }
 
-  /** Runs the kernel, and returns the number of unusable elements. */
+  /** Runs the kernel, and returns the number of non-finite elements. */
   public int run(Operands operands, long start, long gradientStart, int count, Workspace work) {
-    int unusable = 0;
+    int nonFinite = 0;
     int done = 0;
     int brief = Math.max(stride, 4 * Species.LANES);
     for (; warmUp.isDue() && count - done > brief; done += brief) {
       warmUp.prime(kernel, operands);
-      unusable += runWhole(operands, start + done, gradientStart + done, brief, work);
+      nonFinite += runWhole(operands, start + done, gradientStart + done, brief, work);
     }
-    return unusable + runWhole(operands, start + done, gradientStart + done, count - done, work);
+    return nonFinite + runWhole(operands, start + done, gradientStart + done, count - done, work);
   }
 
   private int runWhole(
       Operands operands, long start, long gradientStart, int count, Workspace work) {
     int body = count & -stride;
     try {
-      int unusable =
+      int nonFinite =
           body == 0 ? 0 : kernel.run(operands, start, gradientStart, body, work.scratch.address());
       collect(work, true);
       if (body < count) {
-        unusable += runTail(operands, start + body, gradientStart + body, count - body, work);
+        nonFinite += runTail(operands, start + body, gradientStart + body, count - body, work);
       }
-      return unusable;
+      return nonFinite;
     } finally {
       Reference.reachabilityFence(work); // The kernel holds only the scratch's address.
     }
@@ -135,35 +138,36 @@ public final class Program {
     if (count > 0) {
       runWhole(operands, start, start, count, work);
       work.squares += work.sumLanes(Workspace.SUMS) / (scale * scale);
-      if (sums == Sums.WEIGHTS) {
+      if (sums == SumKind.WEIGHTS) {
         work.weightSquares += work.sumLanes(Workspace.WEIGHT_SUMS) / (scale * scale);
       }
     }
   }
 
-  Tiles newTiles() {
-    return new Tiles(accesses, stride);
+  TailTiles newTiles() {
+    return new TailTiles(accesses, stride);
   }
 
   private int runTail(
       Operands operands, long start, long gradientStart, int count, Workspace work) {
-    Tiles tiles = work.tilesFor(this);
+    TailTiles tiles = work.tilesFor(this);
     long scratch = work.scratch.address();
-    int unusable =
+    int nonFinite =
         kernel.run(tiles.fill(operands, start, gradientStart, count, false), 0, 0, stride, scratch);
-    if (unusable > 0) {
-      // Zeros may be what was unusable. NaN is for certain, so its count is known.
+    if (nonFinite > 0) {
+      // The zero padding may itself have given non-finite results. So run again with NaN padding,
+      // whose count is known and can be subtracted.
       collect(work, false);
       Operands again = tiles.fill(operands, start, gradientStart, count, true);
-      unusable = kernel.run(again, 0, 0, stride, scratch) - (stride - count);
+      nonFinite = kernel.run(again, 0, 0, stride, scratch) - (stride - count);
     }
     collect(work, true);
     tiles.drain(operands, start, gradientStart, count);
-    return unusable;
+    return nonFinite;
   }
 
   private void collect(Workspace work, boolean valid) {
-    if (sums == Sums.PARAMETER) {
+    if (sums == SumKind.PARAMETER) {
       work.collectMeasured(valid);
     }
   }

@@ -6,14 +6,14 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
 /**
- * Hastens the JIT to a loop. Until it is compiled a loop is a hundred times slower, and every turn
- * gives the JIT more of the Vector API's fallbacks to compile first. The JIT counts calls, so a
- * loop starts with short ones, each after many that do nothing.
+ * Gets the JIT to compile a loop early. Interpreted, a loop is a hundred times slower, and each
+ * iteration queues more of the Vector API's fallback code for compilation ahead of it. The JIT
+ * counts calls, so a new loop starts with short calls, each preceded by many empty ones.
  */
 final class WarmUp {
   private static final int SHORT_CALLS = 5_000;
 
-  /** With more, the JIT would take the loop for too rare a path to inline calls in it. */
+  /** With more, the JIT would treat the loop body as cold, and not inline its calls. */
   private static final int EMPTY_CALLS = 100;
 
   /** Optimizers share their loops, and a program may have one optimizer for each tensor. */

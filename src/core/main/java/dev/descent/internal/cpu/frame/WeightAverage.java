@@ -13,7 +13,8 @@ final class WeightAverage {
   private WeightAverage() {}
 
   /** The first step starts the average from the weight that it finds, if that is finite. */
-  static Stored.Write move(Trace trace, Floats weight, Floats next, Noise noise, Guard guard) {
+  static StoredValue.Write update(
+      Trace trace, Floats weight, Floats next, Noise noise, Guard guard) {
     Cell cell = trace.cell(Operand.AVERAGE, DType.F32, NATIVE);
     Floats start = trace.coefficient(Coefficients.AVERAGE_START);
     // start is 0 in the first step and NaN later, so one NaN test covers both conditions.

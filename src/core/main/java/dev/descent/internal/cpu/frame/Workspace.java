@@ -4,13 +4,16 @@ import dev.descent.internal.cpu.trace.Operands;
 import dev.descent.internal.cpu.trace.Scratch;
 import dev.descent.internal.cpu.trace.Species;
 import dev.descent.internal.plan.Layout;
+import dev.descent.internal.plan.ParameterSquares;
 import dev.descent.internal.plan.RuleSpec;
-import dev.descent.internal.plan.Squares;
 import java.util.IdentityHashMap;
 
 /** One thread's working memory: the kernels' scratch, and tiles for the ends of tensors. */
 public final class Workspace {
-  /** Elements of compact state that wait in fp32 to be encoded. They stay in the first cache. */
+  /**
+   * Elements of compact state that are buffered in fp32 before they are encoded. They stay in the
+   * L1 cache.
+   */
   static final int STAGE = 512;
 
   /** The numbers that the encoder keeps for each block of a state. */
@@ -32,10 +35,10 @@ public final class Workspace {
   private static final int MEASURED = 3 * Species.LANES;
 
   /** The staged elements' new weights, before they are rounded. */
-  static final int NEXT_WEIGHTS = MEASURED + Squares.SUMS * Species.LANES;
+  static final int NEXT_WEIGHTS = MEASURED + ParameterSquares.SUMS * Species.LANES;
 
   final Scratch scratch = new Scratch(staged(RuleSpec.MAX_STATES));
-  private final IdentityHashMap<Program, Tiles> tiles = new IdentityHashMap<>();
+  private final IdentityHashMap<Program, TailTiles> tiles = new IdentityHashMap<>();
 
   /** For a tensor whose work array is this thread's own. */
   public final Operands operands = new Operands();
@@ -46,8 +49,8 @@ public final class Workspace {
   /** The sum of squared weights that {@link Program#measure} found last. */
   public double weightSquares;
 
-  /** The {@link Squares} that updates have summed since the caller last cleared them. */
-  public final double[] measured = new double[Squares.SUMS];
+  /** The {@link ParameterSquares} that updates have summed since the caller last cleared them. */
+  public final double[] measured = new double[ParameterSquares.SUMS];
 
   /** Keeps the JIT from dropping the reads of {@link Program#fetch}. */
   int sink;
@@ -56,9 +59,9 @@ public final class Workspace {
     return MEASURED + sum * Species.LANES;
   }
 
-  /** Empties the lanes that an update has summed in, and adds them up unless they are void. */
+  /** Empties the lanes that an update has summed in, and adds them up if {@code valid}. */
   void collectMeasured(boolean valid) {
-    for (int sum = 0; sum < Squares.SUMS; sum++) {
+    for (int sum = 0; sum < ParameterSquares.SUMS; sum++) {
       float total = scratch.takeSum(measured(sum));
       measured[sum] += valid ? total : 0;
     }
@@ -74,8 +77,8 @@ public final class Workspace {
   }
 
   /** Returns this thread's tiles for a program. */
-  Tiles tilesFor(Program program) {
-    Tiles found = tiles.get(program);
+  TailTiles tilesFor(Program program) {
+    TailTiles found = tiles.get(program);
     if (found == null) {
       found = program.newTiles();
       tiles.put(program, found);

@@ -5,7 +5,7 @@ import static dev.descent.internal.cpu.matrix.ProductTile.COLUMNS;
 import static dev.descent.internal.cpu.matrix.ProductTile.DEPTH;
 import static dev.descent.internal.cpu.matrix.ProductTile.ROWS;
 
-import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.threads.ThreadPool;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -30,11 +30,11 @@ public final class MatrixProduct {
   /** Each thread has a block of the left factor's rows, and then a tile of sums. */
   private static final int THREAD_FLOATS = BLOCK_ROWS * DEPTH + ROWS * COLUMNS;
 
-  private final @Nullable Workers workers;
+  private final @Nullable ThreadPool pool;
   private final int threads;
-  private final Workers.Job packRight = (strip, _) -> packRight(strip * COLUMNS);
-  private final Workers.Job addBlock = this::addBlock;
-  private final Workers.Job mirror = (band, _) -> mirror(band * BLOCK_ROWS);
+  private final ThreadPool.Job packRight = (strip, _) -> packRight(strip * COLUMNS);
+  private final ThreadPool.Job addBlock = this::addBlock;
+  private final ThreadPool.Job mirror = (band, _) -> mirror(band * BLOCK_ROWS);
 
   private long ofThreads;
   private long strips;
@@ -56,9 +56,9 @@ public final class MatrixProduct {
   private int endColumn;
 
   /** Takes the threads, or null to multiply on the calling one. */
-  public MatrixProduct(@Nullable Workers workers) {
-    this.workers = workers;
-    threads = workers == null ? 1 : workers.threads();
+  public MatrixProduct(@Nullable ThreadPool pool) {
+    this.pool = pool;
+    threads = pool == null ? 1 : pool.threads();
   }
 
   /** Returns the working memory for a product of at most so many columns and terms. */
@@ -121,11 +121,11 @@ public final class MatrixProduct {
     }
   }
 
-  private void share(int tasks, Workers.Job job) {
-    if (workers == null || (long) rows * columns * terms < FEWEST_SHARED) {
-      Workers.runAlone(tasks, job);
+  private void share(int tasks, ThreadPool.Job job) {
+    if (pool == null || (long) rows * columns * terms < FEWEST_SHARED) {
+      ThreadPool.runAlone(tasks, job);
     } else {
-      workers.run(tasks, job);
+      pool.run(tasks, job);
     }
   }
 
@@ -153,10 +153,10 @@ public final class MatrixProduct {
 
   /**
    * Of a symmetric result, it leaves out the tiles that lie wholly above the diagonal, so lower
-   * bands of rows take longer. Each thread's stretch of the tasks gets its share of them, the
-   * longest first, so that the threads end together.
+   * bands of rows take longer. Each thread's range of the tasks gets its share of them, the longest
+   * first, so that the threads end together.
    */
-  private void addBlock(int task, int worker) {
+  private void addBlock(int task, int thread) {
     int each = bandsOfEachThread();
     int bands = threads * each;
     int top = (bands - 1 - task % each * threads - task % bands / each) * BLOCK_ROWS;
@@ -166,7 +166,7 @@ public final class MatrixProduct {
     if (top >= rows || first >= end) {
       return;
     }
-    long block = at(ofThreads, (long) worker * THREAD_FLOATS);
+    long block = at(ofThreads, (long) thread * THREAD_FLOATS);
     packLeft(top, bottom - top, block);
     for (int column = first; column < end; column += COLUMNS) {
       for (int row = top; row < bottom; row += ROWS) {

@@ -11,7 +11,7 @@ import jdk.incubator.vector.VectorShuffle;
 
 /** Reads, writes and loops over floats by address. The caller keeps the memory from being freed. */
 public final class NativeFloats {
-  /** Rows that a transposition takes at once: few enough for one set of the first cache. */
+  /** Rows that a transposition takes at once: few enough for one set of the L1 cache. */
   private static final int TRANSPOSED_ROWS = 8;
 
   /** Squares that are summed in fp32 before they join a sum in double. */

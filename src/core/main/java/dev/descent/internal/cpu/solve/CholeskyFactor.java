@@ -3,7 +3,7 @@ package dev.descent.internal.cpu.solve;
 import static java.lang.Math.fma;
 
 import dev.descent.internal.cpu.matrix.Fma;
-import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.threads.ThreadPool;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -21,12 +21,12 @@ final class CholeskyFactor {
   private static final int BAND = 16;
 
   private final double[][] rows;
-  private final @Nullable Workers workers;
+  private final @Nullable ThreadPool pool;
 
   /** Takes the rows of the triangle: row i has at least i + 1 elements. */
-  CholeskyFactor(double[][] rows, @Nullable Workers workers) {
+  CholeskyFactor(double[][] rows, @Nullable ThreadPool pool) {
     this.rows = rows;
-    this.workers = workers;
+    this.pool = pool;
   }
 
   /** Replaces A with L, and returns false if A is not finite and positive definite. */
@@ -43,11 +43,11 @@ final class CholeskyFactor {
   }
 
   /** Runs tasks on the factor's threads. */
-  void share(int tasks, Workers.Job job) {
-    if (workers == null) {
-      Workers.runAlone(tasks, job);
+  void share(int tasks, ThreadPool.Job job) {
+    if (pool == null) {
+      ThreadPool.runAlone(tasks, job);
     } else {
-      workers.run(tasks, job);
+      pool.run(tasks, job);
     }
   }
 

@@ -1,6 +1,6 @@
 package dev.descent.internal.cpu.solve;
 
-import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.threads.ThreadPool;
 import dev.descent.internal.solve.Cholesky;
 import dev.descent.internal.solve.Heap;
 import org.jspecify.annotations.Nullable;
@@ -14,12 +14,12 @@ final class CpuCholesky<V> implements Cholesky<V> {
   private final CholeskyFactor factor;
   private final double[] column;
 
-  CpuCholesky(Loops<V> loops, long size, @Nullable Workers workers) {
+  CpuCholesky(Loops<V> loops, long size, @Nullable ThreadPool pool) {
     this.loops = loops;
     triangle = Heap.triangle(size);
     this.size = (int) size;
     elements = loops.square(size);
-    factor = new CholeskyFactor(triangle, workers);
+    factor = new CholeskyFactor(triangle, pool);
     column = new double[this.size];
   }
 

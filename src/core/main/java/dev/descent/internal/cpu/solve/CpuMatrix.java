@@ -1,6 +1,6 @@
 package dev.descent.internal.cpu.solve;
 
-import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.threads.ThreadPool;
 import dev.descent.internal.solve.Matrix;
 import java.util.List;
 import java.util.function.IntConsumer;
@@ -19,14 +19,14 @@ final class CpuMatrix<V> implements Matrix<V> {
 
   private final Loops<V> loops;
   private final List<V> rows;
-  private final @Nullable Workers workers;
+  private final @Nullable ThreadPool pool;
   private final int size;
   private final double[] weights;
 
-  CpuMatrix(Loops<V> loops, List<V> rows, @Nullable Workers workers) {
+  CpuMatrix(Loops<V> loops, List<V> rows, @Nullable ThreadPool pool) {
     this.loops = loops;
     this.rows = rows;
-    this.workers = workers;
+    this.pool = pool;
     size = rows.size();
     weights = new double[size];
   }
@@ -73,12 +73,12 @@ final class CpuMatrix<V> implements Matrix<V> {
   }
 
   private void share(int width, Band band) {
-    Workers team = workers;
-    if (team == null) {
+    ThreadPool threads = pool;
+    if (threads == null) {
       loops.guard(() -> band.run(0, size));
     } else {
-      Workers.Job job = (i, _) -> band.run(i * width, Math.min(size, (i + 1) * width));
-      loops.guard(() -> team.run(Math.ceilDiv(size, width), job));
+      ThreadPool.Job job = (i, _) -> band.run(i * width, Math.min(size, (i + 1) * width));
+      loops.guard(() -> threads.run(Math.ceilDiv(size, width), job));
     }
   }
 }

@@ -1,7 +1,7 @@
 package dev.descent.internal.cpu.solve;
 
 import dev.descent.DType;
-import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.threads.ThreadPool;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Cholesky;
@@ -39,17 +39,17 @@ public final class CpuSpace<V> implements Space<V> {
   private final long chunkSize;
   private final int chunks;
   private final boolean ownsWorkers;
-  private @Nullable Workers workers;
+  private @Nullable ThreadPool pool;
 
   /** Each chunk's sums. */
   private final double[][] partial;
 
-  private CpuSpace(Loops<V> loops, DType type, long size, @Nullable Workers workers) {
+  private CpuSpace(Loops<V> loops, DType type, long size, @Nullable ThreadPool pool) {
     this.loops = loops;
     this.type = type;
     this.size = size;
-    this.workers = workers;
-    ownsWorkers = workers == null;
+    this.pool = pool;
+    ownsWorkers = pool == null;
     chunkSize = Math.ceilDiv(size, (long) MIN_CHUNK * MAX_CHUNKS) * MIN_CHUNK;
     chunks = (int) Math.ceilDiv(size, chunkSize);
     partial = new double[chunks][4];
@@ -61,8 +61,8 @@ public final class CpuSpace<V> implements Space<V> {
   }
 
   public static Space<Span> ofSpans(
-      DType type, long size, Allocator<Span> allocator, Workers workers) {
-    return new CpuSpace<>(SpanLoops.of(type, allocator), type, size, workers);
+      DType type, long size, Allocator<Span> allocator, ThreadPool pool) {
+    return new CpuSpace<>(SpanLoops.of(type, allocator), type, size, pool);
   }
 
   @Override
@@ -83,12 +83,12 @@ public final class CpuSpace<V> implements Space<V> {
   @Override
   public Matrix<V> matrix() {
     List<V> rows = loops.rows(size);
-    return new CpuMatrix<>(loops, rows, size < MIN_SHARED_ROWS ? null : workers());
+    return new CpuMatrix<>(loops, rows, size < MIN_SHARED_ROWS ? null : pool());
   }
 
   @Override
   public Cholesky<V> cholesky() {
-    return new CpuCholesky<>(loops, size, size < MIN_SHARED_ROWS ? null : workers());
+    return new CpuCholesky<>(loops, size, size < MIN_SHARED_ROWS ? null : pool());
   }
 
   @Override
@@ -169,8 +169,8 @@ public final class CpuSpace<V> implements Space<V> {
 
   @Override
   public void close() {
-    if (ownsWorkers && workers != null) {
-      workers.close();
+    if (ownsWorkers && pool != null) {
+      pool.close();
     }
   }
 
@@ -194,15 +194,16 @@ public final class CpuSpace<V> implements Space<V> {
     if (chunks == 1) {
       loops.guard(() -> work.run(0, 0, size));
     } else {
-      Workers.Job job = (i, _) -> work.run(i, i * chunkSize, Math.min(size, (i + 1) * chunkSize));
-      loops.guard(() -> workers().run(chunks, job));
+      ThreadPool.Job job =
+          (i, _) -> work.run(i, i * chunkSize, Math.min(size, (i + 1) * chunkSize));
+      loops.guard(() -> pool().run(chunks, job));
     }
   }
 
-  private Workers workers() {
-    if (workers == null) {
-      workers = new Workers(Runtime.getRuntime().availableProcessors());
+  private ThreadPool pool() {
+    if (pool == null) {
+      pool = new ThreadPool(Runtime.getRuntime().availableProcessors());
     }
-    return workers;
+    return pool;
   }
 }

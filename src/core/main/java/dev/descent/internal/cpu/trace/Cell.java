@@ -11,7 +11,10 @@ import jdk.incubator.vector.ShortVector;
 import jdk.incubator.vector.Vector;
 import jdk.incubator.vector.VectorOperators;
 
-/** The part of an operand that one turn of a loop covers. Narrow types travel as ints. */
+/**
+ * The part of an operand that one iteration of a loop covers. Types of 8 or 16 bits are held in int
+ * lanes.
+ */
 public final class Cell {
   static final Code EVERYTHING = Code.staticField(MemoryKind.class, "EVERYTHING");
   static final Code ORDER = Code.callStatic(ByteOrder.class, ByteOrder.class, "nativeOrder");
@@ -29,7 +32,7 @@ public final class Cell {
   private final Code memory;
   private final Code start;
 
-  /** Where each of the loop's stretches starts: an index in an array, or a byte offset. */
+  /** Where each of the loop's ranges starts: an index in an array, or a byte offset. */
   private final Code[] origins;
 
   private boolean written;
@@ -56,9 +59,9 @@ public final class Cell {
               ? EVERYTHING
               : trace.loop.once(Loop.OPERANDS.field("segments").element(index));
     }
-    origins = new Code[trace.stretches];
+    origins = new Code[trace.ranges];
     for (int i = 0; i < origins.length; i++) {
-      Code skipped = perStretch(Loop.COUNT).toLong().with(Code.of((long) i), CodeBuilder::lmul);
+      Code skipped = perRange(Loop.COUNT).toLong().with(Code.of((long) i), CodeBuilder::lmul);
       Code origin = first.with(bytesOf(skipped), CodeBuilder::ladd);
       origins[i] =
           trace.loop.once(
@@ -76,7 +79,7 @@ public final class Cell {
     return type;
   }
 
-  /** Loads the turn's {@code vector}-th vector of an F32 operand. */
+  /** Loads the iteration's {@code vector}-th vector of an F32 operand. */
   public Floats loadFloats(int vector) {
     return new Floats(trace, trace.loop.each(load(FloatVector.class, Trace.FLOATS, vector)));
   }
@@ -88,7 +91,7 @@ public final class Cell {
   }
 
   /**
-   * Loads the turn's {@code vector}-th vector of a 16- or 8-bit operand. All but U8 extend the
+   * Loads the iteration's {@code vector}-th vector of a 16- or 8-bit operand. All but U8 extend the
    * sign.
    */
   public Ints loadInts(int vector) {
@@ -145,7 +148,7 @@ public final class Cell {
         0, type.bytes() == Short.BYTES ? even : even.and(0xff), value.odd().and(-1 << bits()));
   }
 
-  /** Stores the turn's {@code vector}-th vector, whose lanes have only 16 or 8 bits set. */
+  /** Stores the iteration's {@code vector}-th vector, whose lanes have only 16 or 8 bits set. */
   public void storeUnsigned(int vector, Ints value) {
     if (trace.paired) {
       storePairs(vector, value.even(), value.odd().shiftLeft(bits()));
@@ -224,13 +227,13 @@ public final class Cell {
   private Code index(int vector) {
     Code within = Code.of(vector / origins.length * trace.width());
     Code origin = origins[vector % origins.length].with(within, CodeBuilder::iadd);
-    return perStretch(Loop.INDEX).with(origin, CodeBuilder::iadd);
+    return perRange(Loop.INDEX).with(origin, CodeBuilder::iadd);
   }
 
   private Code offset(int vector) {
     Code within = Code.of((long) (vector / origins.length) * trace.width() * type.bytes());
     Code origin = origins[vector % origins.length].with(within, CodeBuilder::ladd);
-    Code elements = perStretch(Loop.INDEX).toLong();
+    Code elements = perRange(Loop.INDEX).toLong();
     if (sharedBy > 1) { // The loop may start among the elements that share an entry.
       elements =
           elements.with(start.with(Code.of(sharedBy - 1L), CodeBuilder::land), CodeBuilder::ladd);
@@ -238,9 +241,8 @@ public final class Cell {
     return bytesOf(elements).with(origin, CodeBuilder::ladd);
   }
 
-  private Code perStretch(Code elements) {
-    return elements.with(
-        Code.of(Integer.numberOfTrailingZeros(trace.stretches)), CodeBuilder::iushr);
+  private Code perRange(Code elements) {
+    return elements.with(Code.of(Integer.numberOfTrailingZeros(trace.ranges)), CodeBuilder::iushr);
   }
 
   private Code bytesOf(Code elements) {

@@ -100,7 +100,7 @@ record Code(Class<?> type, List<Consumer<CodeBuilder>> parts, Set<Integer> reads
     return new Code(type, List.of(emitter(index)), reads);
   }
 
-  /** Emits each part in turn. */
+  /** Emits the parts in order. */
   void emit(CodeBuilder code) {
     parts.forEach(part -> part.accept(code));
   }

@@ -14,7 +14,7 @@ public final class Floats {
   private final Trace trace;
   private final Code code;
 
-  /** The operands that cannot be infinite or NaN unless this is too. */
+  /** The operands whose NaN or infinity would propagate to this value. */
   private final List<Floats> carried;
 
   Floats(Trace trace, Code code, Floats... carried) {
@@ -49,7 +49,7 @@ public final class Floats {
 
   /** Returns the greater of two values that are not both negative, whose bits order as they do. */
   public Floats maxOfPositive(Floats other) {
-    return trace.isDryRun ? this : bits().max(other.bits()).asFloats();
+    return trace.isPlaceholder ? this : bits().max(other.bits()).asFloats();
   }
 
   /** Returns {@code other} in the lanes of the mask, and this elsewhere. */
@@ -80,14 +80,14 @@ public final class Floats {
   }
 
   /** Returns whether {@code source} is certain to be finite in the lanes in which this is. */
-  public boolean vouchesFor(Floats source) {
+  public boolean impliesFinite(Floats source) {
     return carried.stream()
-        .anyMatch(operand -> operand.equals(source) || operand.vouchesFor(source));
+        .anyMatch(operand -> operand.equals(source) || operand.impliesFinite(source));
   }
 
   /** Returns a constant of the same trace. */
   public Floats constant(float value) {
-    return trace.isDryRun ? this : trace.constant(value);
+    return trace.isPlaceholder ? this : trace.constant(value);
   }
 
   Code code() {
@@ -99,7 +99,7 @@ public final class Floats {
   }
 
   private Floats arithmetic(String method, @Nullable Floats other, Floats... carried) {
-    if (trace.isDryRun) {
+    if (trace.isPlaceholder) {
       return this;
     }
     return result(other == null ? call(method) : call(method, other.argument()), carried);

@@ -8,7 +8,7 @@ public interface Kernel {
    * @param start the first element of every operand but the gradient
    * @param gradientStart the first element of the gradient
    * @param scratch the address of the calling thread's {@link Scratch}
-   * @return the lanes that {@link Trace#tally} counted, or the elements that {@link
+   * @return the lanes that {@link Trace#addToResult} counted, or the elements that {@link
    *     Trace#stopUnlessFinite} left
    */
   int run(Operands operands, long start, long gradientStart, int count, long scratch);

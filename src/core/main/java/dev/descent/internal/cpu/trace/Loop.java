@@ -25,7 +25,7 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /**
  * The statements of a {@link Kernel}'s method, before and inside its one loop. No vector is carried
- * from turn to turn: in a long loop the JIT sometimes boxes such a variable, at a third of the
+ * between iterations: in a long loop the JIT sometimes boxes such a variable, at a third of the
  * speed.
  */
 final class Loop {
@@ -65,12 +65,12 @@ final class Loop {
     return define(before, value);
   }
 
-  /** Evaluates an expression in each turn, and returns its variable. */
+  /** Evaluates an expression in each iteration, and returns its variable. */
   Code each(Code value) {
     return define(inside, value);
   }
 
-  /** Runs a call that returns nothing in each turn. */
+  /** Runs a call that returns nothing in each iteration. */
   void run(Code statement) {
     inside.add(new Statement(statement, NO_SLOT));
   }
@@ -80,8 +80,8 @@ final class Loop {
     before.add(new Statement(statement, NO_SLOT));
   }
 
-  /** Adds to the kernel's result in each turn. */
-  void tally(Code count) {
+  /** Adds to the kernel's result in each iteration. */
+  void addToResult(Code count) {
     run(Code.local(int.class, RESULT_SLOT).with(count, CodeBuilder::iadd).storeIn(RESULT_SLOT));
   }
 
@@ -122,7 +122,7 @@ final class Loop {
   private void emit(CodeBuilder code, int stride) {
     Set<Integer> read = new HashSet<>();
     List<Code> body = needed(inside, read);
-    // Calls that only hasten the JIT leave here, and so stay out of the loop's profile.
+    // Empty warm-up calls return here, and so stay out of the loop's profile.
     code.iload(COUNT_SLOT).ifThen(Opcode.IFEQ, exit -> exit.iconst_0().ireturn());
     needed(before, read).forEach(statement -> statement.emit(code));
     code.iconst_0().istore(RESULT_SLOT).iconst_0().istore(INDEX_SLOT);

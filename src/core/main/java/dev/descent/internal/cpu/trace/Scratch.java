@@ -13,7 +13,10 @@ import jdk.incubator.vector.VectorOperators;
  * a cache line.
  */
 public final class Scratch {
-  /** More bytes than any loop is moved into the scratch, so that masking finds the start again. */
+  /**
+   * Larger than any offset into the scratch that a loop is given, so that masking an address gives
+   * the start.
+   */
   static final int ALIGNMENT = 4096;
 
   private final MemorySegment memory;

@@ -15,15 +15,15 @@ public final class Species {
   static final VectorSpecies<Short> SHORTS = of(short.class, BITS / 2);
   static final VectorSpecies<Short> SHORT_PAIRS = of(short.class, BITS);
 
-  /** There is no vector of four bytes, so with four lanes bytes travel in an int. */
+  /** There is no vector of four bytes, so with four lanes bytes are loaded as one int. */
   static final boolean BYTES_FIT = LANES >= 8;
 
   static final VectorSpecies<Byte> BYTES = of(byte.class, BYTES_FIT ? BITS / 4 : BITS);
 
-  /** What each element of a turn adds to the noise of the first. */
+  /** What each element of an iteration adds to the noise of the first. */
   static final int[] LANE_NOISE = noiseOffsets(1);
 
-  /** The same for the even elements of a paired turn. */
+  /** The same for the even elements of a paired iteration. */
   static final int[] PAIR_NOISE = noiseOffsets(2);
 
   private Species() {}

@@ -14,47 +14,47 @@ import java.util.Map;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.IntVector;
 
-/** Records one turn of a vector loop, and compiles it. */
+/** Records one iteration of a vector loop, and compiles it. */
 public final class Trace {
   static final Code FLOATS = Code.staticField(Species.class, "FLOATS");
   static final Code INTS = Code.staticField(Species.class, "INTS");
 
   final Loop loop = new Loop();
-  final int stretches;
+  final int ranges;
   final boolean paired;
 
   /** Whether nothing will be compiled, so that the common operations need not be recorded. */
-  boolean isDryRun;
+  boolean isPlaceholder;
 
   private final int stride;
   private final List<Cell> cells = new ArrayList<>();
   private final Map<Float, Floats> floats = new HashMap<>();
   private final Map<Integer, Ints> ints = new HashMap<>();
 
-  /** Starts a loop that covers {@code vectors} vectors in each turn. */
+  /** Starts a loop that covers {@code vectors} vectors in each iteration. */
   public Trace(int vectors) {
     this(vectors, 1);
   }
 
   /**
-   * Starts a loop that cuts its elements into equal stretches, a power of two of them, and takes a
-   * turn's vectors from each in turn.
+   * Starts a loop that splits its elements into equal ranges, a power of two of them. Each
+   * iteration reads vectors from all ranges.
    */
-  public Trace(int vectors, int stretches) {
-    this(vectors, stretches, false);
+  public Trace(int vectors, int ranges) {
+    this(vectors, ranges, false);
   }
 
-  private Trace(int vectors, int stretches, boolean paired) {
+  private Trace(int vectors, int ranges, boolean paired) {
     this.paired = paired;
     this.stride = vectors * Species.LANES;
-    this.stretches = stretches;
+    this.ranges = ranges;
   }
 
   /**
-   * Starts a loop whose turns cover {@code pairs} values of two vectors each: the even elements of
-   * a range, and its odd ones. Two neighbours of 16 or 8 bits then share a lane in memory's order,
-   * and shifts and masks separate them more cheaply than conversions across lanes. No operand may
-   * be F32.
+   * Starts a loop whose iterations cover {@code pairs} values of two vectors each: the even
+   * elements of a range, and its odd ones. Two neighbours of 16 or 8 bits then share a lane in
+   * memory's order, and shifts and masks separate them more cheaply than conversions across lanes.
+   * No operand may be F32.
    */
   public static Trace paired(int pairs) {
     return new Trace(2 * pairs, 1, true);
@@ -63,7 +63,7 @@ public final class Trace {
   /** Returns a value on which a formula runs quickly, to no effect. */
   public static Floats placeholder() {
     Trace trace = new Trace(1);
-    trace.isDryRun = true;
+    trace.isPlaceholder = true;
     return new Floats(trace, Code.of(0f).as(FloatVector.class));
   }
 
@@ -101,7 +101,7 @@ public final class Trace {
     return paired ? Ints.pair(noise, noise.add(Operands.NOISE_STRIDE)) : noise;
   }
 
-  /** Returns the top {@code bits} bits of the noise of the turn's block's first element. */
+  /** Returns the top {@code bits} bits of the noise of the iteration's block's first element. */
   public Ints blockNoise(int block, int bits) {
     Code index = INDEX.with(loop.once(Loop.START.toInt()), CodeBuilder::iadd);
     Code top =
@@ -120,7 +120,7 @@ public final class Trace {
     return new Ints(this, loop.each(spread(first))).add(lanes);
   }
 
-  /** Returns the elements of an operand that this turn covers. */
+  /** Returns the elements of an operand that this iteration covers. */
   public Cell cell(int operand, DType type, MemoryKind kind) {
     return cell(operand, type, kind, 1);
   }
@@ -158,9 +158,9 @@ public final class Trace {
     storeShared(base, sharedBy, value.reduce("MIN"));
   }
 
-  /** Returns what {@link #storeScratch} left. A paired turn keeps its even elements first. */
+  /** Returns what {@link #storeScratch} left. A paired iteration keeps its even elements first. */
   public Floats loadScratch(int base) {
-    return vectorAt(turnInScratch(base));
+    return vectorAt(iterationInScratch(base));
   }
 
   /** Returns how far past its base {@link #storeScratch} puts an element. */
@@ -171,10 +171,10 @@ public final class Trace {
 
   /** Stores a value from {@code scratch[base + i]} on. */
   public void storeScratch(int base, Floats value) {
-    loop.run(store(value.code(), turnInScratch(base)));
+    loop.run(store(value.code(), iterationInScratch(base)));
   }
 
-  /** Sums a value over the turns, and leaves each lane's sum from {@code scratch[base]} on. */
+  /** Sums a value over the iterations, and leaves each lane's sum from {@code scratch[base]} on. */
   public void sum(int base, Floats value) {
     Code at = scratch(base, Code.of(0));
     loop.runOnce(store(spread(Code.of(0f)), at));
@@ -195,13 +195,13 @@ public final class Trace {
   }
 
   /** Adds the number of set lanes to the kernel's result. */
-  public void tally(Mask mask) {
-    loop.tally(mask.forFloats().call(int.class, "trueCount"));
+  public void addToResult(Mask mask) {
+    loop.addToResult(mask.forFloats().call(int.class, "trueCount"));
   }
 
   /**
-   * Ends the loop at the first turn in which a lane is not finite, or, when paired, in which the
-   * sum of the two vectors is not. The result is the elements left.
+   * Ends the loop at the first iteration in which a lane is not finite, or, when paired, in which
+   * the sum of the two vectors is not. The result is the elements left.
    */
   public void stopUnlessFinite(Floats value) {
     Floats sum = paired ? value.part(0).add(value.part(1)) : value;
@@ -240,7 +240,7 @@ public final class Trace {
     loop.run(EVERYTHING.call(void.class, "set", Cell.ONE_INT, shared(base, sharedBy), value));
   }
 
-  private Code turnInScratch(int base) {
+  private Code iterationInScratch(int base) {
     Code first = scratch(base, INDEX);
     return paired ? Code.ofParts(List.of(first, scratch(base + Species.LANES, INDEX))) : first;
   }

@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.descent.contract.Fixtures;
-import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.threads.ThreadPool;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
@@ -15,11 +15,11 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 class MatrixProductTest {
   private final Arena arena = Arena.ofShared();
-  private final Workers workers = new Workers(3);
+  private final ThreadPool pool = new ThreadPool(3);
 
   @AfterEach
   void close() {
-    workers.close();
+    pool.close();
     arena.close();
   }
 
@@ -66,8 +66,8 @@ class MatrixProductTest {
   }
 
   private MatrixProduct product(int columns, int terms) {
-    long bytes = MatrixProduct.scratchBytes(workers.threads(), columns, terms);
-    return new MatrixProduct(workers).workIn(arena.allocate(bytes).fill((byte) -1).address());
+    long bytes = MatrixProduct.scratchBytes(pool.threads(), columns, terms);
+    return new MatrixProduct(pool).workIn(arena.allocate(bytes).fill((byte) -1).address());
   }
 
   private long upload(float[] values) {

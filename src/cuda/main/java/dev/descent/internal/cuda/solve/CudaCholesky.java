@@ -8,7 +8,7 @@ import dev.descent.DType;
 import dev.descent.internal.cuda.Cublas;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
-import dev.descent.internal.cuda.Mailbox;
+import dev.descent.internal.cuda.PinnedBuffer;
 import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Allocator;
@@ -31,7 +31,7 @@ final class CudaCholesky implements Cholesky<Span> {
   private final Span matrix;
   private final Span factor;
   private final Cublas cublas;
-  private final Mailbox failed;
+  private final PinnedBuffer failed;
   private final Launch copyLower;
   private final Launch factorTile;
 
@@ -49,7 +49,7 @@ final class CudaCholesky implements Cholesky<Span> {
     factor = allocator.allocate(space.size(), space.size());
     n = (int) space.size();
     cublas = cuda.cublas();
-    failed = cuda.mailbox(Double.BYTES, arena);
+    failed = cuda.allocatePinned(Double.BYTES, arena);
     copyLower = cuda.kernel("solve_dense", "lower_" + type).newLaunch(Structs.SQUARE_ARGS);
     factorTile = cuda.kernel("solve_dense", "factor_" + type).newLaunch(Structs.SQUARE_ARGS);
   }

@@ -7,7 +7,7 @@ import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
 import dev.descent.DType;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Launch;
-import dev.descent.internal.cuda.Mailbox;
+import dev.descent.internal.cuda.PinnedBuffer;
 import dev.descent.internal.cuda.Struct;
 import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.memory.Span;
@@ -36,7 +36,7 @@ final class Sweeps {
   private final Launch finishSum;
   private final Launch finishLargest;
   private final MemorySegment partial;
-  private final Mailbox results;
+  private final PinnedBuffer results;
 
   Sweeps(CudaBackend cuda, DType type, long size, Arena arena) {
     this.cuda = cuda;
@@ -48,7 +48,7 @@ final class Sweeps {
     finishSum = launch("finish_sum");
     finishLargest = launch("finish_largest");
     partial = cuda.allocate(2L * MAX_VECTORS * blocks(size) * Double.BYTES, arena);
-    results = cuda.mailbox(2L * MAX_VECTORS * Double.BYTES, arena);
+    results = cuda.allocatePinned(2L * MAX_VECTORS * Double.BYTES, arena);
   }
 
   /** out = Σ weights[k] vectors[k], of any length. Past the first 32, no vector may be out. */

@@ -9,7 +9,7 @@ import dev.descent.internal.cuda.Struct;
 import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Faults;
-import dev.descent.internal.plan.Gradient;
+import dev.descent.internal.plan.GradientSpans;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.ScratchDemand;
@@ -30,13 +30,13 @@ public final class CudaEngine implements Engine {
   private final List<WorkArray> workArrays;
   private final Tables tables;
   private final Patches patches;
-  private final Patches.Column gradients;
-  private final Patches.Column groups;
-  private final Patches.Column gradientScale;
-  private final Patches.Column[] allColumns;
-  private final Patches.Column[] settingColumns;
+  private final Patches.WordColumn gradients;
+  private final Patches.WordColumn groups;
+  private final Patches.WordColumn gradientScale;
+  private final Patches.WordColumn[] allColumns;
+  private final Patches.WordColumn[] settingColumns;
   private final Map<Integer, SparseTable> sparse = new LinkedHashMap<>();
-  private final Task[] tasks;
+  private final StreamOp[] ops;
 
   /** Whether a graph holds a step, and so can rewrite the gradients' addresses at any time. */
   private boolean captured;
@@ -52,9 +52,9 @@ public final class CudaEngine implements Engine {
     gradients = tables.gradientWords();
     groups = tables.groupWords();
     gradientScale = tables.gradientScaleWord();
-    allColumns = new Patches.Column[] {gradients, groups, gradientScale};
-    settingColumns = new Patches.Column[] {groups, gradientScale};
-    tasks = listTasks(plan).toArray(Task[]::new);
+    allColumns = new Patches.WordColumn[] {gradients, groups, gradientScale};
+    settingColumns = new Patches.WordColumn[] {groups, gradientScale};
+    ops = listOps(plan).toArray(StreamOp[]::new);
   }
 
   public static Engine of(CudaBackend cuda, Plan plan) {
@@ -77,7 +77,7 @@ public final class CudaEngine implements Engine {
   }
 
   @Override
-  public void bind(int slot, @Nullable Gradient gradient) {
+  public void bind(int slot, @Nullable GradientSpans gradient) {
     SparseTable table = sparse.get(slot);
     long word;
     if (table != null) {
@@ -134,8 +134,8 @@ public final class CudaEngine implements Engine {
       gradients.changeAll();
     }
     patches.send(allColumns, stream);
-    for (Task task : tasks) {
-      task.queue(stream);
+    for (StreamOp op : ops) {
+      op.queue(stream);
     }
   }
 
@@ -165,7 +165,7 @@ public final class CudaEngine implements Engine {
     }
   }
 
-  private List<Task> listTasks(Plan plan) {
+  private List<StreamOp> listOps(Plan plan) {
     DensePasses dense = new DensePasses(tables);
     int[] sparseSlots =
         IntStream.range(0, plan.slots().size()).filter(i -> plan.slots().get(i).sparse()).toArray();
@@ -175,7 +175,7 @@ public final class CudaEngine implements Engine {
       long first = dense.normBlocks() + (long) sparse.size() * SparseTable.MERGE_BLOCKS;
       sparse.put(slot, new SparseTable(tables, slot, sums + first * Double.BYTES));
     }
-    List<Task> list = new ArrayList<>();
+    List<StreamOp> list = new ArrayList<>();
     sparse.values().forEach(table -> list.add(table::sort));
     sparse.values().forEach(table -> list.add(table::merge));
     if (plan.stages().measuresNorm()) {
@@ -184,13 +184,13 @@ public final class CudaEngine implements Engine {
     Struct preparation = preparation(plan, sums, sumCount);
     LongConsumer reduceNorm = plan.reduceNorm();
     if (reduceNorm != null) {
-      list.add(Task.of(cuda.kernel("prepare", "total_norm"), preparation, 1));
+      list.add(StreamOp.of(cuda.kernel("prepare", "total_norm"), preparation, 1));
       list.add(reduceNorm::accept);
     }
     int blocks = Math.max(1, Math.ceilDiv(plan.slots().size(), Tables.THREADS));
-    list.add(Task.of(cuda.kernel("prepare", "prepare"), preparation, blocks));
+    list.add(StreamOp.of(cuda.kernel("prepare", "prepare"), preparation, blocks));
     workArrays.forEach(array -> list.addAll(array.beforeDryRun(tables)));
-    list.addAll(dense.previews());
+    list.addAll(dense.dryRuns());
     workArrays.forEach(array -> list.addAll(array.afterDryRun(tables)));
     list.addAll(dense.updates());
     sparse.values().forEach(table -> list.add(table::update));

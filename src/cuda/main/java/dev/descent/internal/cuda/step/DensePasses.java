@@ -2,8 +2,8 @@ package dev.descent.internal.cuda.step;
 
 import dev.descent.internal.cuda.Struct;
 import dev.descent.internal.cuda.Structs;
+import dev.descent.internal.plan.ParameterSquares;
 import dev.descent.internal.plan.Slot;
-import dev.descent.internal.plan.Squares;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -14,13 +14,13 @@ final class DensePasses {
   /** Several waves of blocks on any GPU, and few enough sums for one block to add up. */
   private static final int MOST_NORM_BLOCKS = 4096;
 
-  private static final long CHUNK_SQUARES_BYTES = Squares.SUMS * Double.BYTES;
+  private static final long CHUNK_SQUARES_BYTES = ParameterSquares.SUMS * Double.BYTES;
 
   private final Tables tables;
   private final Chunks all;
-  private final List<Task> previews = new ArrayList<>();
+  private final List<StreamOp> dryRuns = new ArrayList<>();
 
-  private final List<Task> updates = new ArrayList<>();
+  private final List<StreamOp> updates = new ArrayList<>();
 
   /** The {@code WholeTensor} structs of each family. */
   private final Map<String, List<Struct>> wholeTensors = new LinkedHashMap<>();
@@ -57,32 +57,33 @@ final class DensePasses {
     return Math.min(all.count(), MOST_NORM_BLOCKS);
   }
 
-  List<Task> norm(long sums) {
+  List<StreamOp> norm(long sums) {
     if (all.count() == 0) {
       return List.of();
     }
     Struct arguments = all.arguments(tables, sums);
-    return List.of(Task.of(tables.cuda.kernel("norm", "sum_squares"), arguments, normBlocks()));
+    return List.of(StreamOp.of(tables.cuda.kernel("norm", "sum_squares"), arguments, normBlocks()));
   }
 
   /** Returns the dry runs of the whole-tensor rules, after which each tensor's factor is known. */
-  List<Task> previews() {
-    List<Task> tasks = new ArrayList<>(previews);
+  List<StreamOp> dryRuns() {
+    List<StreamOp> ops = new ArrayList<>(dryRuns);
     wholeTensors.forEach(
         (family, tensors) -> {
           Struct arguments =
               tables.arguments(Structs.WHOLE_ARGS).set("tensors", tables.upload(tensors));
-          tasks.add(Task.of(tables.cuda.kernel(family, "finish_norms"), arguments, tensors.size()));
+          ops.add(
+              StreamOp.of(tables.cuda.kernel(family, "finish_norms"), arguments, tensors.size()));
         });
-    return tasks;
+    return ops;
   }
 
-  List<Task> updates() {
+  List<StreamOp> updates() {
     return updates;
   }
 
   /** Returns the launch of measure.cu, given the slots in the order of their chunks' sums. */
-  private Task sumChunks(List<Integer> order, long squares) {
+  private StreamOp sumChunks(List<Integer> order, long squares) {
     List<Slot> slots = tables.plan.slots();
     long[] starts = new long[slots.size()];
     for (int index : order) {
@@ -99,19 +100,19 @@ final class DensePasses {
             .arguments(Structs.MEASURE_ARGS)
             .set("tensors", tables.upload(tensors))
             .set("squares", tables.plan.squares());
-    return Task.of(tables.cuda.kernel("measure", "sum_chunks"), arguments, slots.size());
+    return StreamOp.of(tables.cuda.kernel("measure", "sum_chunks"), arguments, slots.size());
   }
 
   private void addBatch(KernelChoice choice, List<Integer> members, Chunks chunks, long squares) {
     Struct plain = chunks.arguments(tables, squares);
-    updates.add(Task.of(choice.kernel(tables.cuda, "update"), plain, chunks.count()));
+    updates.add(StreamOp.of(choice.kernel(tables.cuda, "update"), plain, chunks.count()));
     Slot first = tables.plan.slots().get(members.getFirst());
     if (!first.layout().rule().needsWholeTensor()) {
       return;
     }
     long sums = tables.allocate(2L * Double.BYTES * chunks.count());
     Struct measuring = chunks.arguments(tables, sums);
-    previews.add(Task.of(choice.kernel(tables.cuda, "preview"), measuring, chunks.count()));
+    dryRuns.add(StreamOp.of(choice.kernel(tables.cuda, "dry_run"), measuring, chunks.count()));
     List<Struct> tensors = wholeTensors.computeIfAbsent(choice.family(), _ -> new ArrayList<>());
     for (int index : members) {
       int count = Chunks.countOf(tables.plan.slots().get(index));

@@ -99,19 +99,19 @@ final class FactoredMoments implements WorkArray {
   }
 
   @Override
-  public List<Task> beforeDryRun(Tables tables) {
+  public List<StreamOp> beforeDryRun(Tables tables) {
     return List.of(
         launch(tables, "sum_squares", Division::summingBlocks),
         launch(tables, "finish_factors", Division::finishingBlocks));
   }
 
-  private Task launch(Tables tables, String kernel, ToIntFunction<Division> blocks) {
+  private StreamOp launch(Tables tables, String kernel, ToIntFunction<Division> blocks) {
     Chunks chunks =
         Chunks.upload(
             tables,
             List.copyOf(slots.keySet()),
             slot -> blocks.applyAsInt(Division.of(slot.shape())));
-    return Task.of(
+    return StreamOp.of(
         tables.cuda.kernel("adafactor", kernel), chunks.arguments(tables, 0), chunks.count());
   }
 

@@ -2,7 +2,7 @@ package dev.descent.internal.cuda.step;
 
 import dev.descent.Storage;
 import dev.descent.internal.cuda.CudaBackend;
-import dev.descent.internal.cuda.Kernel;
+import dev.descent.internal.cuda.CudaKernel;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.StateSpec;
@@ -23,7 +23,7 @@ record KernelChoice(String family, int states, WeightFormat weights, Storage sto
         rule.family(), (int) count, weights, storageMatters ? layout.storage() : Storage.FULL);
   }
 
-  Kernel kernel(CudaBackend cuda, String pass) {
+  CudaKernel kernel(CudaBackend cuda, String pass) {
     return cuda.kernel(family, pass + "_" + states + "_" + weights + "_" + storage);
   }
 }

@@ -35,18 +35,23 @@ final class NewtonSchulz implements GramIteration.Products {
   private final int side;
   private final int count;
   private final long squares;
-  private final List<Task> tasks;
+  private final List<StreamOp> ops;
   private long x;
   private long nextX;
 
   /** Takes the address of its {@link #scratchBytes}, and the list to add to. */
   NewtonSchulz(
-      CudaBackend cuda, Cublas cublas, MuonMatrix shape, int count, long memory, List<Task> tasks) {
+      CudaBackend cuda,
+      Cublas cublas,
+      MuonMatrix shape,
+      int count,
+      long memory,
+      List<StreamOp> ops) {
     this.cuda = cuda;
     this.cublas = cublas;
     this.shape = shape;
     this.count = count;
-    this.tasks = tasks;
+    this.ops = ops;
     side = shape.shortSide();
     x = memory;
     nextX = x + bytesOf(shape.size(), count);
@@ -86,8 +91,8 @@ final class NewtonSchulz implements GramIteration.Products {
             .set("side", side)
             .set("a", a)
             .set("b", b);
-    tasks.add(
-        Task.of(
+    ops.add(
+        StreamOp.of(
             cuda.kernel("muon", "linear_terms"),
             arguments,
             count * Math.ceilDiv(side * side, Chunks.ELEMENTS)));
@@ -99,7 +104,10 @@ final class NewtonSchulz implements GramIteration.Products {
     addProduct(1, square(left, false), square(right, false), 0, square(result, false));
   }
 
-  /** Rounding leaves Q not quite symmetric, so either way X meets the first step's Z first. */
+  /**
+   * Rounding leaves Q not quite symmetric, so for both shapes the first step's Z is the one next to
+   * X.
+   */
   @Override
   public void apply(int q) {
     if (shape.isTall()) {
@@ -124,7 +132,7 @@ final class NewtonSchulz implements GramIteration.Products {
   /** c = αab + βc. */
   private void addProduct(float alpha, Factor a, Factor b, float beta, Factor c) {
     int terms = a.isTransposed ? a.rows : a.columns;
-    tasks.add(
+    ops.add(
         stream ->
             cublas.gemmBatchedF16(
                 a.isTransposed,

@@ -25,22 +25,22 @@ final class Orthogonalization implements WorkArray {
   private static final long BATCH = 1 << 26;
 
   /** What the matrices of a batch have in common. The matrix's first row is 0. */
-  private record Kind(
+  private record BatchKey(
       MuonMatrix shape, Muon.NewtonSchulz settings, double adjustment, boolean norMuon) {}
 
-  private record Member(int slot, long firstRow) {}
+  private record SlotMatrix(int slot, long firstRow) {}
 
-  private record Batch(Kind kind, List<Member> members) {
+  private record Batch(BatchKey key, List<SlotMatrix> members) {
     int count() {
       return members.size();
     }
 
     long sumBytes() {
-      return aligned(Double.BYTES * (kind.shape.rows() + 1L) * count());
+      return aligned(Double.BYTES * (key.shape.rows() + 1L) * count());
     }
 
     long bytes() {
-      return sumBytes() + NewtonSchulz.scratchBytes(kind.shape, count());
+      return sumBytes() + NewtonSchulz.scratchBytes(key.shape, count());
     }
   }
 
@@ -52,26 +52,26 @@ final class Orthogonalization implements WorkArray {
 
   Orthogonalization(Map<Integer, ScratchDemand> slots) {
     this.slots = slots;
-    Map<Kind, List<Member>> kinds = new LinkedHashMap<>();
+    Map<BatchKey, List<SlotMatrix>> byKey = new LinkedHashMap<>();
     slots.forEach(
         (slot, demand) -> {
           Muon rule = (Muon) demand.rule().rule();
           for (MuonMatrix matrix : MuonMatrix.of(rule, demand.shape())) {
             MuonMatrix shape = new MuonMatrix(0, matrix.rows(), matrix.columns());
             double adjustment = rule.rateAdjustment().factor(shape.rows(), shape.columns());
-            kinds
+            byKey
                 .computeIfAbsent(
-                    new Kind(shape, rule.newtonSchulz(), adjustment, rule.norMuon()),
+                    new BatchKey(shape, rule.newtonSchulz(), adjustment, rule.norMuon()),
                     _ -> new ArrayList<>())
-                .add(new Member(slot, matrix.firstRow()));
+                .add(new SlotMatrix(slot, matrix.firstRow()));
           }
         });
-    kinds.forEach(
-        (kind, members) -> {
-          int most = (int) Math.max(1, BATCH / kind.shape.size());
+    byKey.forEach(
+        (key, members) -> {
+          int most = (int) Math.max(1, BATCH / key.shape.size());
           for (int first = 0; first < members.size(); first += most) {
             batches.add(
-                new Batch(kind, members.subList(first, Math.min(members.size(), first + most))));
+                new Batch(key, members.subList(first, Math.min(members.size(), first + most))));
           }
         });
   }
@@ -100,18 +100,18 @@ final class Orthogonalization implements WorkArray {
   }
 
   @Override
-  public List<Task> afterDryRun(Tables tables) {
+  public List<StreamOp> afterDryRun(Tables tables) {
     Cublas cublas = tables.cuda.cublas().withWorkspace(memory.asSlice(0, workspaceBytes()));
-    List<Task> tasks = new ArrayList<>();
-    batches.forEach(batch -> addTasks(tables, cublas, batch, tasks));
-    return tasks;
+    List<StreamOp> ops = new ArrayList<>();
+    batches.forEach(batch -> addOps(tables, cublas, batch, ops));
+    return ops;
   }
 
-  private void addTasks(Tables tables, Cublas cublas, Batch batch, List<Task> tasks) {
-    MuonMatrix shape = batch.kind.shape;
+  private void addOps(Tables tables, Cublas cublas, Batch batch, List<StreamOp> ops) {
+    MuonMatrix shape = batch.key.shape;
     long sums = memory.address() + workspaceBytes();
     NewtonSchulz iteration =
-        new NewtonSchulz(tables.cuda, cublas, shape, batch.count(), sums + batch.sumBytes(), tasks);
+        new NewtonSchulz(tables.cuda, cublas, shape, batch.count(), sums + batch.sumBytes(), ops);
     List<Struct> matrices =
         batch.members.stream()
             .map(
@@ -127,20 +127,20 @@ final class Orthogonalization implements WorkArray {
             .set("x", iteration.x())
             .set("ofMatrices", sums)
             .set("ofRows", sums + (long) Double.BYTES * batch.count())
-            .set("adjustment", batch.kind.adjustment);
+            .set("adjustment", batch.key.adjustment);
     ObjIntConsumer<String> launch =
         (kernel, blocksOfEach) ->
-            tasks.add(
-                Task.of(
+            ops.add(
+                StreamOp.of(
                     tables.cuda.kernel("muon", kernel), arguments, blocksOfEach * batch.count()));
     int rowBlocks = Math.ceilDiv(shape.rows(), Tables.THREADS / 32);
     int chunks = Math.ceilDiv(shape.size(), Chunks.ELEMENTS);
     launch.accept("sum_direction_rows", rowBlocks);
     launch.accept("invert_norms", 1);
     launch.accept("gather", chunks);
-    iteration.addSteps(batch.kind.settings);
+    iteration.addSteps(batch.key.settings);
     arguments.set("x", iteration.x());
-    if (batch.kind.norMuon) {
+    if (batch.key.norMuon) {
       launch.accept("sum_result_rows", rowBlocks);
       launch.accept("normalize_rows", 1);
     }
@@ -149,7 +149,7 @@ final class Orthogonalization implements WorkArray {
 
   private long workspaceBytes() {
     long largest =
-        batches.stream().mapToLong(b -> (long) b.kind.shape.size() * b.count()).max().orElseThrow();
+        batches.stream().mapToLong(b -> (long) b.key.shape.size() * b.count()).max().orElseThrow();
     return aligned(Cublas.workspaceBytes(largest));
   }
 

@@ -10,13 +10,13 @@ final class Patches {
   private static final int PER_LAUNCH = Structs.PATCH_ARGS.lengthOf("words");
 
   /** One word in each row of a table, with the values that the device should have. */
-  static final class Column {
+  static final class WordColumn {
     private final long address;
     private final long rowBytes;
     private final long[] words;
     private final BitSet changed = new BitSet();
 
-    Column(long address, long rowBytes, long[] words) {
+    WordColumn(long address, long rowBytes, long[] words) {
       this.address = address;
       this.rowBytes = rowBytes;
       this.words = words;
@@ -46,16 +46,16 @@ final class Patches {
   }
 
   /** Sends the changes of some columns. If a launch fails, they are all still due. */
-  void send(Column[] columns, long stream) {
+  void send(WordColumn[] columns, long stream) {
     count = 0;
-    for (Column column : columns) {
+    for (WordColumn column : columns) {
       BitSet changed = column.changed;
       for (int row = changed.nextSetBit(0); row >= 0; row = changed.nextSetBit(row + 1)) {
         add(column.address + row * column.rowBytes, column.words[row], stream);
       }
     }
     flush(stream);
-    for (Column column : columns) {
+    for (WordColumn column : columns) {
       column.changed.clear();
     }
   }

@@ -7,7 +7,7 @@ import dev.descent.internal.cuda.Launch;
 import dev.descent.internal.cuda.Struct;
 import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.memory.Span;
-import dev.descent.internal.plan.Gradient;
+import dev.descent.internal.plan.GradientSpans;
 import dev.descent.internal.plan.Slot;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -41,7 +41,7 @@ final class SparseTable implements AutoCloseable {
   private long merged;
   private long keys;
   private long spareKeys;
-  private @Nullable Gradient gradient;
+  private @Nullable GradientSpans gradient;
 
   SparseTable(Tables tables, int index, long sums) {
     this.tables = tables;
@@ -65,7 +65,7 @@ final class SparseTable implements AutoCloseable {
   }
 
   /** Returns the address of the fp32 rows that the update takes as its gradient, or 0. */
-  long bind(@Nullable Gradient gradient, boolean keepOldScratch) {
+  long bind(@Nullable GradientSpans gradient, boolean keepOldScratch) {
     if (gradient != null && countOf(gradient) > capacity) {
       grow(Math.max(countOf(gradient), capacity + capacity / 2), keepOldScratch);
     }
@@ -156,7 +156,7 @@ final class SparseTable implements AutoCloseable {
     launch.run(Math.toIntExact(Math.ceilDiv(threads, Tables.THREADS)), Tables.THREADS, stream);
   }
 
-  private static long countOf(@Nullable Gradient gradient) {
+  private static long countOf(@Nullable GradientSpans gradient) {
     return gradient == null ? 0 : requireNonNull(gradient.rows()).size();
   }
 }

@@ -25,15 +25,15 @@ final class Tables {
 
   final CudaBackend cuda;
   final Plan plan;
-  final FaultBox faults;
+  final FaultFlags faults;
   private final Arena arena;
   private final long slots;
   private final long groups;
   private final long gradientScale;
 
   /**
-   * One int that refuses the step, then one for each slot that has reported a fault, then one for
-   * each slot whose gradient is not finite.
+   * One int that is set to reject the step, then one for each slot that has reported a fault, then
+   * one for each slot whose gradient is not finite.
    */
   private final long flags;
 
@@ -47,7 +47,7 @@ final class Tables {
     this.plan = plan;
     this.arena = arena;
     int count = plan.slots().size();
-    faults = new FaultBox(cuda.mailbox(FaultBox.bytes(count), arena), count);
+    faults = new FaultFlags(cuda.allocatePinned(FaultFlags.bytes(count), arena), count);
     flags = allocate(Integer.BYTES * (1 + 2L * count));
     Struct slotTable = Struct.array(Structs.SLOT, count);
     for (int i = 0; i < count; i++) {
@@ -65,7 +65,7 @@ final class Tables {
             .set("slots", slots)
             .set("groups", groups)
             .set("control", plan.control())
-            .set("mailbox", faults.deviceAddress())
+            .set("faults", faults.deviceAddress())
             .set("refused", flags)
             .set("reported", flags + Integer.BYTES)
             .set("nonFinite", flags + Integer.BYTES * (1L + plan.slots().size()))
@@ -76,16 +76,16 @@ final class Tables {
   }
 
   /** Returns the addresses of the words that hold the slots' gradients. */
-  Patches.Column gradientWords() {
-    return new Patches.Column(
+  Patches.WordColumn gradientWords() {
+    return new Patches.WordColumn(
         slots + Structs.SLOT.offsetOf("gradientWord"),
         Structs.SLOT.byteSize(),
         new long[plan.slots().size()]);
   }
 
   /** Returns all words of the groups' table. */
-  Patches.Column groupWords() {
-    return new Patches.Column(
+  Patches.WordColumn groupWords() {
+    return new Patches.WordColumn(
         groups, Long.BYTES, describe(plan.groups()).bytes().toArray(JAVA_LONG));
   }
 
@@ -94,9 +94,9 @@ final class Tables {
     return (int) ((group * Structs.GROUP.byteSize() + Structs.GROUP.offsetOf("rate")) / Long.BYTES);
   }
 
-  Patches.Column gradientScaleWord() {
+  Patches.WordColumn gradientScaleWord() {
     long[] scale = {Double.doubleToRawLongBits(plan.stages().gradientScale())};
-    return new Patches.Column(gradientScale, Long.BYTES, scale);
+    return new Patches.WordColumn(gradientScale, Long.BYTES, scale);
   }
 
   long allocate(long bytes) {

@@ -15,11 +15,12 @@ import java.util.Map;
 interface WorkArray {
   /** Plans those that some parameters need, and allocates nothing. */
   static List<WorkArray> of(List<ScratchDemand> parameters) {
-    Map<Formula.Work, Map<Integer, ScratchDemand>> users = new EnumMap<>(Formula.Work.class);
+    Map<Formula.WorkSource, Map<Integer, ScratchDemand>> users =
+        new EnumMap<>(Formula.WorkSource.class);
     for (int slot = 0; slot < parameters.size(); slot++) {
       ScratchDemand demand = parameters.get(slot);
       if (demand.rule().needsWholeTensor() && demand.size() > 0) {
-        Formula.Work work = Rules.formula(demand.rule().rule()).work();
+        Formula.WorkSource work = Rules.formula(demand.rule().rule()).work();
         users.computeIfAbsent(work, _ -> new LinkedHashMap<>()).put(slot, demand);
       }
     }
@@ -40,11 +41,11 @@ interface WorkArray {
   /** Allocates the {@link #scratchBytes}, and returns each slot's pointer {@code work}. */
   Map<Integer, Long> allocate(CudaBackend cuda, Arena arena);
 
-  default List<Task> beforeDryRun(Tables tables) {
+  default List<StreamOp> beforeDryRun(Tables tables) {
     return List.of();
   }
 
-  default List<Task> afterDryRun(Tables tables) {
+  default List<StreamOp> afterDryRun(Tables tables) {
     return List.of();
   }
 }

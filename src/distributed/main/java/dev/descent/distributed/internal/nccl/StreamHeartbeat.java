@@ -3,7 +3,7 @@ package dev.descent.distributed.internal.nccl;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import dev.descent.internal.cuda.CudaBackend;
-import dev.descent.internal.cuda.Mailbox;
+import dev.descent.internal.cuda.PinnedBuffer;
 import java.lang.foreign.Arena;
 import java.lang.invoke.VarHandle;
 
@@ -22,12 +22,12 @@ final class StreamHeartbeat implements AutoCloseable {
 
   private final CudaBackend cuda;
   private final Arena arena = Arena.ofShared();
-  private final Mailbox cells;
+  private final PinnedBuffer cells;
   private long lastAlive = System.nanoTime();
 
   StreamHeartbeat(CudaBackend cuda) {
     this.cuda = cuda;
-    this.cells = cuda.mailbox(2, arena);
+    this.cells = cuda.allocatePinned(2, arena);
   }
 
   void markStart(long stream) {

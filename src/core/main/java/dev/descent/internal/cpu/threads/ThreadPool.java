@@ -8,17 +8,17 @@ import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A team of threads that share numbered tasks without allocating.
+ * A work-stealing pool that runs numbered tasks without allocating.
  *
- * <p>Each thread starts on its own stretch of the tasks, so that it meets the same data, still in
- * its cache, on the next run. It then takes what the others have left. The caller is one of the
- * team and never waits for a thread to wake, which can take longer than a small step.
+ * <p>Each thread starts on its own range of the tasks, so that it meets the same data, still in its
+ * cache, on the next run. It then takes what the others have left. The calling thread works too,
+ * and never waits for a thread to wake, which can take longer than a small step.
  */
-public final class Workers implements AutoCloseable {
+public final class ThreadPool implements AutoCloseable {
   /** Work that is split into numbered tasks. */
   public interface Job {
-    /** Runs one task on the thread numbered {@code worker}, where 0 is the caller. */
-    void run(int task, int worker);
+    /** Runs one task on the thread numbered {@code thread}, where 0 is the caller. */
+    void run(int task, int thread);
   }
 
   /** Long enough to bridge the passes of one step, short enough not to slow a backward pass. */
@@ -27,13 +27,13 @@ public final class Workers implements AutoCloseable {
   /** Ints between the cursors, to give each a cache line of its own. */
   private static final int STRIDE = 32;
 
-  private static final int SHUT = Integer.MIN_VALUE;
+  private static final int NO_ENTRY = Integer.MIN_VALUE;
 
   private final Thread[] helpers;
   private final AtomicIntegerArray cursors;
 
-  /** The number of helpers inside the current run, plus {@link #SHUT} once none may enter. */
-  private final AtomicInteger door = new AtomicInteger(SHUT);
+  /** The number of helpers inside the current run, plus {@link #NO_ENTRY} once none may enter. */
+  private final AtomicInteger activeHelpers = new AtomicInteger(NO_ENTRY);
 
   private final AtomicReference<@Nullable Throwable> failure = new AtomicReference<>();
   private final AtomicInteger round = new AtomicInteger();
@@ -42,13 +42,13 @@ public final class Workers implements AutoCloseable {
   private @Nullable Job job;
   private int tasks;
 
-  public Workers(int threads) {
+  public ThreadPool(int threads) {
     cursors = new AtomicIntegerArray(threads * STRIDE);
     helpers = new Thread[threads - 1];
     for (int i = 0; i < helpers.length; i++) {
-      int worker = i + 1;
+      int thread = i + 1;
       helpers[i] =
-          Thread.ofPlatform().daemon().name("descent-" + worker).unstarted(() -> serve(worker));
+          Thread.ofPlatform().daemon().name("descent-" + thread).unstarted(() -> serve(thread));
     }
   }
 
@@ -83,19 +83,19 @@ public final class Workers implements AutoCloseable {
   private synchronized void share(int tasks, Job job) {
     this.job = job;
     this.tasks = tasks;
-    for (int worker = 0; worker < threads(); worker++) {
-      cursors.set(worker * STRIDE, firstTask(worker));
+    for (int thread = 0; thread < threads(); thread++) {
+      cursors.set(thread * STRIDE, firstTask(thread));
     }
-    door.set(0);
+    activeHelpers.set(0);
     round.incrementAndGet();
     wake();
     work(0);
-    door.addAndGet(SHUT);
-    for (int spins = 0; door.get() != SHUT; spins++) {
+    activeHelpers.addAndGet(NO_ENTRY);
+    for (int spins = 0; activeHelpers.get() != NO_ENTRY; spins++) {
       if (spins < 20_000) {
         Thread.onSpinWait();
       } else {
-        LockSupport.parkNanos(SPIN_NANOS); // A helper lost its processor: offer it this one.
+        LockSupport.parkNanos(SPIN_NANOS); // A helper was descheduled; free this core for it.
       }
     }
     this.job = null;
@@ -120,7 +120,7 @@ public final class Workers implements AutoCloseable {
     }
   }
 
-  private void serve(int worker) {
+  private void serve(int thread) {
     int served = 0;
     long idleSince = System.nanoTime();
     while (!closed) {
@@ -128,8 +128,8 @@ public final class Workers implements AutoCloseable {
       if (current != served) {
         served = current;
         if (enter()) {
-          work(worker);
-          door.decrementAndGet();
+          work(thread);
+          activeHelpers.decrementAndGet();
         }
         idleSince = System.nanoTime();
       } else if (System.nanoTime() - idleSince < SPIN_NANOS) {
@@ -142,25 +142,25 @@ public final class Workers implements AutoCloseable {
   }
 
   private boolean enter() {
-    for (int inside = door.get(); inside >= 0; inside = door.get()) {
-      if (door.compareAndSet(inside, inside + 1)) {
+    for (int inside = activeHelpers.get(); inside >= 0; inside = activeHelpers.get()) {
+      if (activeHelpers.compareAndSet(inside, inside + 1)) {
         return true;
       }
     }
     return false;
   }
 
-  private void work(int worker) {
+  private void work(int thread) {
     Job current = Objects.requireNonNull(job);
     try {
       for (int i = 0; i < threads(); i++) {
-        int owner = (worker + i) % threads();
+        int owner = (thread + i) % threads();
         int end = firstTask(owner + 1);
         int cursor = owner * STRIDE;
         for (int task = cursors.getAndIncrement(cursor);
             task < end;
             task = cursors.getAndIncrement(cursor)) {
-          current.run(task, worker);
+          current.run(task, thread);
         }
       }
     } catch (RuntimeException | Error e) {
@@ -168,7 +168,7 @@ public final class Workers implements AutoCloseable {
     }
   }
 
-  private int firstTask(int worker) {
-    return (int) ((long) tasks * worker / threads());
+  private int firstTask(int thread) {
+    return (int) ((long) tasks * thread / threads());
   }
 }

@@ -6,11 +6,11 @@ import dev.descent.internal.cpu.trace.Mask;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Picks between an element's new and old contents.
+ * Selects, lane by lane, between an element's new and old value.
  *
- * @param kept the lanes that stay as they were, or null if it is known that none does
+ * @param kept the lanes that stay as they were, or null if all are updated
  */
-record Choice(@Nullable Mask kept) {
+record LaneSelector(@Nullable Mask kept) {
   Floats of(Floats next, Floats old) {
     return kept == null ? next : next.blend(old, kept);
   }

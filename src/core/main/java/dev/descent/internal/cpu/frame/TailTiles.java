@@ -4,8 +4,8 @@ import dev.descent.internal.cpu.trace.Access;
 import dev.descent.internal.cpu.trace.Operands;
 import dev.descent.internal.memory.Span;
 
-/** One stride of each of a kernel's operands, in which the end of a tensor is padded. */
-final class Tiles {
+/** Buffers of one stride for each of a kernel's operands, in which a tensor's tail is padded. */
+final class TailTiles {
   private final Operands operands = new Operands();
   private final Access[] accesses;
   private final int stride;
@@ -16,7 +16,7 @@ final class Tiles {
    */
   private final Span[] memory;
 
-  Tiles(Access[] accesses, int stride) {
+  TailTiles(Access[] accesses, int stride) {
     this.accesses = accesses;
     this.stride = stride;
     memory = new Span[accesses.length];

@@ -3,10 +3,10 @@ package dev.descent.internal.cpu.frame;
 import dev.descent.internal.cpu.trace.Floats;
 
 /** A value in memory, in whatever format, that a step reads and may replace. */
-interface Stored {
-  /** The write of a new value, which waits until the guard has seen all of the element's values. */
+interface StoredValue {
+  /** A deferred store, which runs after the guard has checked all of the element's new values. */
   interface Write {
-    void commit(Choice choice);
+    void commit(LaneSelector selector);
   }
 
   Floats value();

@@ -6,12 +6,12 @@ import dev.descent.internal.cpu.trace.Trace;
 import org.jspecify.annotations.Nullable;
 
 /** The stages that come before the norm, which the norm's pass and the update both apply. */
-final class GradientIntake {
+final class UnscaleAndClip {
   private final @Nullable Floats unscale;
   private final @Nullable Floats limit;
   private final @Nullable Floats negativeLimit;
 
-  GradientIntake(Trace trace, Stages stages) {
+  UnscaleAndClip(Trace trace, Stages stages) {
     unscale = stages.scalesGradients() ? trace.coefficient(Coefficients.UNSCALE) : null;
     limit = stages.clipsValue() ? trace.coefficient(Coefficients.LIMIT) : null;
     negativeLimit = stages.clipsValue() ? trace.coefficient(Coefficients.NEGATIVE_LIMIT) : null;

@@ -10,7 +10,7 @@ import java.util.Objects;
 import jcuda.driver.JCudaDriver;
 
 /** Copies within a device. Those that change the type run {@code kernels/copy.cu}. */
-final class Copies {
+final class DeviceCopies {
   private static final List<DType> CONVERTIBLE = List.of(DType.F32, DType.BF16, DType.F16);
   private static final int THREADS = 256;
   private static final int ELEMENTS_PER_BLOCK = THREADS * 8;
@@ -23,16 +23,17 @@ final class Copies {
   private final Map<Conversion, Launch> conversions = new HashMap<>();
   private final Map<DType, Launch> sums = new EnumMap<>(DType.class);
 
-  Copies(Context context, Modules modules, int multiprocessors) {
+  DeviceCopies(Context context, Modules modules, int multiprocessors) {
     this.context = context;
     this.maxBlocks = multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
     for (DType from : CONVERTIBLE) {
-      Kernel sum = modules.kernel(Copies.class, "copy", "add_scaled_" + from.name());
+      CudaKernel sum = modules.kernel(DeviceCopies.class, "copy", "add_scaled_" + from.name());
       sums.put(from, sum.newLaunch(Structs.COPY_ARGS));
       for (DType to : CONVERTIBLE) {
         if (from != to) {
-          Kernel kernel =
-              modules.kernel(Copies.class, "copy", "convert_" + from.name() + "_" + to.name());
+          CudaKernel kernel =
+              modules.kernel(
+                  DeviceCopies.class, "copy", "convert_" + from.name() + "_" + to.name());
           conversions.put(new Conversion(from, to), kernel.newLaunch(Structs.COPY_ARGS));
         }
       }

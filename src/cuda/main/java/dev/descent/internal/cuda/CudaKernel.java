@@ -3,12 +3,12 @@ package dev.descent.internal.cuda;
 import jcuda.driver.CUfunction;
 
 /** A loaded kernel, which any thread may use. */
-public final class Kernel {
+public final class CudaKernel {
   private final Context context;
   private final CUfunction function;
   private final String name;
 
-  Kernel(Context context, CUfunction function, String name) {
+  CudaKernel(Context context, CUfunction function, String name) {
     this.context = context;
     this.function = function;
     this.name = name;

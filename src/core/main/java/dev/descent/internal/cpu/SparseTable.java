@@ -3,15 +3,15 @@ package dev.descent.internal.cpu;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.DType;
-import dev.descent.internal.cpu.frame.Copies;
+import dev.descent.internal.cpu.frame.CompiledPasses;
+import dev.descent.internal.cpu.frame.CopyLoops;
 import dev.descent.internal.cpu.frame.Operand;
-import dev.descent.internal.cpu.frame.Passes;
 import dev.descent.internal.cpu.frame.Program;
 import dev.descent.internal.cpu.frame.Workspace;
-import dev.descent.internal.cpu.threads.Workers;
+import dev.descent.internal.cpu.threads.ThreadPool;
 import dev.descent.internal.cpu.trace.Operands;
 import dev.descent.internal.memory.Span;
-import dev.descent.internal.plan.Gradient;
+import dev.descent.internal.plan.GradientSpans;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
@@ -20,50 +20,52 @@ import org.jspecify.annotations.Nullable;
  * Runs passes over the touched rows of one sparse table. The values of each distinct row are first
  * summed into an fp32 row, which the kernels then take as the gradient.
  */
-final class RowSweep implements AutoCloseable {
-  private record Source(Span rows, Span values, Program assign, Program add) {}
+final class SparseTable implements AutoCloseable {
+  private record BoundGradient(Span rows, Span values, Program assign, Program add) {}
 
-  /** Elements of scattered rows that are asked for together, so that their misses overlap. */
+  /** Elements of scattered rows to prefetch together, so that their cache misses overlap. */
   private static final int FETCHED = 2048;
 
   final CpuSlot slot;
-  private final Team team;
+  private final TaskRunner runner;
   private final long height;
   private final int width;
   private final int rowsPerTask;
   private final int rowsPerFetch;
   private final @Nullable RowCaches caches;
   private final Operands merging = new Operands();
-  private final Workers.Job mergeAndMeasure = this::mergeAndMeasure;
-  private final Workers.Job update = this::update;
+  private final ThreadPool.Job mergeAndMeasure = this::mergeAndMeasure;
+  private final ThreadPool.Job update = this::update;
 
   private Arena arena = Arena.ofShared();
   private Span merged = new Span(MemorySegment.NULL, DType.F32);
   private RowGroups groups = new RowGroups(0);
   private double[] squares = new double[0];
   private int capacity;
-  private @Nullable Source source;
+  private @Nullable BoundGradient source;
   private boolean isMerged;
 
-  RowSweep(Team team, CpuSlot slot) {
-    this.team = team;
+  SparseTable(TaskRunner runner, CpuSlot slot) {
+    this.runner = runner;
     this.slot = slot;
     height = slot.slot().shape().get(0);
     width = Math.toIntExact(slot.slot().shape().get(1));
     rowsPerTask = Math.max(1, Partition.TASK / Math.max(width, 64));
     rowsPerFetch = Math.max(1, FETCHED / Math.max(width, 32));
     boolean hasCaches = slot.slot().layout().rule().isRowWise() && width > 0;
-    caches = hasCaches ? new RowCaches(slot, width, team.threads()) : null;
+    caches = hasCaches ? new RowCaches(slot, width, runner.threads()) : null;
   }
 
   /** Makes room for a gradient, and returns the memory that the kernels read in its place. */
-  Span bind(Gradient gradient) {
+  Span bind(GradientSpans gradient) {
     Span rows = requireNonNull(gradient.rows());
     if (rows.size() > capacity) {
       grow((int) Math.max(rows.size(), capacity + capacity / 2L));
     }
     Span values = gradient.values();
-    source = new Source(rows, values, Copies.assign(values, merged), Copies.add(values, merged));
+    source =
+        new BoundGradient(
+            rows, values, CopyLoops.assign(values, merged), CopyLoops.add(values, merged));
     merging.place(Operand.GRADIENT, values);
     merging.place(Operand.WEIGHT, merged);
     return merged;
@@ -76,7 +78,7 @@ final class RowSweep implements AutoCloseable {
   }
 
   double squaredNorm() {
-    team.run(tasks(), mergeAndMeasure);
+    runner.run(tasks(), mergeAndMeasure);
     isMerged = true;
     double sum = 0;
     for (int task = 0; task < tasks(); task++) {
@@ -87,7 +89,7 @@ final class RowSweep implements AutoCloseable {
   }
 
   void update() {
-    team.run(tasks(), update);
+    runner.run(tasks(), update);
   }
 
   long scratchBytes() {
@@ -121,8 +123,8 @@ final class RowSweep implements AutoCloseable {
     capacity = rows;
   }
 
-  private void mergeAndMeasure(int task, int worker) {
-    Workspace work = team.workspace(worker);
+  private void mergeAndMeasure(int task, int thread) {
+    Workspace work = runner.workspace(thread);
     Program norm = requireNonNull(passes().norm());
     for (int group = task * rowsPerTask; group < endOf(task); group++) {
       merge(group, work);
@@ -135,8 +137,8 @@ final class RowSweep implements AutoCloseable {
     }
   }
 
-  private void update(int task, int worker) {
-    Workspace work = team.workspace(worker);
+  private void update(int task, int thread) {
+    Workspace work = runner.workspace(thread);
     Program program = passes().update();
     for (int first = task * rowsPerTask, end = endOf(task); first < end; first += rowsPerFetch) {
       int last = Math.min(end, first + rowsPerFetch);
@@ -145,9 +147,9 @@ final class RowSweep implements AutoCloseable {
         int row = groups.rows()[group];
         long gradientStart = gradientOf(group, work);
         Operands operands =
-            caches == null ? slot.operands : caches.advance(row, gradientStart, worker, work);
+            caches == null ? slot.operands : caches.advance(row, gradientStart, thread, work);
         if (program.run(operands, (long) row * width, gradientStart, width, work) > 0) {
-          slot.unusable = true;
+          slot.nonFinite = true;
         }
       }
     }
@@ -171,7 +173,7 @@ final class RowSweep implements AutoCloseable {
   }
 
   private void merge(int group, Workspace work) {
-    Source from = requireNonNull(source);
+    BoundGradient from = requireNonNull(source);
     Program copy = from.assign();
     for (int at = groups.firstPosition(group); at != RowGroups.NONE; at = groups.nextPosition(at)) {
       copy.run(merging, (long) group * width, (long) at * width, width, work);
@@ -183,7 +185,7 @@ final class RowSweep implements AutoCloseable {
     return Math.min(groups.size(), (task + 1) * rowsPerTask);
   }
 
-  private Passes passes() {
+  private CompiledPasses passes() {
     return requireNonNull(slot.passes);
   }
 }

@@ -1,7 +1,7 @@
 package dev.descent.internal.plan;
 
 /** The order of the doubles that {@code measureParameters} keeps for each parameter. */
-public final class Squares {
+public final class ParameterSquares {
   public static final int GRADIENT = 0;
   public static final int WEIGHT = 1;
   public static final int CHANGE = 2;
@@ -14,5 +14,5 @@ public final class Squares {
 
   public static final int WORDS = 4;
 
-  private Squares() {}
+  private ParameterSquares() {}
 }

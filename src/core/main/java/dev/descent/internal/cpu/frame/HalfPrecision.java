@@ -6,7 +6,7 @@ import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Ints;
 
 /** Conversions between fp32 and the 16-bit types, whose bits are the low half of an int. */
-final class Halves {
+final class HalfPrecision {
   private static final int SIGN = 0x80000000;
   private static final int MAGNITUDE = 0x7fffffff;
 
@@ -15,7 +15,7 @@ final class Halves {
 
   private static final float F16_MIN_NORMAL = 0x1p-14f;
 
-  private Halves() {}
+  private HalfPrecision() {}
 
   /** Loads a vector of F32, BF16 or F16 exactly. */
   static Floats load(Cell cell, int vector) {
@@ -50,7 +50,7 @@ final class Halves {
     return bits.add(bits.shiftRight(16).and(1).add(0x7fff)).shiftRight(16);
   }
 
-  /** Takes a half whose sign is extended. */
+  /** Converts sign-extended fp16 bits to fp32. */
   static Floats fromF16(Ints half) {
     Ints magnitude = half.and(0x7fff).shiftLeft(13);
     Ints rebiased = magnitude.add(REBIAS);
@@ -66,7 +66,7 @@ final class Halves {
     Ints magnitude = bits.and(MAGNITUDE).min(bits.constant(Float.floatToIntBits(65536f)));
     Ints odd = magnitude.shiftRight(13).and(1);
     Ints normal = magnitude.add(0xfff - REBIAS).add(odd).shiftRight(13);
-    // Beside 0.5 a float's last bit is worth 2^-24, as a subnormal half's is.
+    // At 0.5 a float's last bit is worth 2^-24, the same as an fp16 subnormal's.
     Floats size = magnitude.asFloats();
     Ints subnormal = size.add(value.constant(0.5f)).bits().add(-Float.floatToIntBits(0.5f));
     Ints half = normal.blend(subnormal, size.lt(value.constant(F16_MIN_NORMAL)));

@@ -7,16 +7,16 @@ import java.util.concurrent.atomic.AtomicReference;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 
-class WorkersTest {
+class ThreadPoolTest {
   /** A thread whose flag stays set cannot park, and would spin until the device closes. */
   @Test
   @Timeout(60)
   @SuppressWarnings("ThreadPriorityCheck") // The yield only lets the helper take a task sooner.
   void anInterruptedThreadGoesBackToWaiting() throws InterruptedException {
     AtomicReference<Thread> helper = new AtomicReference<>();
-    try (Workers workers = new Workers(2)) {
+    try (ThreadPool pool = new ThreadPool(2)) {
       while (helper.get() == null) {
-        workers.run(
+        pool.run(
             2,
             (_, worker) -> {
               if (worker == 1) {
@@ -30,7 +30,7 @@ class WorkersTest {
         Thread.sleep(1);
       }
       CountDownLatch done = new CountDownLatch(8);
-      workers.run(8, (_, _) -> done.countDown());
+      pool.run(8, (_, _) -> done.countDown());
       assertThat(done.getCount()).isZero();
     }
   }

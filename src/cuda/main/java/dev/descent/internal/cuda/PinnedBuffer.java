@@ -10,4 +10,4 @@ import java.lang.foreign.MemorySegment;
  * @param host the memory as Java sees it
  * @param deviceAddress the same memory as kernels see it
  */
-public record Mailbox(MemorySegment host, long deviceAddress) {}
+public record PinnedBuffer(MemorySegment host, long deviceAddress) {}

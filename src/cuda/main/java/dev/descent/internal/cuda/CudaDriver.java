@@ -13,14 +13,14 @@ import jcuda.driver.CUresult;
 import jcuda.driver.JCudaDriver;
 
 /** Loads the NVIDIA driver, and turns its return codes into exceptions. */
-final class Driver {
+final class CudaDriver {
   private static boolean loaded;
 
-  private Driver() {}
+  private CudaDriver() {}
 
   /** Starts the driver and returns how many devices it has, or throws to say what is missing. */
   static int start() {
-    Version kernels = Version.ofKernels();
+    CudaVersion kernels = CudaVersion.ofKernels();
     load();
     if (version().major() < kernels.major()) {
       throw tooOld();
@@ -40,7 +40,7 @@ final class Driver {
         ("CUDA is not available: the NVIDIA driver supports CUDA %1$s, but the kernels were"
                 + " compiled by CUDA %2$s. Update the driver, or build Descent with an nvcc from 12.0"
                 + " up to the driver's version")
-            .formatted(version(), Version.ofKernels()));
+            .formatted(version(), CudaVersion.ofKernels()));
   }
 
   /** Makes a call that needs no context. */
@@ -72,22 +72,23 @@ final class Driver {
         : new DeviceException(message);
   }
 
-  private static Version version() {
+  private static CudaVersion version() {
     int[] code = {0};
     call("cuDriverGetVersion", () -> JCudaDriver.cuDriverGetVersion(code));
-    return Version.decode(code[0]);
+    return CudaVersion.decode(code[0]);
   }
 
   private static synchronized void load() {
     if (loaded) {
       return;
     }
-    // Asked first, because a JCuda class that has failed to load once is lost to the application.
+    // Asked first, because a JCuda class that has failed to load once can never be loaded again in
+    // this JVM.
     if (Natives.library("libcuda.so.1").isEmpty()) {
       throw new DeviceException(
           "CUDA is not available: no NVIDIA driver was found (libcuda.so.1 cannot be loaded)");
     }
-    Natives.initialize("jcuda.driver.JCudaDriver", Driver.class.getClassLoader());
+    Natives.initialize("jcuda.driver.JCudaDriver", CudaDriver.class.getClassLoader());
     loaded = true;
   }
 }

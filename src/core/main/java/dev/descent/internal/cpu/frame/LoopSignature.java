@@ -11,20 +11,20 @@ import dev.descent.internal.rules.Formula;
 import dev.descent.internal.rules.Rules;
 
 /** Everything about a tensor that decides its loops and their coefficients. */
-public record Variant(
+public record LoopSignature(
     Layout layout,
     boolean sparse,
     MemoryKind weightKind,
     DType gradientType,
     MemoryKind gradientKind) {
-  public Variant withRule(RuleSpec rule) {
-    return new Variant(layout.withRule(rule), sparse, weightKind, gradientType, gradientKind);
+  public LoopSignature withRule(RuleSpec rule) {
+    return new LoopSignature(layout.withRule(rule), sparse, weightKind, gradientType, gradientKind);
   }
 
   /**
    * Starts one of the update's loops. They are paired if no operand is wider than 16 bits.
    *
-   * @param wholeBlocks whether a turn covers a compact block, and not one value
+   * @param wholeBlocks whether an iteration covers a compact block, and not one value
    */
   Trace newTrace(boolean wholeBlocks) {
     boolean narrow =
@@ -32,7 +32,7 @@ public record Variant(
             && gradientType == DType.BF16
             && layout.storage() != Storage.FULL
             && !layout.averaged()
-            && Rules.formula(layout.rule().rule()).work() == Formula.Work.NONE
+            && Rules.formula(layout.rule().rule()).work() == Formula.WorkSource.NONE
             && layout.rule().elementStates().stream()
                 .noneMatch(state -> state.used() && layout.storageOf(state) == Storage.FULL);
     int vectors = Layout.BLOCK / Species.LANES;

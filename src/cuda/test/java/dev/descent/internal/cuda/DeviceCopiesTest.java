@@ -13,7 +13,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-class CopiesTest extends OnCuda {
+class DeviceCopiesTest extends OnCuda {
   @ParameterizedTest
   @CsvSource({"F32,BF16", "F32,F16", "BF16,F32", "BF16,F16", "F16,F32", "F16,BF16", "F16,F16"})
   void everyPatternConvertsAsOnTheHost(DType from, DType to) {
