@@ -13,8 +13,7 @@ final class Context {
 
   Context(CUdevice device) {
     CUcontext handle = new CUcontext();
-    CudaDriver.call(
-        "Opening the device", () -> JCudaDriver.cuDevicePrimaryCtxRetain(handle, device));
+    Driver.call("Opening the device", () -> JCudaDriver.cuDevicePrimaryCtxRetain(handle, device));
     CUcontext unread = new CUcontext();
     this.push = () -> JCudaDriver.cuCtxPushCurrent(handle);
     this.pop = () -> JCudaDriver.cuCtxPopCurrent(unread);
@@ -22,7 +21,7 @@ final class Context {
 
   /** Makes a driver call, and throws if it fails. */
   void call(String what, IntSupplier call) {
-    CudaDriver.check(what, result(call));
+    Driver.check(what, result(call));
   }
 
   /**
@@ -30,12 +29,12 @@ final class Context {
    * a system thread, and a virtual thread that blocks may resume on another.
    */
   int result(IntSupplier call) {
-    CudaDriver.call("cuCtxPushCurrent", push);
+    Driver.call("cuCtxPushCurrent", push);
     try {
-      return CudaDriver.result(call);
+      return Driver.result(call);
     } finally {
       // It fails only on a context with a sticky error, which the call itself reports better.
-      var _ = CudaDriver.result(pop);
+      var _ = Driver.result(pop);
     }
   }
 

@@ -29,7 +29,7 @@ public abstract class CudaBackend implements Backend {
    * @throws dev.descent.DeviceException if there is no suitable driver, or the jar is CPU-only
    */
   public static int deviceCount() {
-    return CudaDriver.start();
+    return Driver.start();
   }
 
   @Override

@@ -44,7 +44,7 @@ final class DeviceMemory {
           "Out of memory: cuda:%d cannot allocate %,d bytes; %,d of %,d are free"
               .formatted(ordinal, bytes, info.free(), info.total()));
     }
-    CudaDriver.check("Allocating device memory", result);
+    Driver.check("Allocating device memory", result);
     MemorySegment memory = own(pointer, bytes, arena, () -> JCudaDriver.cuMemFree(pointer));
     fill(memory.address(), (byte) 0, bytes, 0);
     // A non-blocking stream would not wait for the zeros by itself.
@@ -64,7 +64,7 @@ final class DeviceMemory {
           "Out of pinned host memory: the host cannot lock %,d more bytes of RAM for cuda:%d"
               .formatted(bytes, ordinal));
     }
-    CudaDriver.check("Allocating pinned host memory", result);
+    Driver.check("Allocating pinned host memory", result);
     MemorySegment host = own(pointer, bytes, arena, () -> JCudaDriver.cuMemFreeHost(pointer));
     CUdeviceptr device = new CUdeviceptr();
     context.call(

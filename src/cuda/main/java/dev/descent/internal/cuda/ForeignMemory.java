@@ -98,7 +98,7 @@ record ForeignMemory(Context context, int ordinal) {
                       Handles.pointer(targets.address()),
                       Handles.pointer(address)));
       if (result != CUDA_ERROR_INVALID_VALUE) {
-        CudaDriver.check("Looking up an address", result);
+        Driver.check("Looking up an address", result);
       }
       long[] found = values.toArray(ValueLayout.JAVA_LONG);
       return new Attributes(found[0], found[1], found[2], found[3]);

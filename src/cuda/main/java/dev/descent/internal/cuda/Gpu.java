@@ -24,7 +24,7 @@ record Gpu(
   private static final Map<Integer, Gpu> OPENED = new HashMap<>();
 
   static synchronized Gpu open(int ordinal) {
-    int count = CudaDriver.start();
+    int count = Driver.start();
     if (ordinal >= count) {
       throw new DeviceException(
           "There is no CUDA device %d: the driver sees %d (CUDA_VISIBLE_DEVICES can hide some)"
@@ -35,14 +35,13 @@ record Gpu(
 
   private static Gpu create(int ordinal) {
     CUdevice device = new CUdevice();
-    CudaDriver.call("cuDeviceGet", () -> JCudaDriver.cuDeviceGet(device, ordinal));
+    Driver.call("cuDeviceGet", () -> JCudaDriver.cuDeviceGet(device, ordinal));
     byte[] name = new byte[256];
-    CudaDriver.call(
-        "cuDeviceGetName", () -> JCudaDriver.cuDeviceGetName(name, name.length, device));
+    Driver.call("cuDeviceGetName", () -> JCudaDriver.cuDeviceGetName(name, name.length, device));
     String description =
         "cuda:%d (%s)".formatted(ordinal, new String(name, UTF_8).replaceFirst("(?s)\0.*", ""));
     int[] multiprocessors = {0};
-    CudaDriver.call(
+    Driver.call(
         "cuDeviceGetAttribute",
         () ->
             JCudaDriver.cuDeviceGetAttribute(

@@ -47,13 +47,13 @@ final class Modules {
   /** The driver may load lazily, and then these errors come only with the first function. */
   private void check(String what, int result) {
     switch (result) {
-      case CUDA_ERROR_UNSUPPORTED_PTX_VERSION -> throw CudaDriver.tooOld();
+      case CUDA_ERROR_UNSUPPORTED_PTX_VERSION -> throw Driver.tooOld();
       case CUDA_ERROR_NO_BINARY_FOR_GPU ->
           throw new DeviceException(
               "The kernels cannot run on "
                   + device
                   + ": they need compute capability 7.5 or later");
-      default -> CudaDriver.check(what, result);
+      default -> Driver.check(what, result);
     }
   }
 }

@@ -13,10 +13,10 @@ import jcuda.driver.CUresult;
 import jcuda.driver.JCudaDriver;
 
 /** Loads the NVIDIA driver, and turns its return codes into exceptions. */
-final class CudaDriver {
+final class Driver {
   private static boolean loaded;
 
-  private CudaDriver() {}
+  private Driver() {}
 
   /** Starts the driver and returns how many devices it has, or throws to say what is missing. */
   static int start() {
@@ -88,7 +88,7 @@ final class CudaDriver {
       throw new DeviceException(
           "CUDA is not available: no NVIDIA driver was found (libcuda.so.1 cannot be loaded)");
     }
-    Natives.initialize("jcuda.driver.JCudaDriver", CudaDriver.class.getClassLoader());
+    Natives.initialize("jcuda.driver.JCudaDriver", Driver.class.getClassLoader());
     loaded = true;
   }
 }
