@@ -1,12 +1,19 @@
 package dev.descent.internal.cuda;
 
+import static java.lang.foreign.ValueLayout.ADDRESS;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static jcuda.driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY;
 import static jcuda.driver.JCudaDriver.CU_MEMHOSTALLOC_DEVICEMAP;
 
+import dev.descent.DeviceException;
 import dev.descent.OutOfDeviceMemoryException;
 import dev.descent.internal.memory.FreeMemory;
 import java.lang.foreign.Arena;
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
 import java.lang.foreign.MemorySegment;
+import java.lang.invoke.MethodHandle;
 import java.util.ArrayDeque;
 import java.util.Queue;
 import java.util.function.IntSupplier;
@@ -55,10 +62,7 @@ final class DeviceMemory {
   PinnedBuffer allocatePinned(long bytes, Arena arena) {
     Pointer pointer = new Pointer();
     int result =
-        FreeMemory.isShortOf(bytes)
-            ? CUDA_ERROR_OUT_OF_MEMORY
-            : context.result(
-                () -> JCudaDriver.cuMemHostAlloc(pointer, bytes, CU_MEMHOSTALLOC_DEVICEMAP));
+        FreeMemory.isShortOf(bytes) ? CUDA_ERROR_OUT_OF_MEMORY : allocatePinned(pointer, bytes);
     if (result == CUDA_ERROR_OUT_OF_MEMORY) {
       throw new OutOfDeviceMemoryException(
           "Out of pinned host memory: the host cannot lock %,d more bytes of RAM for cuda:%d"
@@ -96,6 +100,30 @@ final class DeviceMemory {
     }
     while (!unfreed.isEmpty()) {
       context.call("Freeing memory", unfreed.remove());
+    }
+  }
+
+  /** JCuda's cuMemHostAlloc wraps the memory in a ByteBuffer, and so throws from 2 GiB on. */
+  private int allocatePinned(Pointer pointer, long bytes) {
+    MethodHandle cuMemHostAlloc =
+        Linker.nativeLinker()
+            .downcallHandle(
+                Natives.library(Driver.LIBRARY).orElseThrow().findOrThrow("cuMemHostAlloc"),
+                FunctionDescriptor.of(JAVA_INT, ADDRESS, JAVA_LONG, JAVA_INT));
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment address = arena.allocate(JAVA_LONG);
+      int result =
+          context.result(
+              () -> {
+                try {
+                  return (int)
+                      cuMemHostAlloc.invokeExact(address, bytes, CU_MEMHOSTALLOC_DEVICEMAP);
+                } catch (Throwable e) {
+                  throw new DeviceException("Cannot call cuMemHostAlloc", e);
+                }
+              });
+      Handles.set(pointer, address.get(JAVA_LONG, 0));
+      return result;
     }
   }
 

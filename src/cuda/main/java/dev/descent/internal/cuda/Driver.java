@@ -14,6 +14,8 @@ import jcuda.driver.JCudaDriver;
 
 /** Loads the NVIDIA driver, and turns its return codes into exceptions. */
 final class Driver {
+  static final String LIBRARY = "libcuda.so.1";
+
   private static boolean loaded;
 
   private Driver() {}
@@ -84,7 +86,7 @@ final class Driver {
     }
     // Asked first, because a JCuda class that has failed to load once can never be loaded again in
     // this JVM.
-    if (Natives.library("libcuda.so.1").isEmpty()) {
+    if (Natives.library(LIBRARY).isEmpty()) {
       throw new DeviceException(
           "CUDA is not available: no NVIDIA driver was found (libcuda.so.1 cannot be loaded)");
     }

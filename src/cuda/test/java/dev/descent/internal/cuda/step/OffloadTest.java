@@ -35,6 +35,7 @@ import java.util.Set;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -179,6 +180,22 @@ class OffloadTest {
     }
     builder.build().close();
     assertThat(List.of(Emulator.liveBytes(), pinnedBytes())).isEqualTo(before);
+  }
+
+  /** The two velocities share one allocation, and the second starts 2 GiB into it. */
+  @Test
+  @Tag("huge")
+  void stateOfMoreThanTwoGibibytesIsOffloaded() {
+    Parameter frozen = new Parameter("frozen", device.allocate(DType.BF16, 1L << 29), null);
+    Parameter last = parameter(device, "last", DType.F32, new float[] {3, 4});
+    last.gradient().copyFrom(new float[] {1, 2});
+    Optimizer optimizer =
+        Optimizer.builder(device).add(Rule.momentum(1), List.of(frozen, last)).offload(0).build();
+
+    optimizer.step();
+
+    assertThat(last.weight().toFloatArray()).containsExactly(2, 2);
+    assertThat(optimizer.state("last").get("velocity").toFloatArray()).containsExactly(1, 2);
   }
 
   @Test
