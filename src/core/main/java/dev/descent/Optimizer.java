@@ -163,7 +163,7 @@ public interface Optimizer extends AutoCloseable {
 
   /**
    * Sets a parameter's step count, as when its state comes from another library. An average that
-   * has not started yet starts from the weight as it is now.
+   * has neither started nor been filled through {@link #state} starts from the weight as it is now.
    */
   void setStepCount(String name, long count);
 

@@ -16,7 +16,8 @@ import dev.descent.internal.settings.Require;
  * </pre>
  *
  * <p>The trained model is x, which {@link Optimizer#swapInAverage} puts in place of the weights.
- * Only v and z − y are stored, since x follows from those and y.
+ * Only v and z − y are stored, since x follows from those and y. A new β₁ therefore moves x, so
+ * keep β₁ for the whole run.
  */
 public record ScheduleFreeAdamW(
     double learningRate,

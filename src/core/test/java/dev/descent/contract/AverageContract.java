@@ -113,6 +113,22 @@ abstract class AverageContract extends Contract {
     assertThat(weights(parameter)).containsExactly(3);
   }
 
+  /** The tensor is long enough to be searched in two parts, and only its last value is filled. */
+  @ParameterizedTest
+  @CsvSource({"average, 0, 4", "average, 7, 7", "iterateAverage, 0, 4", "iterateAverage, 7, 7"})
+  void aStepCountStartsAnAverageUnlessItWasFilled(String state, float filled, float expected) {
+    int size = (1 << 18) + 1;
+    Parameter parameter = vector("w", Fixtures.filled(size, 4));
+    Optimizer.Builder builder = builderOf(Rule.asgd(1).withAveragingStart(0), parameter);
+    Optimizer optimizer = (state.equals("average") ? builder.averageWeights(0.5) : builder).build();
+    optimizer.state("w").get(state).slice(size - 1, 1).copyFrom(new float[] {filled});
+
+    optimizer.setStepCount("w", 100);
+    optimizer.swapInAverage();
+
+    assertThat(weights(parameter)[size - 1]).isEqualTo(expected);
+  }
+
   @Test
   void withoutItsBiasTheStartHasNoShare() {
     Parameter parameter = vector("w", 100);

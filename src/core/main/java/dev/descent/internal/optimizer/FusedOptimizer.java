@@ -18,11 +18,8 @@ import dev.descent.internal.checkpoint.SavedCounters;
 import dev.descent.internal.checkpoint.Saver;
 import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.BackendDevice;
-import dev.descent.internal.device.DeviceTensor;
-import dev.descent.internal.memory.Span;
 import dev.descent.internal.optimizer.ParameterCounters.Counter;
 import dev.descent.internal.plan.Faults;
-import dev.descent.internal.plan.Layout;
 import dev.descent.internal.settings.Require;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
@@ -248,10 +245,9 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     checkOpen();
     Require.between("count", count, 0, Long.MAX_VALUE / 2);
     int index = table.bindings().indexOf(name);
-    Span average = table.state(name).slot().buffers().get(Layout.AVERAGE);
-    if (average != null && count > 0 && stepCount(name) == 0) {
-      // The first step normally initializes the average, and this parameter will skip that step.
-      backend.copy(DeviceTensor.of(table.bindings().get(index).weight()).span(), average, 0);
+    if (count > 0 && stepCount(name) == 0) {
+      // The first step normally initializes the averages, and this parameter will skip that step.
+      table.state(name).startAverages(table.bindings().get(index).weight());
     }
     table.counters().get(Counter.STEPS).copyFrom(index, MemorySegment.ofArray(new long[] {count}));
   }

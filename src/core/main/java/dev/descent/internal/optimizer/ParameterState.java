@@ -7,6 +7,7 @@ import dev.descent.Parameter;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.internal.device.Allocations;
+import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.BufferSpec;
@@ -14,6 +15,9 @@ import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.ScratchDemand;
 import dev.descent.internal.plan.Slot;
+import dev.descent.internal.rules.Formula;
+import dev.descent.internal.rules.Rules;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.LinkedHashMap;
@@ -106,10 +110,38 @@ record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory
         memory);
   }
 
+  /** Copies the weight to each average of it that holds only zeros, and so was never filled. */
+  void startAverages(Tensor weight) {
+    List<String> names = new ArrayList<>(List.of(Layout.AVERAGE));
+    if (Rules.formula(slot.layout().rule().rule()) instanceof Formula.Averaging own
+        && own.offsetFactor().isEmpty()) {
+      names.add(own.averageState());
+    }
+    for (String name : names) {
+      Tensor average = buffers.get(name);
+      if (average != null && isZero(average)) {
+        ((BackendDevice) weight.device())
+            .backend()
+            .copy(DeviceTensor.of(weight).span(), DeviceTensor.of(average).span(), 0);
+      }
+    }
+  }
+
   /** Returns new views, so that closing one affects nobody else. */
   Map<String, Tensor> views() {
     Map<String, Tensor> views = new LinkedHashMap<>();
     buffers.forEach((name, all) -> views.put(name, all.slice(0, all.shape())));
     return Collections.unmodifiableMap(views);
+  }
+
+  private static boolean isZero(Tensor tensor) {
+    int most = 1 << 18;
+    for (long start = 0; start < tensor.size(); start += most) {
+      float[] values = tensor.slice(start, Math.min(most, tensor.size() - start)).toFloatArray();
+      if (!Arrays.equals(values, new float[values.length])) {
+        return false;
+      }
+    }
+    return true;
   }
 }
