@@ -11,6 +11,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Locale;
+import java.util.Set;
 import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
@@ -32,6 +33,17 @@ class ManualTest {
           "(?m)^import (?!(static )?(java\\.|dev\\.descent\\.(solve\\.|adapter\\.)?[A-Z]))");
   private static final Pattern LINK = Pattern.compile("]\\((?!http)([^)#\\s]*)(?:#([^)]+))?\\)");
 
+  /** The pages of docs/ that are not about calling the API. */
+  private static final Set<String> WITHOUT_OPENING_EXAMPLE =
+      Set.of(
+          "adding-a-rule.md",
+          "architecture.md",
+          "choosing.md",
+          "commands.md",
+          "gpt.md",
+          "installing.md",
+          "performance.md");
+
   /** A Java block that declares a public class. Other blocks are fragments. */
   record Example(Path page, String name, String source) {
     @Override
@@ -49,6 +61,14 @@ class ManualTest {
       return Stream.concat(others, docs.filter(file -> file.toString().endsWith(".md")).sorted())
           .toList();
     }
+  }
+
+  static Stream<Path> pagesAboutTheApi() throws IOException {
+    Stream<Path> docs =
+        pages().stream()
+            .filter(page -> page.getParent().endsWith("docs"))
+            .filter(page -> !WITHOUT_OPENING_EXAMPLE.contains(page.getFileName().toString()));
+    return Stream.concat(Stream.of(ROOT.resolve("README.md")), docs);
   }
 
   static Stream<Example> examples() throws IOException {
@@ -76,6 +96,20 @@ class ManualTest {
         && !NEEDS_MORE_THAN_CORE.matcher(example.source()).find()) {
       run(example.name());
     }
+  }
+
+  @ParameterizedTest
+  @MethodSource("pagesAboutTheApi")
+  void aPageAboutTheApiOpensWithAWholeExample(Path page) {
+    String introduction = read(page).split("(?m)^## ", 2)[0];
+    assertThat(firstGroups(JAVA_BLOCK, introduction).findFirst())
+        .as("the first Java block before the first section")
+        .hasValueSatisfying(
+            source ->
+                assertThat(source)
+                    .startsWith("import ")
+                    .containsPattern(PUBLIC_CLASS)
+                    .contains("void main("));
   }
 
   @ParameterizedTest
