@@ -2,6 +2,7 @@ package dev.descent.dl4j;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.descent.Adafactor;
 import dev.descent.LoadReport;
 import dev.descent.LossScaling;
 import dev.descent.NonFiniteException;
@@ -21,6 +22,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.Set;
+import java.util.TreeSet;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
@@ -79,11 +82,17 @@ public final class FusedTraining extends ModelOptimizer {
   /** What {@code model.gradient()} was at the last {@link #zeroGrad}. */
   private @Nullable Gradient discarded;
 
+  /**
+   * Whether the network had trained before attaching, and neither a load nor a step has run since.
+   */
+  private boolean mayHaveLostState;
+
   private FusedTraining(NetworkSource source, Stages stages) {
     super(source, source.groups(), stages, source.workers);
     this.source = source;
     network = source.network;
     maySkip = stages.measuresNorm();
+    mayHaveLostState = network.iteration() > 0;
     try {
       groups = new UpdaterGroups(source.withRule);
       unfused = new UnfusedPasses(source);
@@ -374,6 +383,10 @@ public final class FusedTraining extends ModelOptimizer {
     } finally {
       setGradientScale(usersScale);
     }
+    if (mayHaveLostState) {
+      mayHaveLostState = false;
+      logLostState();
+    }
     synchronize();
     skipped = maySkip && super.report().skipped();
     if (!skipped) {
@@ -397,6 +410,7 @@ public final class FusedTraining extends ModelOptimizer {
     copyRates();
     List<Rule> before = IntStream.range(0, variables.size()).mapToObj(super::rule).toList();
     T result = load.get();
+    mayHaveLostState = false;
     Map<Variable, Rule> changed = new HashMap<>();
     for (int i = 0; i < variables.size(); i++) {
       Rule loaded = super.rule(i);
@@ -448,10 +462,27 @@ public final class FusedTraining extends ModelOptimizer {
     if (source.sharesState) {
       allocateState();
       source.withRule.stream()
-          .filter(Variable::isTrainable)
+          .filter(
+              variable ->
+                  variable.isTrainable() && !(variable.updater().rule() instanceof Adafactor))
           .forEach(variable -> setStepCount(variable.name(), iteration));
     }
     setSchedulePosition(iteration);
+  }
+
+  private void logLostState() {
+    Set<String> lost = new TreeSet<>();
+    for (Variable variable : source.withRule) {
+      state(variable.name()).keySet().stream()
+          .filter(name -> !variable.state.containsKey(name))
+          .forEach(lost::add);
+    }
+    if (!lost.isEmpty()) {
+      LOG.log(
+          System.Logger.Level.WARNING,
+          "The network has trained before, but DL4J does not keep the state {0}, which starts afresh. To continue it, call saveState beside ModelSerializer, and load after attach",
+          lost);
+    }
   }
 
   private void setIteration(int iteration) {

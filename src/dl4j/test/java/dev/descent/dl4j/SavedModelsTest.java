@@ -7,12 +7,15 @@ import static dev.descent.dl4j.Fixtures.gaussian;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
+import dev.descent.Rule;
 import dev.descent.Schedule;
 import dev.descent.Storage;
+import dev.descent.contract.Warnings;
 import java.io.IOException;
 import java.nio.file.Path;
 import org.deeplearning4j.nn.multilayer.MultiLayerNetwork;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -79,5 +82,29 @@ class SavedModelsTest {
   private static void assertOutputs(MultiLayerNetwork network, float... expected) {
     assertThat(floats(network.output(gaussian(99, 2, IN))))
         .containsExactly(expected, within(1e-3f));
+  }
+
+  @Test
+  void stateThatDl4jsFileLacksStartsAfreshWithAWarning(@TempDir Path folder) throws IOException {
+    MultiLayerNetwork network = Fixtures.perceptron(DescentUpdater.of(Rule.adafactor(0.01)));
+    Path state = folder.resolve("state.safetensors");
+    try (FusedTraining training = FusedTraining.attach(network)) {
+      assertThat(Warnings.during(() -> fit(network, 0, 3))).isEmpty();
+      network.save(folder.resolve("network.zip").toFile());
+      training.saveState(state);
+    }
+    for (boolean loads : new boolean[] {false, true}) {
+      MultiLayerNetwork restored =
+          MultiLayerNetwork.load(folder.resolve("network.zip").toFile(), true);
+      try (FusedTraining training = FusedTraining.attach(restored)) {
+        if (loads) {
+          training.load(state);
+        }
+        assertThat(Warnings.during(() -> fit(restored, 3, 5)))
+            .hasSize(loads ? 0 : 1)
+            .allMatch(warning -> warning.contains("starts afresh"));
+        assertThat(training.stepCount("0_W")).isEqualTo(loads ? 5 : 2);
+      }
+    }
   }
 }
