@@ -8,7 +8,6 @@ The text is Debian's licence files, joined. Every rule has the example's default
 import argparse
 import re
 import subprocess
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
