@@ -1,5 +1,8 @@
 package dev.descent;
 
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.Backends;
+import dev.descent.internal.device.NvidiaGpus;
 import java.lang.foreign.MemorySegment;
 
 /**
@@ -21,7 +24,7 @@ public interface Device extends AutoCloseable {
       return device;
     } catch (DeviceException noCuda) {
       Device device = cpu();
-      if (Provider.get().hasGpu()) {
+      if (NvidiaGpus.anyPresent()) {
         log.log(
             System.Logger.Level.WARNING,
             "Using {0}, although this host has a GPU. {1}",
@@ -49,7 +52,7 @@ public interface Device extends AutoCloseable {
     if (threads < 1) {
       throw new IllegalArgumentException("threads is " + threads + "; it must be at least 1");
     }
-    return Provider.get().cpu(threads);
+    return new BackendDevice(Backends.cpu(threads));
   }
 
   /**
@@ -62,7 +65,7 @@ public interface Device extends AutoCloseable {
     if (ordinal < 0) {
       throw new IllegalArgumentException("ordinal is " + ordinal + "; it must be at least 0");
     }
-    return Provider.get().cuda(ordinal);
+    return new BackendDevice(Backends.cuda().open(ordinal));
   }
 
   /**
@@ -70,7 +73,7 @@ public interface Device extends AutoCloseable {
    */
   static int cudaCount() {
     try {
-      return Provider.get().cudaCount();
+      return Backends.cuda().deviceCount();
     } catch (DeviceException noCuda) {
       return 0;
     }

@@ -1,5 +1,8 @@
 package dev.descent;
 
+import dev.descent.internal.optimizer.FusedOptimizer;
+import dev.descent.internal.optimizer.ParameterTable;
+import dev.descent.internal.optimizer.Shards;
 import java.util.List;
 import java.util.Objects;
 
@@ -40,7 +43,7 @@ public record OptimizerSpec(Device device, List<Group> groups, Stages stages) {
    * @throws IllegalArgumentException if names repeat, memory overlaps, or settings conflict
    */
   public long stateBytes() {
-    return Provider.get().stateBytes(this);
+    return ParameterTable.plannedBytes(this, Shards.NONE);
   }
 
   /**
@@ -50,6 +53,6 @@ public record OptimizerSpec(Device device, List<Group> groups, Stages stages) {
    * @throws OutOfDeviceMemoryException if the state does not fit
    */
   public Optimizer build() {
-    return Provider.get().build(this);
+    return new FusedOptimizer(this, Shards.NONE);
   }
 }

@@ -1,5 +1,6 @@
 package dev.descent;
 
+import dev.descent.internal.rules.Rules;
 import dev.descent.internal.settings.Records;
 import java.util.List;
 import java.util.Map;
@@ -71,7 +72,7 @@ public sealed interface Rule {
 
   /** Returns the rule's states, its form of weight decay and whether it needs whole tensors. */
   default RuleDescriptor descriptor() {
-    return Provider.get().describe(this);
+    return Rules.descriptor(this);
   }
 
   /** Returns the name of the rule's class, such as "AdamW". */
@@ -109,7 +110,7 @@ public sealed interface Rule {
 
   /** Returns every rule with its default settings, at a rate that suits a small network. */
   static List<Rule> all() {
-    return Provider.get().rules();
+    return Rules.all();
   }
 
   /** Returns plain gradient descent. */

@@ -6,8 +6,11 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Everything that an {@link Optimizer.Builder} sets besides the groups. Each component is described
- * at the builder's method of the same name.
+ * Everything that a builder sets besides the groups. Each component is described at the method of
+ * {@link StageSetters} with the same name.
+ *
+ * <p>Make one with {@code Stages.NONE.with(...)}. Later versions add components, so do not call the
+ * constructor or match the record with a pattern.
  *
  * @param clipValue infinite when off
  * @param clipNorm infinite when off
@@ -72,12 +75,10 @@ public record Stages(
    * <pre>{@code
    * Stages stages = Stages.NONE.with(builder -> builder.clipNorm(1).zeroGradients());
    * }</pre>
-   *
-   * @throws IllegalStateException if the calls add parameters, or build or shard an optimizer
    */
-  public Stages with(Consumer<Optimizer.Builder> calls) {
-    Optimizer.Builder builder = new Optimizer.Builder(null, this);
-    calls.accept(builder);
+  public Stages with(Consumer<Builder> calls) {
+    Builder builder = new Builder(this);
+    Objects.requireNonNull(calls, "stages").accept(builder);
     return builder.stages();
   }
 
@@ -104,5 +105,12 @@ public record Stages(
   /** Returns whether an average of the weights is kept. */
   public boolean averages() {
     return averageDecay >= 0;
+  }
+
+  /** What {@link #with} and every builder's {@code stages} method pass to their lambda. */
+  public static final class Builder extends StageSetters<Builder> {
+    private Builder(Stages stages) {
+      super(stages);
+    }
   }
 }

@@ -1,6 +1,7 @@
 package dev.descent.architecture;
 
 import static com.tngtech.archunit.base.DescribedPredicate.not;
+import static com.tngtech.archunit.core.domain.JavaClass.Predicates.belongToAnyOf;
 import static com.tngtech.archunit.core.domain.JavaClass.Predicates.resideInAPackage;
 import static com.tngtech.archunit.core.domain.JavaModifier.PUBLIC;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.classes;
@@ -8,9 +9,14 @@ import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
 import static com.tngtech.archunit.library.dependencies.SlicesRuleDefinition.slices;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.tngtech.archunit.base.DescribedPredicate;
 import com.tngtech.archunit.core.domain.JavaClass;
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
+import dev.descent.Device;
+import dev.descent.Optimizer;
+import dev.descent.OptimizerSpec;
+import dev.descent.Rule;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -23,6 +29,12 @@ import org.junit.jupiter.api.Test;
 /** The dependencies among the main classes of every module in the top pom.xml. */
 class ArchitectureTest {
   private static final Path ROOT = Path.of("../..");
+  private static final Class<?>[] FACTORIES = {
+    Device.class, Optimizer.class, OptimizerSpec.class, Rule.class
+  };
+  private static final DescribedPredicate<JavaClass> ENGINE =
+      resideInAPackage("dev.descent.internal..")
+          .and(not(resideInAPackage("dev.descent.internal.settings")));
   private static JavaClasses all;
 
   @BeforeAll
@@ -39,9 +51,15 @@ class ArchitectureTest {
     all = new ClassFileImporter().importPaths(folders);
   }
 
+  /** The API's factories, such as {@code Device.cpu}, call the engine, which implements the API. */
   @Test
   void packagesHaveNoCycles() {
-    slices().matching("(**)").should().beFreeOfCycles().check(all);
+    slices()
+        .matching("(**)")
+        .should()
+        .beFreeOfCycles()
+        .ignoreDependency(belongToAnyOf(FACTORIES), ENGINE)
+        .check(all);
   }
 
   /** Adapters, Spark and the examples show what a user can build, so they get no more than one. */
@@ -87,10 +105,9 @@ class ArchitectureTest {
     noClasses()
         .that()
         .resideInAPackage("dev.descent")
+        .and(not(belongToAnyOf(FACTORIES)))
         .should()
-        .dependOnClassesThat(
-            resideInAPackage("dev.descent.internal..")
-                .and(not(resideInAPackage("dev.descent.internal.settings"))))
+        .dependOnClassesThat(ENGINE)
         .check(all);
   }
 

@@ -1,11 +1,9 @@
 package dev.descent.adapter;
 
+import dev.descent.ForwardingControls;
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
-import dev.descent.ParameterReport;
-import dev.descent.Rule;
 import dev.descent.Stages;
-import dev.descent.StepReport;
 import dev.descent.Tensor;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -17,17 +15,17 @@ import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Trains a framework's model in one fused step. Every adapter is built on it, so they all behave
- * alike.
+ * Trains a framework's model in one fused step. Every adapter holds or extends one, so they all
+ * behave alike. {@link ModelControls} has the methods that an adapter's users call, and the others
+ * here are for the adapter itself.
  *
  * <p>A parameter gets its state when it first trains. One that is frozen, or that backward has not
  * reached, is left alone with its state and step count, as {@code torch.optim} leaves one whose
  * gradient is {@code None}. A tied tensor takes one step, in the group of its first name.
  *
- * <p>The methods mean what they do in {@link Optimizer}. Any thread may call them; calls are
- * serialized.
+ * <p>Any thread may call it; calls are serialized.
  */
-public class ModelOptimizer implements AutoCloseable {
+public class ModelOptimizer implements ModelControls, ForwardingControls {
   private final ParameterSource source;
   private final ModelBinding binding;
   private final Optimizer optimizer;
@@ -77,73 +75,28 @@ public class ModelOptimizer implements AutoCloseable {
     run(binding::step);
   }
 
-  /** Discards all gradients, as {@code zero_grad()} does in PyTorch. */
+  @Override
+  public final <T> T forward(Call<T> call) {
+    return call.on(optimizer);
+  }
+
+  @Override
   public void zeroGrad() {
     cancelReadyGradients();
     run(() -> binding.index().all().forEach(parameter -> parameter.source().clearGradient()));
   }
 
-  /** Returns what the latest step did. Waits for the device. */
-  public StepReport report() {
-    return optimizer.report();
-  }
-
-  /** Returns the norms of each parameter that the latest step updated. Waits for the device. */
-  public List<ParameterReport> parameterReports() {
-    return optimizer.parameterReports();
-  }
-
-  /** Waits for the device, then throws if a step has met a fault that was not yet reported. */
-  public void synchronize() {
-    optimizer.synchronize();
-  }
-
-  /** Returns the factor to multiply the next loss by. Waits for the device. */
+  @Override
   public float lossScale() {
     return optimizer.lossScale().toFloatArray()[0];
   }
 
-  /** Returns a group's learning rate before the schedule. */
-  public double learningRate(int group) {
-    return optimizer.learningRate(group);
-  }
-
-  /** Sets a group's learning rate before the schedule, from the next step on. */
-  public void setLearningRate(int group, double learningRate) {
-    optimizer.setLearningRate(group, learningRate);
-  }
-
-  /** Returns a group's rule with its present settings. */
-  public Rule rule(int group) {
-    return optimizer.rule(group);
-  }
-
-  /** Gives a group's rule new numeric settings, as {@link Optimizer#setRule} does. */
-  public void setRule(int group, Rule rule) {
-    optimizer.setRule(group, rule);
-  }
-
-  /** Returns the first factor on the gradients. */
-  public double gradientScale() {
-    return optimizer.gradientScale();
-  }
-
-  /** Sets the first factor on the gradients, such as 1 / tokens, from the next step on. */
-  public void setGradientScale(double scale) {
-    optimizer.setGradientScale(scale);
-  }
-
-  /** Sets the number of steps applied so far, which is the position in the schedule. */
-  public void setSchedulePosition(long steps) {
-    optimizer.setSchedulePosition(steps);
-  }
-
-  /** Gives every trainable parameter its state now, instead of at its first step. */
+  @Override
   public void allocateState() {
     run(() -> binding.update(TrackedParameter::isTrainable));
   }
 
-  /** Returns writable views of a parameter's state, or an empty map if it has none yet. */
+  @Override
   public Map<String, Tensor> state(String name) {
     return call(
         () -> {
@@ -155,7 +108,7 @@ public class ModelOptimizer implements AutoCloseable {
         });
   }
 
-  /** Returns how many steps a parameter has taken. Waits for the device. */
+  @Override
   public long stepCount(String name) {
     return call(
         () -> {
@@ -164,7 +117,7 @@ public class ModelOptimizer implements AutoCloseable {
         });
   }
 
-  /** Sets a parameter's step count, and first gives it state if it has none. */
+  @Override
   public void setStepCount(String name, long count) {
     run(
         () -> {
@@ -176,19 +129,12 @@ public class ModelOptimizer implements AutoCloseable {
         });
   }
 
-  /** Returns the bytes of state, masters, averages and working memory that are held now. */
-  public long stateBytes() {
-    return optimizer.stateBytes();
-  }
-
-  /**
-   * Returns the bytes needed once every trainable parameter has its state, and allocates nothing.
-   */
+  @Override
   public long plannedStateBytes() {
     return call(binding::plannedStateBytes);
   }
 
-  /** Puts the averages in place of the weights, as {@link Optimizer#swapInAverage} does. */
+  @Override
   public void swapInAverage() {
     run(
         () -> {
@@ -198,7 +144,7 @@ public class ModelOptimizer implements AutoCloseable {
         });
   }
 
-  /** Puts the weights back, bit for bit. */
+  @Override
   public void swapOutAverage() {
     run(
         () -> {
@@ -213,43 +159,24 @@ public class ModelOptimizer implements AutoCloseable {
         });
   }
 
-  /** Saves as {@link #save(Path, Map)} does, with no metadata. */
-  public final void save(Path file) {
-    save(file, Map.of());
-  }
-
-  /**
-   * Saves the weights and the state of each parameter that is trainable or has trained, as {@link
-   * Optimizer#save(Path, Map)} does. It first calls {@link #allocateState}. Parameters that were
-   * always frozen are not in the file, and neither are buffers such as batch-norm statistics.
-   */
+  @Override
   public synchronized void save(Path file, Map<String, String> metadata) {
     allocateState();
     run(() -> optimizer.save(file, metadata));
   }
 
-  /** Saves as {@link #saveState(Path, Map)} does, with no metadata. */
-  public final void saveState(Path file) {
-    saveState(file, Map.of());
-  }
-
-  /** As {@link #save(Path, Map)}, but without the weights, which the framework then saves. */
+  @Override
   public synchronized void saveState(Path file, Map<String, String> metadata) {
     allocateState();
     run(() -> optimizer.saveState(file, metadata));
   }
 
-  /**
-   * Continues from a checkpoint, as {@link Optimizer#load} does, and returns its metadata. The file
-   * must have each parameter that is trainable now or has trained. It may have frozen ones too.
-   */
+  @Override
   public Map<String, String> load(Path file) {
     return call(() -> binding.load(file, false)).metadata();
   }
 
-  /**
-   * Loads the parameters that the model and the file share, as {@link Optimizer#loadMatching} does.
-   */
+  @Override
   public LoadReport loadMatching(Path file) {
     return call(() -> binding.load(file, true));
   }
@@ -306,7 +233,7 @@ public class ModelOptimizer implements AutoCloseable {
    * gives all workers worker 0's values of them, and is collective. Without this call the next step
    * does that, but its gradients then come from each worker's own values.
    */
-  protected void broadcastNewWeights() {
+  public void broadcastNewWeights() {
     run(binding::broadcastNewWeights);
   }
 
@@ -314,7 +241,7 @@ public class ModelOptimizer implements AutoCloseable {
    * Runs an adapter's own checks before a step. If the optimizer is sharded, this is collective,
    * and throws on all workers if a check fails on one.
    */
-  protected final synchronized void checkBeforeStep(Runnable checks) {
+  public final synchronized void checkBeforeStep(Runnable checks) {
     checkOpen();
     DataParallelOptimizer sharded = binding.sharded();
     if (sharded == null) {

@@ -1,12 +1,6 @@
 package dev.descent.adapter;
 
-import dev.descent.LoadReport;
-import dev.descent.Optimizer;
-import dev.descent.ParameterReport;
-import dev.descent.Rule;
-import dev.descent.StepReport;
-import dev.descent.Tensor;
-import java.nio.file.Path;
+import dev.descent.Stages;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
@@ -33,45 +27,6 @@ public interface FrontEnd extends AutoCloseable {
     LATE_STATE
   }
 
-  /** The controls, under the names that every front end gives them. Found by reflection. */
-  interface Controls {
-    StepReport report();
-
-    void synchronize();
-
-    float lossScale();
-
-    double learningRate(int group);
-
-    void setLearningRate(int group, double rate);
-
-    Rule rule(int group);
-
-    void setRule(int group, Rule rule);
-
-    List<ParameterReport> parameterReports();
-
-    LoadReport loadMatching(Path file);
-
-    void setGradientScale(double scale);
-
-    Map<String, Tensor> state(String name);
-
-    long stepCount(String name);
-
-    long stateBytes();
-
-    void swapInAverage();
-
-    void swapOutAverage();
-
-    void save(Path file, Map<String, String> metadata);
-
-    void saveState(Path file, Map<String, String> metadata);
-
-    Map<String, String> load(Path file);
-  }
-
   /** Makes "b" a second name of the tensor "a". Called before {@link #start}. */
   void tie();
 
@@ -79,9 +34,8 @@ public interface FrontEnd extends AutoCloseable {
    * Builds the optimizer, with gradients that are zeroed by each step.
    *
    * @param groups the last is the default group. Their tests are on {@link #NAMES}
-   * @return the object on which users call the {@link Controls}
    */
-  Object start(List<ParameterGroup> groups, Consumer<Optimizer.Builder> stages);
+  ModelControls start(List<ParameterGroup> groups, Consumer<Stages.Builder> stages);
 
   /** Returns the framework's own name for one of {@link #NAMES}. */
   default String nameOf(String name) {

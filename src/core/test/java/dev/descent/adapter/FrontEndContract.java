@@ -17,18 +17,13 @@ import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Schedule;
+import dev.descent.Stages;
 import dev.descent.Storage;
-import dev.descent.adapter.FrontEnd.Controls;
 import dev.descent.adapter.FrontEnd.Feature;
 import dev.descent.contract.Fixtures;
 import dev.descent.contract.RuleTable;
-import java.lang.reflect.InvocationTargetException;
-import java.lang.reflect.Method;
-import java.lang.reflect.Modifier;
-import java.lang.reflect.Proxy;
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
@@ -99,7 +94,7 @@ public abstract class FrontEndContract {
   @MethodSource(RULES)
   void resumesBitForBitWithTheFrozenSetChangingOnBothSides(RuleTable.Row row) {
     require(Feature.WHOLE_MODEL);
-    Consumer<Optimizer.Builder> stages = b -> b.clipNorm(1).schedule(Schedule.cosine(5, 0.1));
+    Consumer<Stages.Builder> stages = b -> b.clipNorm(1).schedule(Schedule.cosine(5, 0.1));
     Path file = folder.resolve("run.safetensors");
     Pair original = new Pair(row.rule(), stages, "a", "c");
     original.train(0);
@@ -232,17 +227,6 @@ public abstract class FrontEndContract {
   }
 
   @Test
-  void refusesStagesThatAddBuildOrShard() {
-    List<Consumer<Optimizer.Builder>> misuses =
-        List.of(b -> b.add(ADAM_W, List.of()), Optimizer.Builder::build, Optimizer.Builder::spec);
-    for (Consumer<Optimizer.Builder> misuse : misuses) {
-      FrontEnd frontEnd = own(open());
-      assertThatThrownBy(() -> frontEnd.start(List.of(ParameterGroup.of(ADAM_W)), misuse))
-          .hasMessageContaining("only takes settings");
-    }
-  }
-
-  @Test
   void groupsHaveTheirOwnRuleStorageAndRate() {
     require(Feature.WHOLE_MODEL);
     List<ParameterGroup> groups =
@@ -353,7 +337,7 @@ public abstract class FrontEndContract {
   @Test
   void scalesTheLoss() {
     require(Feature.WHOLE_MODEL);
-    Consumer<Optimizer.Builder> stages = b -> b.lossScaling(LossScaling.dynamic());
+    Consumer<Stages.Builder> stages = b -> b.lossScaling(LossScaling.dynamic());
     if (!has(Feature.LOSS_SCALING)) {
       assertThatThrownBy(() -> new Pair(ADAM_W, stages)).hasMessageContaining("lossScaling");
       return;
@@ -404,21 +388,6 @@ public abstract class FrontEndContract {
     otherRule.train(0);
   }
 
-  @Test
-  void offersEveryControlOfModelOptimizer() {
-    Class<?> type = own(open()).start(List.of(ParameterGroup.of(ADAM_W)), _ -> {}).getClass();
-    for (Method control : ModelOptimizer.class.getDeclaredMethods()) {
-      if (Modifier.isPublic(control.getModifiers()) && !control.getName().equals("step")) {
-        assertThat(type.getMethods())
-            .as(control.toString())
-            .anyMatch(
-                method ->
-                    method.getName().equals(control.getName())
-                        && Arrays.equals(method.getParameterTypes(), control.getParameterTypes()));
-      }
-    }
-  }
-
   private boolean has(Feature feature) {
     return !missing().contains(feature);
   }
@@ -443,37 +412,20 @@ public abstract class FrontEndContract {
     return NAMES.stream().collect(Collectors.toMap(name -> name, _ -> filled(SIZE, Float.NaN)));
   }
 
-  private static Controls controlsOf(Object optimizer) {
-    return (Controls)
-        Proxy.newProxyInstance(
-            Controls.class.getClassLoader(),
-            new Class<?>[] {Controls.class},
-            (_, method, arguments) -> {
-              try {
-                return optimizer
-                    .getClass()
-                    .getMethod(method.getName(), method.getParameterTypes())
-                    .invoke(optimizer, arguments);
-              } catch (InvocationTargetException e) {
-                throw e.getCause();
-              }
-            });
-  }
-
   /** A front end, and core's optimizer on a copy of its weights. */
   private final class Pair {
     final FrontEnd frontEnd = own(open());
-    final Controls controls;
+    final ModelControls controls;
     final Optimizer reference;
     private final Device device = own(openDevice());
     private final Map<String, Parameter> parameters = new HashMap<>();
     private final Set<String> frozen = new HashSet<>();
 
-    Pair(Rule rule, Consumer<Optimizer.Builder> stages, String... frozenAtFirst) {
+    Pair(Rule rule, Consumer<Stages.Builder> stages, String... frozenAtFirst) {
       this(List.of(ParameterGroup.of(rule)), stages, frozenAtFirst);
     }
 
-    Pair(List<ParameterGroup> groups, Consumer<Optimizer.Builder> stages, String... frozenAtFirst) {
+    Pair(List<ParameterGroup> groups, Consumer<Stages.Builder> stages, String... frozenAtFirst) {
       for (String name : NAMES) {
         parameters.put(
             name,
@@ -481,7 +433,7 @@ public abstract class FrontEndContract {
                 device, frontEnd.nameOf(name), DType.F32, frontEnd.weights(name), SIDE, SIDE));
       }
       List.of(frozenAtFirst).forEach(name -> freeze(name, true));
-      controls = controlsOf(frontEnd.start(groups, stages));
+      controls = frontEnd.start(groups, stages);
       Optimizer.Builder builder = Optimizer.builder(device);
       for (ParameterGroup group : groups) {
         List<Parameter> members =
@@ -492,7 +444,7 @@ public abstract class FrontEndContract {
         builder.add(
             group.rule(), members, Objects.requireNonNullElse(group.storage(), Storage.FULL));
       }
-      stages.accept(builder);
+      builder.stages(stages);
       reference = builder.build();
     }
 

@@ -2,7 +2,6 @@ package dev.descent.adapter;
 
 import dev.descent.DType;
 import dev.descent.Device;
-import dev.descent.Optimizer;
 import dev.descent.Stages;
 import dev.descent.Tensor;
 import dev.descent.contract.Fixtures;
@@ -111,10 +110,10 @@ public final class PlainFrontEnd implements FrontEnd, ParameterSource {
   }
 
   @Override
-  public ModelOptimizer start(List<ParameterGroup> groups, Consumer<Optimizer.Builder> stages) {
+  public ModelOptimizer start(List<ParameterGroup> groups, Consumer<Stages.Builder> stages) {
     optimizer =
         new ModelOptimizer(
-            this, groups, Stages.NONE.with(stages.andThen(Optimizer.Builder::zeroGradients)));
+            this, groups, Stages.NONE.with(stages.andThen(Stages.Builder::zeroGradients)));
     return optimizer;
   }
 

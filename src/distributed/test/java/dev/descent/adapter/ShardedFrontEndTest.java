@@ -6,7 +6,6 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import dev.descent.AdamW;
 import dev.descent.Device;
 import dev.descent.Lamb;
-import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
 import dev.descent.Rule;
 import dev.descent.Stages;
@@ -79,10 +78,6 @@ class ShardedFrontEndTest extends FrontEndContract {
   void resumesBitForBitWithTheFrozenSetChangingOnBothSides(RuleTable.Row row) {
     super.resumesBitForBitWithTheFrozenSetChangingOnBothSides(row);
   }
-
-  /** Not a test here, where the controls are those of {@link ModelOptimizer} itself. */
-  @Override
-  void offersEveryControlOfModelOptimizer() {}
 
   @Test
   void aParameterThatIsFrozenOnOneWorkerOnlyIsRefusedUntilAllAgree() {
@@ -163,14 +158,15 @@ class ShardedFrontEndTest extends FrontEndContract {
     }
 
     @Override
-    public Object start(List<ParameterGroup> groups, Consumer<Optimizer.Builder> settings) {
-      Stages stages = Stages.NONE.with(settings.andThen(Optimizer.Builder::zeroGradients));
+    public ModelControls start(List<ParameterGroup> groups, Consumer<Stages.Builder> settings) {
+      Stages stages = Stages.NONE.with(settings.andThen(Stages.Builder::zeroGradients));
       NAMES.forEach(name -> all.getLast().model.get(name).weight.copyFrom(new float[SIDE * SIDE]));
       together(r -> () -> r.optimizer = new ModelOptimizer(r.model, groups, stages, r));
-      return Proxy.newProxyInstance(
-          Controls.class.getClassLoader(),
-          new Class<?>[] {Controls.class},
-          (_, method, arguments) -> control(method, arguments));
+      return (ModelControls)
+          Proxy.newProxyInstance(
+              ModelControls.class.getClassLoader(),
+              new Class<?>[] {ModelControls.class},
+              (_, method, arguments) -> control(method, arguments));
     }
 
     @Override

@@ -8,26 +8,20 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.nn.Block;
 import ai.djl.nn.Parameter;
 import dev.descent.Device;
-import dev.descent.LoadReport;
-import dev.descent.Optimizer;
+import dev.descent.ForwardingControls;
 import dev.descent.OptimizerSpec;
-import dev.descent.ParameterReport;
 import dev.descent.Rule;
-import dev.descent.Schedule;
 import dev.descent.Stages;
-import dev.descent.StepReport;
 import dev.descent.Storage;
-import dev.descent.Tensor;
+import dev.descent.adapter.AdapterBuilder;
+import dev.descent.adapter.ModelControls;
 import dev.descent.adapter.ModelOptimizer;
 import dev.descent.adapter.ParameterGroup;
 import dev.descent.adapter.WorkerGroup;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
-import java.util.function.Consumer;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
@@ -43,11 +37,11 @@ import org.jspecify.annotations.Nullable;
  * scaling, averaging and some methods need the model. A {@link DescentTrainer} or {@link #attach}
  * supplies it. The whole model is then updated in one fused step.
  *
- * <p>The controls mean what they do in {@link ModelOptimizer}. The state is freed when the model
- * closes, or by {@link #close}. Any thread may call; calls are serialized.
+ * <p>The settings, {@link #stateBytes} and {@link #synchronize} work without the model. The state
+ * is freed when the model closes, or by {@link #close}. Any thread may call; calls are serialized.
  */
 public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
-    implements AutoCloseable {
+    implements ModelControls, ForwardingControls {
   /** Group 0 takes the parameters that no other does. */
   private final List<ParameterGroup> groups;
 
@@ -64,7 +58,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   private @Nullable DjlDevice device;
   private @Nullable Model model;
   private @Nullable ModelSource source;
-  private @Nullable WholeModel modelOptimizer;
+  private @Nullable ModelOptimizer modelOptimizer;
   private boolean closed;
 
   private DescentOptimizer(
@@ -137,16 +131,22 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     dropIn.update(parameterId, weight, grad, device);
   }
 
+  @Override
+  public synchronized <T> T forward(Call<T> call) {
+    return call.on(modelOptimizer(call.name()));
+  }
+
   /**
    * Returns a group's learning rate before the schedule.
    *
    * @param group 0 for the builder's own rule, and from 1 on for the groups as they were added
    */
+  @Override
   public synchronized double learningRate(int group) {
     return rule(group).learningRate();
   }
 
-  /** Sets a group's {@linkplain #learningRate learning rate}, from the next step on. */
+  @Override
   public synchronized void setLearningRate(int group, double learningRate) {
     Rule old = rule(group);
     if (modelOptimizer != null) {
@@ -157,7 +157,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     }
   }
 
-  /** Returns a group's rule with its present settings. */
+  @Override
   public synchronized Rule rule(int group) {
     checkOpen();
     if (group < 0 || group >= rules.size()) {
@@ -167,7 +167,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     return modelOptimizer == null ? rules.get(group) : modelOptimizer.rule(group);
   }
 
-  /** Gives a group's rule new numeric settings, from the next step on. */
+  @Override
   public synchronized void setRule(int group, Rule rule) {
     checkOpen();
     if (modelOptimizer != null) {
@@ -186,13 +186,13 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     dropIn.setRule(rules.getFirst());
   }
 
-  /** Returns the first factor on the gradients. */
+  @Override
   public synchronized double gradientScale() {
     checkOpen();
     return modelOptimizer == null ? dropIn.gradientScale : modelOptimizer.gradientScale();
   }
 
-  /** Sets the first factor on the gradients, such as 1 / tokens, from the next step on. */
+  @Override
   public synchronized void setGradientScale(double scale) {
     checkOpen();
     if (modelOptimizer != null) {
@@ -202,7 +202,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     }
   }
 
-  /** Sets the number of steps applied so far, which is the position in the schedule. */
+  @Override
   public synchronized void setSchedulePosition(long steps) {
     checkOpen();
     if (modelOptimizer != null) {
@@ -212,13 +212,13 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     }
   }
 
-  /** Returns the bytes that the optimizer holds now. */
+  @Override
   public synchronized long stateBytes() {
     checkOpen();
     return modelOptimizer == null ? dropIn.stateBytes() : modelOptimizer.stateBytes();
   }
 
-  /** Waits for the device, then throws if a step has met a fault that was not yet reported. */
+  @Override
   public synchronized void synchronize() {
     checkOpen();
     dropIn.synchronize();
@@ -227,89 +227,24 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     }
   }
 
-  /** Discards all gradients, even those that hold a NaN. Needs the model. */
+  @Override
   public synchronized void zeroGrad() {
     modelOptimizer("zeroGrad").zeroGrad();
   }
 
-  /** Returns what the latest step did. Needs the model. */
-  public synchronized StepReport report() {
-    return modelOptimizer("report").report();
-  }
-
-  /** Returns the norms of each parameter that the latest step updated. Needs the model. */
-  public synchronized List<ParameterReport> parameterReports() {
-    return modelOptimizer("parameterReports").parameterReports();
-  }
-
-  /** Returns the bytes needed once every trainable parameter has its state. Needs the model. */
+  @Override
   public synchronized long plannedStateBytes() {
     return modelOptimizer("plannedStateBytes").plannedStateBytes();
   }
 
-  /** Returns the factor to multiply the next loss by. Needs the model. */
+  @Override
   public synchronized float lossScale() {
     return modelOptimizer("lossScale").lossScale();
   }
 
-  /** Gives every trainable parameter its state now. Needs the model. */
+  @Override
   public synchronized void allocateState() {
     modelOptimizer("allocateState").allocateState();
-  }
-
-  /** Returns writable views of a parameter's state, if it has any yet. Needs the model. */
-  public synchronized Map<String, Tensor> state(String name) {
-    return modelOptimizer("state").state(name);
-  }
-
-  /** Returns how many steps a parameter has taken. Needs the model. */
-  public synchronized long stepCount(String name) {
-    return modelOptimizer("stepCount").stepCount(name);
-  }
-
-  /** Sets a parameter's step count, and gives it state if it has none. Needs the model. */
-  public synchronized void setStepCount(String name, long count) {
-    modelOptimizer("setStepCount").setStepCount(name, count);
-  }
-
-  /** Puts the averages in place of the weights. Needs the model. */
-  public synchronized void swapInAverage() {
-    modelOptimizer("swapInAverage").swapInAverage();
-  }
-
-  /** Puts the weights back, bit for bit. Needs the model. */
-  public synchronized void swapOutAverage() {
-    modelOptimizer("swapOutAverage").swapOutAverage();
-  }
-
-  /** Saves as {@link #save(Path, Map)} does, with no metadata. */
-  public synchronized void save(Path file) {
-    modelOptimizer("save").save(file);
-  }
-
-  /** Saves the trained weights and their state, but no running statistics. Needs the model. */
-  public synchronized void save(Path file, Map<String, String> metadata) {
-    modelOptimizer("save").save(file, metadata);
-  }
-
-  /** Saves as {@link #saveState(Path, Map)} does, with no metadata. */
-  public synchronized void saveState(Path file) {
-    modelOptimizer("saveState").saveState(file);
-  }
-
-  /** Saves the state alone, to go with {@code model.save}. Needs the model. */
-  public synchronized void saveState(Path file, Map<String, String> metadata) {
-    modelOptimizer("saveState").saveState(file, metadata);
-  }
-
-  /** Continues from a checkpoint, and returns its metadata. Needs the model. */
-  public synchronized Map<String, String> load(Path file) {
-    return modelOptimizer("load").load(file);
-  }
-
-  /** Loads the parameters that the model and the file share. Needs the model. */
-  public synchronized LoadReport loadMatching(Path file) {
-    return modelOptimizer("loadMatching").loadMatching(file);
   }
 
   /** Lists the groups with their rules, and the bytes of state so far. */
@@ -374,7 +309,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
   }
 
   /** Builds the optimizer of the whole model at its first use, when the arrays exist. */
-  private WholeModel modelOptimizer(String call) {
+  private ModelOptimizer modelOptimizer(String call) {
     checkOpen();
     if (model == null) {
       throw noModel(call);
@@ -384,7 +319,7 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
         device = DjlDevice.open(model.getNDManager().getDevice());
       }
       source = new ModelSource(model, device);
-      modelOptimizer = new WholeModel(source, groups, stages, workers);
+      modelOptimizer = new ModelOptimizer(source, groups, stages, workers);
       try {
         for (int group = 0; group < rules.size(); group++) {
           modelOptimizer.setRule(group, rules.get(group));
@@ -428,22 +363,6 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
             + " Use a DescentTrainer, or call optimizer.attach(model)");
   }
 
-  /** Lets this class make the call that is meant for adapters alone. */
-  private static final class WholeModel extends ModelOptimizer {
-    WholeModel(
-        ModelSource source,
-        List<ParameterGroup> groups,
-        Stages stages,
-        @Nullable WorkerGroup workers) {
-      super(source, groups, stages, workers);
-    }
-
-    @Override
-    protected void broadcastNewWeights() {
-      super.broadcastNewWeights();
-    }
-  }
-
   /** DJL's own options stay at their defaults, which change nothing. */
   private static final class NoOptions extends OptimizerBuilder<NoOptions> {
     @Override
@@ -452,13 +371,15 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
     }
   }
 
-  /** Collects groups and stages. The stages mean what they do in {@link Optimizer.Builder}. */
-  public static final class Builder {
+  /**
+   * Collects groups and stages. The global norm, loss scaling, averaging and sharding need the
+   * model. A sharded optimizer starts once the model is attached and initialized.
+   */
+  public static final class Builder extends AdapterBuilder<Builder> {
     private final List<ParameterGroup> groups = new ArrayList<>();
-    private Stages stages = Stages.NONE.with(Optimizer.Builder::zeroGradients);
-    private @Nullable WorkerGroup workers;
 
     private Builder(Rule rule) {
+      super(Stages.NONE.with(Stages.Builder::zeroGradients));
       groups.add(ParameterGroup.of(rule));
     }
 
@@ -478,63 +399,9 @@ public final class DescentOptimizer extends ai.djl.training.optimizer.Optimizer
       return this;
     }
 
-    /**
-     * Sets any stage, as {@link Stages#with} does. Loss scaling and averaging need the model. The
-     * methods below are short forms of this one.
-     */
-    public Builder stages(Consumer<Optimizer.Builder> stages) {
-      this.stages = this.stages.with(stages);
-      return this;
-    }
-
-    /** Sets the storage of the groups that name none. */
-    public Builder storage(Storage storage) {
-      return stages(builder -> builder.storage(storage));
-    }
-
-    /** Sets the seed of stochastic rounding. */
-    public Builder seed(long seed) {
-      return stages(builder -> builder.seed(seed));
-    }
-
-    /** Multiplies each gradient first, as DJL's {@code setRescaleGrad} does. */
-    public Builder gradientScale(double scale) {
-      return stages(builder -> builder.gradientScale(scale));
-    }
-
-    /** Limits each element of each gradient to ±{@code limit}. */
-    public Builder clipValue(double limit) {
-      return stages(builder -> builder.clipValue(limit));
-    }
-
-    /** Clips by the global norm, and so {@linkplain #measureNorm measures} it. Needs the model. */
-    public Builder clipNorm(double maxNorm) {
-      return stages(builder -> builder.clipNorm(maxNorm));
-    }
-
-    /** Reports the global norm, and skips a step where it is not finite. Needs the model. */
-    public Builder measureNorm() {
-      return stages(Optimizer.Builder::measureNorm);
-    }
-
-    /** Multiplies every group's learning rate by a schedule. */
-    public Builder schedule(Schedule schedule) {
-      return stages(builder -> builder.schedule(schedule));
-    }
-
-    /**
-     * Shards the state among some workers, each of which then steps on the mean of all their
-     * gradients. Needs the model. All get worker 0's parameters once the model is attached and
-     * initialized, which is collective. Running statistics then stay each worker's own.
-     */
-    public Builder shard(WorkerGroup worker) {
-      workers = requireNonNull(worker, "worker");
-      return this;
-    }
-
     /** Returns the optimizer, which gives each parameter its state when it first trains. */
     public DescentOptimizer build() {
-      return new DescentOptimizer(groups, stages, workers);
+      return new DescentOptimizer(groups, stages(), workers());
     }
   }
 }

@@ -6,7 +6,7 @@ import ai.djl.ndarray.NDScope;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.training.GradientCollector;
 import dev.descent.Device;
-import dev.descent.Optimizer;
+import dev.descent.Stages;
 import dev.descent.adapter.FrontEnd;
 import dev.descent.adapter.FrontEndContract;
 import dev.descent.adapter.ParameterGroup;
@@ -87,7 +87,7 @@ class DjlFrontEndTest {
     }
 
     @Override
-    public DescentOptimizer start(List<ParameterGroup> groups, Consumer<Optimizer.Builder> stages) {
+    public DescentOptimizer start(List<ParameterGroup> groups, Consumer<Stages.Builder> stages) {
       groupCount = groups.size();
       DescentOptimizer.Builder builder = DescentOptimizer.builder(groups.getLast().rule());
       for (ParameterGroup group : groups.subList(0, groupCount - 1)) {

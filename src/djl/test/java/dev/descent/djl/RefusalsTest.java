@@ -135,7 +135,7 @@ class RefusalsTest {
                 .withMessageContaining(name + " needs the whole model"));
   }
 
-  private static void dropIn(Consumer<dev.descent.Optimizer.Builder> stages) {
+  private static void dropIn(Consumer<dev.descent.Stages.Builder> stages) {
     DescentOptimizer optimizer = DescentOptimizer.builder(Rule.sgd(1)).stages(stages).build();
     try (Bowl bowl = new Bowl().with("a", 2).train(Route.DROP_IN, optimizer)) {
       bowl.step("a");

@@ -3,14 +3,16 @@ package dev.descent.dl4j;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.Adafactor;
+import dev.descent.ForwardingControls;
 import dev.descent.LoadReport;
 import dev.descent.LossScaling;
 import dev.descent.NonFiniteException;
-import dev.descent.Optimizer;
 import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.StepReport;
 import dev.descent.Storage;
+import dev.descent.adapter.AdapterBuilder;
+import dev.descent.adapter.ModelControls;
 import dev.descent.adapter.ModelOptimizer;
 import dev.descent.adapter.WorkerGroup;
 import java.nio.file.Path;
@@ -59,8 +61,11 @@ import org.nd4j.linalg.factory.Nd4j;
  *
  * <p>Like its network, it is for one thread at a time.
  */
-public final class FusedTraining extends ModelOptimizer {
+public final class FusedTraining implements ModelControls, ForwardingControls {
   private static final System.Logger LOG = System.getLogger(FusedTraining.class.getName());
+
+  /** It has one group for each variable, whereas users number the {@link #groups}. */
+  private final ModelOptimizer optimizer;
 
   private final NetworkSource source;
   private final Network network;
@@ -88,7 +93,7 @@ public final class FusedTraining extends ModelOptimizer {
   private boolean mayHaveLostState;
 
   private FusedTraining(NetworkSource source, Stages stages) {
-    super(source, source.groups(), stages, source.workers);
+    optimizer = new ModelOptimizer(source, source.groups(), stages, source.workers);
     this.source = source;
     network = source.network;
     maySkip = stages.measuresNorm();
@@ -98,7 +103,7 @@ public final class FusedTraining extends ModelOptimizer {
       unfused = new UnfusedPasses(source);
       followIteration();
     } catch (RuntimeException | Error e) {
-      super.close();
+      optimizer.close();
       throw e;
     }
     solver = new FusedSolver(network, source.stateView, this::iterate);
@@ -111,8 +116,7 @@ public final class FusedTraining extends ModelOptimizer {
   }
 
   /** Attaches to an initialized network, with {@linkplain Builder#stages stages}. */
-  public static FusedTraining attach(
-      MultiLayerNetwork network, Consumer<Optimizer.Builder> stages) {
+  public static FusedTraining attach(MultiLayerNetwork network, Consumer<Stages.Builder> stages) {
     return builder(network).stages(stages).attach();
   }
 
@@ -122,7 +126,7 @@ public final class FusedTraining extends ModelOptimizer {
   }
 
   /** Attaches to an initialized graph, with {@linkplain Builder#stages stages}. */
-  public static FusedTraining attach(ComputationGraph graph, Consumer<Optimizer.Builder> stages) {
+  public static FusedTraining attach(ComputationGraph graph, Consumer<Stages.Builder> stages) {
     return builder(graph).stages(stages).attach();
   }
 
@@ -143,14 +147,13 @@ public final class FusedTraining extends ModelOptimizer {
    * @param batchSize the number of examples that the gradients are summed over
    */
   public void step(int batchSize) {
-    checkBeforeStep(() -> checkBatch(batchSize));
+    optimizer.checkBeforeStep(() -> checkBatch(batchSize));
     step(batchSize, LayerWorkspaceMgr.noWorkspacesImmutable());
   }
 
   /** As {@link #step(int)}, with the batch size of the network's present input. */
-  @Override
   public void step() {
-    checkBeforeStep(
+    optimizer.checkBeforeStep(
         () -> {
           if (!network.hasInput()) {
             throw new IllegalStateException(
@@ -165,16 +168,37 @@ public final class FusedTraining extends ModelOptimizer {
   /** Fills the gradient view with zeros. DL4J's backward pass overwrites it in any case. */
   @Override
   public void zeroGrad() {
-    super.zeroGrad();
+    optimizer.zeroGrad();
     source.gradients().assign(0);
     mayLackGradient = true;
     discarded = network.model().gradient();
   }
 
+  /** Returns 1, since DL4J cannot scale its loss. */
+  @Override
+  public float lossScale() {
+    return optimizer.lossScale();
+  }
+
+  @Override
+  public void allocateState() {
+    optimizer.allocateState();
+  }
+
+  @Override
+  public long plannedStateBytes() {
+    return optimizer.plannedStateBytes();
+  }
+
+  @Override
+  public <T> T forward(Call<T> call) {
+    return call.on(optimizer);
+  }
+
   /** Returns what the latest step did. Its norm is that of the mean gradient. */
   @Override
   public StepReport report() {
-    StepReport r = super.report();
+    StepReport r = optimizer.report();
     List<Double> rates =
         groups.all().stream()
             .map(group -> r.learningRates().get(source.withRule.indexOf(group.getFirst())))
@@ -216,7 +240,7 @@ public final class FusedTraining extends ModelOptimizer {
     List<Variable> members = groups.get(group);
     Map<Variable, Rule> fused = new LinkedHashMap<>();
     members.forEach(variable -> fused.put(variable, variable.fused(rule)));
-    fused.forEach((variable, own) -> super.setRule(source.withRule.indexOf(variable), own));
+    fused.forEach((variable, own) -> optimizer.setRule(source.withRule.indexOf(variable), own));
     fused.replaceAll((_, _) -> rule);
     configure(fused);
     if (newRate) {
@@ -228,7 +252,7 @@ public final class FusedTraining extends ModelOptimizer {
   @Override
   public void setSchedulePosition(long steps) {
     int iteration = Math.toIntExact(steps);
-    super.setSchedulePosition(iteration);
+    optimizer.setSchedulePosition(iteration);
     setIteration(iteration);
   }
 
@@ -237,7 +261,7 @@ public final class FusedTraining extends ModelOptimizer {
   public synchronized void save(Path file, Map<String, String> metadata) {
     checkOpen();
     copyRates();
-    super.save(file, metadata);
+    optimizer.save(file, metadata);
   }
 
   /** As {@link #save(Path, Map)}, but without the weights, which {@code ModelSerializer} saves. */
@@ -245,7 +269,7 @@ public final class FusedTraining extends ModelOptimizer {
   public synchronized void saveState(Path file, Map<String, String> metadata) {
     checkOpen();
     copyRates();
-    super.saveState(file, metadata);
+    optimizer.saveState(file, metadata);
   }
 
   /**
@@ -254,13 +278,13 @@ public final class FusedTraining extends ModelOptimizer {
    */
   @Override
   public Map<String, String> load(Path file) {
-    return resume(() -> super.load(file));
+    return resume(() -> optimizer.load(file));
   }
 
   /** As {@link #load}, for the variables that the network and the file share. */
   @Override
   public LoadReport loadMatching(Path file) {
-    return resume(() -> super.loadMatching(file));
+    return resume(() -> optimizer.loadMatching(file));
   }
 
   /** Lists the groups with their rules, and the bytes held outside DL4J's state view. */
@@ -277,11 +301,6 @@ public final class FusedTraining extends ModelOptimizer {
     return text.toString();
   }
 
-  /** As {@link #load}, for a file of {@link #saveState} and the network that was saved with it. */
-  public void loadState(Path file) {
-    load(file);
-  }
-
   /**
    * Gives the network back to DL4J's own update, and frees all state outside DL4J's view. A network
    * that is dropped while attached frees it too. A second call does nothing.
@@ -291,7 +310,7 @@ public final class FusedTraining extends ModelOptimizer {
     FusedSolver installed = solver;
     solver = null;
     try {
-      super.close();
+      optimizer.close();
     } finally {
       if (installed != null) {
         installed.uninstall();
@@ -305,7 +324,7 @@ public final class FusedTraining extends ModelOptimizer {
     model.computeGradientAndScore(workspaces);
     notifyListeners(listener -> listener.onGradientCalculation(model));
     // A worker that has run out of batches must not pair a sum of its own with that in divisor().
-    checkBeforeStep(() -> {});
+    optimizer.checkBeforeStep(() -> {});
     step(model.batchSize(), workspaces);
   }
 
@@ -379,7 +398,7 @@ public final class FusedTraining extends ModelOptimizer {
     mayLackGradient = false;
     setGradientScale(scale);
     try {
-      super.step();
+      optimizer.step();
     } finally {
       setGradientScale(usersScale);
     }
@@ -388,7 +407,7 @@ public final class FusedTraining extends ModelOptimizer {
       logLostState();
     }
     synchronize();
-    skipped = maySkip && super.report().skipped();
+    skipped = maySkip && optimizer.report().skipped();
     if (!skipped) {
       unfused.afterStep(scale);
     }
@@ -398,7 +417,7 @@ public final class FusedTraining extends ModelOptimizer {
   private boolean copyRates() {
     boolean scheduled = false;
     for (int i = 0; i < source.withRule.size(); i++) {
-      super.setLearningRate(i, rateOf(source.withRule.get(i)));
+      optimizer.setLearningRate(i, rateOf(source.withRule.get(i)));
       scheduled |= source.withRule.get(i).updater().hasSchedule();
     }
     return scheduled;
@@ -408,12 +427,12 @@ public final class FusedTraining extends ModelOptimizer {
     checkOpen();
     List<Variable> variables = source.withRule;
     copyRates();
-    List<Rule> before = IntStream.range(0, variables.size()).mapToObj(super::rule).toList();
+    List<Rule> before = IntStream.range(0, variables.size()).mapToObj(optimizer::rule).toList();
     T result = load.get();
     mayHaveLostState = false;
     Map<Variable, Rule> changed = new HashMap<>();
     for (int i = 0; i < variables.size(); i++) {
-      Rule loaded = super.rule(i);
+      Rule loaded = optimizer.rule(i);
       if (!loaded.equals(before.get(i))) {
         // The optimizer's weight decay includes DL4J's penalties, and the updater's does not.
         Rule own = variables.get(i).updater().rule();
@@ -429,7 +448,7 @@ public final class FusedTraining extends ModelOptimizer {
       }
     }
     configure(changed);
-    setIteration(Math.toIntExact(super.report().steps()));
+    setIteration(Math.toIntExact(optimizer.report().steps()));
     return result;
   }
 
@@ -500,6 +519,12 @@ public final class FusedTraining extends ModelOptimizer {
     return variable.updater().getLearningRate(network.iteration(), network.epoch());
   }
 
+  private void checkOpen() {
+    if (solver == null) {
+      throw new IllegalStateException("The optimizer is closed");
+    }
+  }
+
   private void notifyListeners(Consumer<TrainingListener> event) {
     if (!network.listeners().isEmpty()) {
       try (MemoryWorkspace _ = Nd4j.getMemoryManager().scopeOutOfWorkspaces()) {
@@ -508,23 +533,21 @@ public final class FusedTraining extends ModelOptimizer {
     }
   }
 
-  /** The settings that a network's configuration has no place for. */
-  public static final class Builder {
+  /**
+   * The settings that a network's configuration has no place for. The stages act on the mean
+   * gradient. Sharded workers step as one network would on all their batches together; their state
+   * is not in DL4J's view, so it needs {@link FusedTraining#save} or {@link
+   * FusedTraining#saveState}.
+   */
+  public static final class Builder extends AdapterBuilder<Builder> {
     private record StorageOverride(Predicate<String> names, Storage storage) {}
 
     private final Network network;
     private final List<StorageOverride> overrides = new ArrayList<>();
-    private Stages stages = Stages.NONE;
-    private @Nullable WorkerGroup workers;
 
     private Builder(Network network) {
+      super(Stages.NONE);
       this.network = network;
-    }
-
-    /** Sets clipping, a schedule, storage or averaging. They act on the mean gradient. */
-    public Builder stages(Consumer<Optimizer.Builder> stages) {
-      this.stages = this.stages.with(requireNonNull(stages, "stages"));
-      return this;
     }
 
     /**
@@ -538,29 +561,18 @@ public final class FusedTraining extends ModelOptimizer {
     }
 
     /**
-     * Shards the state among some workers, which then step as one network would on all their
-     * batches together. {@link #attach} becomes collective, and gives all of them worker 0's
-     * weights. Batch-norm statistics stay each worker's own. The state is not in DL4J's view, so it
-     * needs {@link FusedTraining#save} or {@link FusedTraining#saveState}.
-     */
-    public Builder shard(WorkerGroup worker) {
-      workers = requireNonNull(worker, "worker");
-      return this;
-    }
-
-    /**
      * Takes over the network's update until {@link FusedTraining#close}.
      *
      * @throws IllegalArgumentException naming a variable or a setting that cannot be honoured
      */
     public FusedTraining attach() {
       FusedSolver.check(network.model());
-      if (!stages.lossScaling().equals(LossScaling.fixed(1))) {
+      if (!stages().lossScaling().equals(LossScaling.fixed(1))) {
         throw new IllegalArgumentException(
             "DL4J cannot scale its loss, so FusedTraining takes no lossScaling");
       }
       List<StorageOverride> chosen = List.copyOf(overrides);
-      Storage fallback = stages.storage();
+      Storage fallback = stages().storage();
       NetworkSource source =
           new NetworkSource(
               network,
@@ -568,8 +580,8 @@ public final class FusedTraining extends ModelOptimizer {
                   Optional.ofNullable(overrideFor(chosen, name))
                       .map(StorageOverride::storage)
                       .orElse(fallback),
-              stages.offloads(),
-              workers);
+              stages().offloads(),
+              workers());
       List<String> names = source.withRule.stream().map(Variable::name).toList();
       for (StorageOverride override : chosen) {
         if (names.stream().noneMatch(name -> override.equals(overrideFor(chosen, name)))) {
@@ -579,7 +591,7 @@ public final class FusedTraining extends ModelOptimizer {
                   .formatted(override.storage(), names.stream().limit(8).toList()));
         }
       }
-      return new FusedTraining(source, stages);
+      return new FusedTraining(source, stages());
     }
 
     private static @Nullable StorageOverride overrideFor(

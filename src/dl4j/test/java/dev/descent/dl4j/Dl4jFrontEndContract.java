@@ -4,7 +4,7 @@ import static dev.descent.adapter.FrontEnd.NAMES;
 import static dev.descent.adapter.FrontEnd.SIDE;
 
 import dev.descent.Device;
-import dev.descent.Optimizer;
+import dev.descent.Stages;
 import dev.descent.adapter.FrontEnd;
 import dev.descent.adapter.FrontEnd.Feature;
 import dev.descent.adapter.FrontEndContract;
@@ -54,13 +54,13 @@ abstract class Dl4jFrontEndContract extends FrontEndContract {
     }
 
     @Override
-    public FusedTraining start(List<ParameterGroup> groups, Consumer<Optimizer.Builder> stages) {
+    public FusedTraining start(List<ParameterGroup> groups, Consumer<Stages.Builder> stages) {
       for (String name : NAMES) {
         ParameterGroup group = groups.get(ParameterGroup.indexOf(groups, name));
         configuration(name).setIUpdater(DescentUpdater.of(group.rule()));
       }
       FusedTraining.Builder builder =
-          builder().stages(stages).stages(Optimizer.Builder::zeroGradients);
+          builder().stages(stages).stages(Stages.Builder::zeroGradients);
       for (ParameterGroup group : groups.subList(0, groups.size() - 1)) {
         List<String> names = NAMES.stream().filter(group.names()).map(this::nameOf).toList();
         builder.storage(names::contains, group.storage());

@@ -29,6 +29,7 @@ import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Schedule;
+import dev.descent.Stages;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import java.io.IOException;
@@ -63,7 +64,7 @@ class FusedTrainingTest {
     Rule rule = Rule.muon(0.01);
     MultiLayerNetwork network =
         network(base(DescentUpdater.of(rule)), output(IN).hasBias(false).build());
-    Consumer<Optimizer.Builder> stages = b -> b.clipNorm(0.5).schedule(Schedule.warmup(3));
+    Consumer<Stages.Builder> stages = b -> b.clipNorm(0.5).schedule(Schedule.warmup(3));
     try (Device device = Device.cpu();
         FusedTraining training = FusedTraining.attach(network, stages)) {
       Tensor weight = device.allocate(DType.F32, OUT, IN);
@@ -71,7 +72,7 @@ class FusedTrainingTest {
       weight.copyFrom(floats(network.getParam("0_W").transpose()));
       Optimizer.Builder builder =
           Optimizer.builder(device).add(rule, List.of(new Parameter("w", weight, gradient)));
-      stages.accept(builder);
+      builder.stages(stages);
       Optimizer reference = builder.build();
       for (int i = 0; i < 5; i++) {
         network.setInput(gaussian(i, 4, IN));
@@ -109,7 +110,7 @@ class FusedTrainingTest {
   @ParameterizedTest
   @CsvSource({"FLOAT, FULL", "FLOAT, COMPACT", "HALF, FULL", "HALF, BF16"})
   void continuesBitForBitFromItsOwnState(DataType type, Storage storage) throws IOException {
-    Consumer<Optimizer.Builder> stages = b -> b.storage(storage).averageWeights(0.5);
+    Consumer<Stages.Builder> stages = b -> b.storage(storage).averageWeights(0.5);
     MultiLayerNetwork original = wide(type);
     Path file = folder.resolve("state.safetensors");
     try (FusedTraining training = FusedTraining.attach(original, stages)) {
@@ -118,7 +119,7 @@ class FusedTrainingTest {
       MultiLayerNetwork restored = saveAndRestore(original);
       push(original, training, 3, 6);
       try (FusedTraining resumed = FusedTraining.attach(restored, stages)) {
-        resumed.loadState(file);
+        resumed.load(file);
         push(restored, resumed, 3, 4);
         restored.setLearningRate(0.01); // The same rate, but DL4J makes a new updater.
         push(restored, resumed, 4, 6);

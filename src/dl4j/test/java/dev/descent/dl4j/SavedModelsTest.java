@@ -61,7 +61,7 @@ class SavedModelsTest {
     MultiLayerNetwork network = open("bf16.zip");
     try (FusedTraining training =
         FusedTraining.attach(network, s -> s.storage(Storage.BF16).averageWeights(0.5))) {
-      training.loadState(FOLDER.resolve("bf16.safetensors"));
+      training.load(FOLDER.resolve("bf16.safetensors"));
       fit(network, 3, 6);
       training.swapInAverage();
       assertOutputs(

@@ -2,17 +2,16 @@ package dev.descent.pytorch;
 
 import static java.util.Objects.requireNonNull;
 
-import dev.descent.Optimizer;
 import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.Storage;
+import dev.descent.adapter.AdapterBuilder;
 import dev.descent.adapter.ModelOptimizer;
 import dev.descent.adapter.WorkerGroup;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.function.BiPredicate;
-import java.util.function.Consumer;
 import org.bytedeco.pytorch.JitModule;
 import org.bytedeco.pytorch.Module;
 import org.bytedeco.pytorch.Tensor;
@@ -106,13 +105,12 @@ public final class TorchOptimizer extends ModelOptimizer {
   }
 
   /** Sorts parameters into groups. Each goes to the first group that takes it. */
-  public static final class Builder {
+  public static final class Builder extends AdapterBuilder<Builder> {
     private final Map<String, Tensor> tensors;
     private final List<TorchSource.Group> groups = new ArrayList<>();
-    private Stages stages = Stages.NONE;
-    private @Nullable WorkerGroup workers;
 
     private Builder(Map<String, Tensor> tensors) {
+      super(Stages.NONE);
       this.tensors = tensors;
     }
 
@@ -148,22 +146,6 @@ public final class TorchOptimizer extends ModelOptimizer {
               rule, requireNonNull(takes, "takes"), requireNonNull(storage, "storage"), true));
     }
 
-    /** Sets clipping, a schedule, storage and the like, as {@link Stages#with} does. */
-    public Builder stages(Consumer<Optimizer.Builder> stages) {
-      this.stages = this.stages.with(stages);
-      return this;
-    }
-
-    /**
-     * Shards the state among some workers, each of which then steps on the mean of all their
-     * gradients. {@link #build} becomes collective, and gives all of them worker 0's parameters.
-     * Buffers, such as batch-norm statistics, stay each worker's own.
-     */
-    public Builder shard(WorkerGroup worker) {
-      workers = requireNonNull(worker, "worker");
-      return this;
-    }
-
     /**
      * Builds the optimizer on the device that holds the trainable tensors.
      *
@@ -171,7 +153,7 @@ public final class TorchOptimizer extends ModelOptimizer {
      *     parameter that no group takes or that cannot be updated in place
      */
     public TorchOptimizer build() {
-      return new TorchOptimizer(source(), stages, workers);
+      return new TorchOptimizer(source(), stages(), workers());
     }
 
     /**
@@ -179,15 +161,15 @@ public final class TorchOptimizer extends ModelOptimizer {
      */
     public long stateBytes() {
       TorchSource source = source();
-      return plannedStateBytes(source, source.groups(), stages, workers);
+      return plannedStateBytes(source, source.groups(), stages(), workers());
     }
 
     private TorchSource source() {
-      if (workers != null && groups.stream().anyMatch(TorchSource.Group::sparse)) {
+      if (workers() != null && groups.stream().anyMatch(TorchSource.Group::sparse)) {
         throw new IllegalArgumentException(
             "A group of addSparse cannot be sharded; give its tables dense gradients, and use add");
       }
-      return new TorchSource(tensors, groups, stages.zeroesGradients());
+      return new TorchSource(tensors, groups, stages().zeroesGradients());
     }
 
     private Builder add(TorchSource.Group group) {

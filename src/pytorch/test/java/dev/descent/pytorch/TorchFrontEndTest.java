@@ -1,7 +1,7 @@
 package dev.descent.pytorch;
 
 import dev.descent.Device;
-import dev.descent.Optimizer;
+import dev.descent.Stages;
 import dev.descent.adapter.FrontEnd;
 import dev.descent.adapter.FrontEndContract;
 import dev.descent.adapter.ParameterGroup;
@@ -45,9 +45,9 @@ class TorchFrontEndTest extends FrontEndContract {
     }
 
     @Override
-    public TorchOptimizer start(List<ParameterGroup> groups, Consumer<Optimizer.Builder> stages) {
+    public TorchOptimizer start(List<ParameterGroup> groups, Consumer<Stages.Builder> stages) {
       TorchOptimizer.Builder builder =
-          TorchOptimizer.builder(tensors).stages(stages).stages(Optimizer.Builder::zeroGradients);
+          TorchOptimizer.builder(tensors).stages(stages).stages(Stages.Builder::zeroGradients);
       for (ParameterGroup group : groups.subList(0, groups.size() - 1)) {
         builder.add(group.rule(), (name, _) -> group.names().test(name), group.storage());
       }
