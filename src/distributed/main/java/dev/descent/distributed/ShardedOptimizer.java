@@ -12,12 +12,12 @@ import dev.descent.adapter.DataParallelOptimizer;
 import dev.descent.distributed.internal.sharding.GradientExchange;
 import dev.descent.distributed.internal.sharding.Member;
 import dev.descent.distributed.internal.sharding.PendingFaults;
-import dev.descent.distributed.internal.sharding.ShardFolder;
 import dev.descent.distributed.internal.sharding.ShardedCheckpoints;
 import dev.descent.distributed.internal.sharding.ShardingConfig;
 import dev.descent.distributed.internal.transport.ControlChannel;
 import dev.descent.distributed.internal.transport.ProcessGroup;
 import dev.descent.internal.Internals;
+import dev.descent.internal.checkpoint.ShardFolder;
 import dev.descent.internal.optimizer.Bindings;
 import dev.descent.internal.optimizer.FusedOptimizer;
 import java.nio.file.Path;
@@ -116,8 +116,10 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
 
   private static LoadReport loadInto(Optimizer optimizer, Path folder, boolean matching) {
     ShardFolder shards = new ShardFolder(folder);
-    return Internals.checkpoints(optimizer)
-        .load(shards.files(shards.current()), matching, Map.of(), () -> {});
+    return shards.read(
+        index ->
+            Internals.checkpoints(optimizer)
+                .load(shards.files(index), matching, Map.of(), () -> {}));
   }
 
   /**

@@ -21,6 +21,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BiFunction;
@@ -229,6 +230,60 @@ class CheckpointTest {
             assertThat(shards(folder)).isEqualTo(saved);
           }
         });
+  }
+
+  @Test
+  void stateIsNotSavedOverWeightsThatDifferAmongTheWorkers(@TempDir File folder) {
+    run(
+        2,
+        (worker, device) -> {
+          Toy toy = new Toy(device, BF16, 0);
+          try (Optimizer optimizer = worker.shard(builder(device, toy))) {
+            optimizer.save(folder.toPath());
+            train(optimizer, toy, 1);
+            toy.parameters().get(1).weight().copyFrom(new float[] {worker.rank()});
+            assertThatThrownBy(() -> optimizer.saveState(folder.toPath()))
+                .hasMessageContaining("disagrees with worker 0's shard");
+            optimizer.load(folder.toPath());
+            assertThat(toy.weights()).isEqualTo(unbroken(device, 0));
+          }
+        });
+  }
+
+  /** Jobs 0 and 1 save their own weights again and again, while jobs 2 and 3 load. */
+  @Test
+  void twoJobsSaveToOneFolderWhileOthersLoadIt(@TempDir File temporary) {
+    Path folder = temporary.toPath().resolve("run");
+    CountDownLatch writers = new CountDownLatch(4);
+    WorkerThreads.each(
+        4,
+        job ->
+            WorkerThreads.run(
+                job == 3 ? 1 : 2,
+                worker -> {
+                  try (Device device = Device.cpu(1)) {
+                    Toy toy = new Toy(device, BF16, job);
+                    Optimizer.Builder builder = builder(device, toy);
+                    try (Optimizer optimizer = job == 3 ? builder.build() : worker.shard(builder)) {
+                      for (int save = 0; job < 2 && save < 20; save++) {
+                        optimizer.save(folder, Map.of("job", "" + job));
+                      }
+                      while (job >= 2 && worker.sum((double) writers.getCount()) > 0) {
+                        if (worker.sum(ShardedOptimizer.hasCheckpoint(folder) ? 1 : 0) > 0) {
+                          String saver = ShardedOptimizer.loadInto(optimizer, folder).get("job");
+                          float[] saved = new Toy(device, BF16, Long.parseLong(saver)).weights();
+                          assertThat(Arrays.mismatch(toy.weights(), saved)).isEqualTo(-1);
+                        }
+                      }
+                    }
+                    return null;
+                  } finally {
+                    if (job < 2) {
+                      writers.countDown();
+                    }
+                  }
+                }));
+    assertThat(folder.toFile().list()).hasSize(3).contains("manifest.txt");
   }
 
   @Test

@@ -140,12 +140,19 @@ public final class HostCollectives implements Collectives {
       for (Run run : message.runs()) {
         Span sum = run.inPiece(reduction.sums().apply(run.tensor()));
         Span gradient = reduction.gradients().get(run.tensor());
-        if (peers.length == 0) {
-          cpu.copy(run.inTensor(Objects.requireNonNull(gradient)), sum, 0);
-          continue;
-        }
         if (!started) {
-          cpu.copy(run.inBucket(incoming(round, firstPeer)), sum, 0);
+          Span first =
+              peers.length == 0
+                  ? run.inTensor(Objects.requireNonNull(gradient))
+                  : run.inBucket(incoming(round, firstPeer));
+          if (reduction.accumulates().test(run.tensor())) {
+            cpu.add(first, sum);
+          } else {
+            cpu.copy(first, sum, 0);
+          }
+        }
+        if (peers.length == 0) {
+          continue;
         }
         for (int worker = 0; worker <= peers.length; worker++) {
           if (worker != rank && worker != firstPeer) {
@@ -161,7 +168,10 @@ public final class HostCollectives implements Collectives {
   /** Returns the sum that the first peer's message can be received into, or null. */
   private static @Nullable Span sumInPlace(Reduction reduction, Bucket message) {
     Run run = message.runs().getFirst();
-    return reduction.gradients().isHeld() && message.runs().size() == 1 && run.type() == DType.F32
+    return reduction.gradients().isHeld()
+            && message.runs().size() == 1
+            && run.type() == DType.F32
+            && !reduction.accumulates().test(run.tensor())
         ? run.inPiece(reduction.sums().apply(run.tensor()))
         : null;
   }

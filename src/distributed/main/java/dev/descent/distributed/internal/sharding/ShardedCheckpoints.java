@@ -6,20 +6,26 @@ import dev.descent.LoadReport;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Tensor;
-import dev.descent.distributed.internal.sharding.ShardFolder.Manifest;
 import dev.descent.distributed.internal.transport.ControlChannel;
 import dev.descent.distributed.internal.transport.Frames;
 import dev.descent.distributed.internal.transport.ProcessGroup;
 import dev.descent.internal.Internals;
 import dev.descent.internal.checkpoint.Checkpoints;
+import dev.descent.internal.checkpoint.ShardFolder;
+import dev.descent.internal.checkpoint.ShardFolder.Index;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
 
 /** The order in which workers save and load, so that either all of them do or none does. */
 public final class ShardedCheckpoints {
@@ -48,10 +54,35 @@ public final class ShardedCheckpoints {
   }
 
   public LoadReport load(Path path, boolean matching) {
+    return read(path, files -> load(files, matching));
+  }
+
+  /**
+   * Runs a collective reader on the files that worker 0 finds at a path, and again if another job's
+   * save removes them before every worker has opened them. The reader throws on all or on none.
+   */
+  <T> T read(Path path, Function<List<Path>, T> reader) {
     ShardFolder folder = new ShardFolder(path);
-    String manifest =
-        askFirst("load", () -> Files.isRegularFile(path) ? "" : folder.current().text());
-    List<Path> files = manifest.isEmpty() ? List.of(path) : folder.files(Manifest.parse(manifest));
+    Supplier<String> current = () -> Files.isRegularFile(path) ? "" : folder.current().text();
+    String index = askFirst("load", current);
+    while (true) {
+      try {
+        return reader.apply(index.isEmpty() ? List.of(path) : folder.files(Index.parse(index)));
+      } catch (RuntimeException e) {
+        Set<String> missing = ShardFolder.isMissingFile(e) ? Set.of("missing") : Set.of();
+        if (group.failure() != null || control.union("load", () -> missing).isEmpty()) {
+          throw e;
+        }
+        String tried = index;
+        index = askFirst("load", current);
+        if (index.equals(tried)) {
+          throw e;
+        }
+      }
+    }
+  }
+
+  private LoadReport load(List<Path> files, boolean matching) {
     AtomicBoolean answered = new AtomicBoolean();
     AtomicBoolean agreed = new AtomicBoolean();
     try {
@@ -88,10 +119,13 @@ public final class ShardedCheckpoints {
       return List.of(Optimizer.savedParameters(path));
     }
     ShardFolder folder = new ShardFolder(path);
-    Manifest manifest = folder.current();
-    List<String> names = Optimizer.savedParameters(folder.file(manifest, 0));
+    return folder.read(
+        index -> split(Optimizer.savedParameters(folder.file(index, 0)), index.batchSizes()));
+  }
+
+  private static List<List<String>> split(List<String> names, List<Integer> sizes) {
     List<List<String>> batches = new ArrayList<>();
-    for (int size : manifest.batchSizes()) {
+    for (int size : sizes) {
       batches.add(names.subList(0, Math.min(size, names.size())));
       names = names.subList(batches.getLast().size(), names.size());
     }
@@ -101,23 +135,25 @@ public final class ShardedCheckpoints {
 
   private void save(ShardFolder folder, boolean withWeights, Map<String, String> metadata) {
     List<Integer> batchSizes = exchange.shard().batchSizes();
-    Manifest manifest =
-        Manifest.parse(askFirst("save", () -> folder.begin(group.worldSize(), batchSizes).text()));
+    // Only worker 0 has one, since no other worker can know whether the commit has happened.
+    AtomicReference<ShardFolder.@Nullable Save> save = new AtomicReference<>();
     try {
+      Index index =
+          Index.parse(
+              askFirst(
+                  "save",
+                  () -> {
+                    ShardFolder.Save begun = folder.begin(group.worldSize(), batchSizes);
+                    save.set(begun);
+                    return begun.index().text();
+                  }));
       control.run(
           "save",
-          () -> local.save(folder.file(manifest, group.rank()), withWeights, metadata, wholes()));
+          () -> local.save(folder.file(index, group.rank()), withWeights, metadata, wholes()));
       control.run(
-          "save",
-          () -> {
-            if (group.rank() == 0) {
-              folder.commit(manifest);
-            }
-          });
+          "save", () -> Optional.ofNullable(save.get()).ifPresent(ShardFolder.Save::commit));
     } finally {
-      if (group.rank() == 0) { // No other worker can know whether the commit has happened.
-        folder.sweep();
-      }
+      Optional.ofNullable(save.get()).ifPresent(ShardFolder.Save::close);
     }
   }
 

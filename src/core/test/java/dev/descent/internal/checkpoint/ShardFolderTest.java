@@ -1,4 +1,4 @@
-package dev.descent.distributed.internal.sharding;
+package dev.descent.internal.checkpoint;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -15,7 +15,8 @@ class ShardFolderTest {
   @Test
   void aManifestSurvivesAnEditorAndNothingElse(@TempDir Path folder) throws IOException {
     ShardFolder shards = new ShardFolder(folder);
-    ShardFolder.Manifest saved = shards.begin(2, List.of(3, 1));
+    ShardFolder.Save save = shards.begin(2, List.of(3, 1));
+    ShardFolder.Index saved = save.index();
     Path manifest = folder.resolve("manifest.txt");
     Files.writeString(manifest, "\uFEFF" + saved.text().replace("\n", "\r\n"));
     assertThat(shards.current()).isEqualTo(saved);
@@ -25,7 +26,7 @@ class ShardFolderTest {
     assertThatThrownBy(shards::current)
         .isInstanceOf(CheckpointException.class)
         .hasMessageContaining("manifest.txt is damaged");
-    shards.sweep();
+    save.close();
     assertThat(shard).exists();
   }
 }
