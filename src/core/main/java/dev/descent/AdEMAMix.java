@@ -11,6 +11,8 @@ import dev.descent.internal.settings.Require;
  * s = β₃s + (1 − β₃)g
  * θ −= λ ((m / (1 − β₁ᵗ) + αs) / (√(v / (1 − β₂ᵗ)) + ε) + wθ)
  * </pre>
+ *
+ * <p>α is 5 by default, as in optax. In its authors' PyTorch code it is 2.
  */
 public record AdEMAMix(
     double learningRate,
@@ -26,7 +28,12 @@ public record AdEMAMix(
         Options.HasBetas<AdEMAMix>,
         Options.HasEpsilon<AdEMAMix>,
         Options.HasCautiousDecay<AdEMAMix> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#ademamix}.
+   */
+  @Deprecated
   public AdEMAMix {
     Require.basics(learningRate, weightDecay);
     Require.betas(beta1, beta2);

@@ -23,7 +23,12 @@ public record AdaGrad(
     double learningRateDecay,
     boolean rowWise)
     implements Rule.Typed<AdaGrad>, Options.HasRoot<AdaGrad> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#adagrad}.
+   */
+  @Deprecated
   public AdaGrad {
     Require.basics(learningRate, weightDecay);
     Require.nonNegative("epsilon", epsilon);

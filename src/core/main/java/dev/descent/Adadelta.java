@@ -17,7 +17,12 @@ import dev.descent.internal.settings.Require;
 public record Adadelta(
     double learningRate, double weightDecay, boolean maximize, double rho, double epsilon)
     implements Rule.Typed<Adadelta>, Options.HasRho<Adadelta>, Options.HasEpsilon<Adadelta> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#adadelta}.
+   */
+  @Deprecated
   public Adadelta {
     Require.basics(learningRate, weightDecay);
     Require.fraction("rho", rho);

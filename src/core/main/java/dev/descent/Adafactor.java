@@ -35,7 +35,12 @@ public record Adafactor(
     implements Rule.Typed<Adafactor>,
         Options.HasEpsilon<Adafactor>,
         Options.HasCautiousDecay<Adafactor> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#adafactor}.
+   */
+  @Deprecated
   public Adafactor {
     Require.basics(learningRate, weightDecay);
     Require.nonNegative("decayRate", decayRate);

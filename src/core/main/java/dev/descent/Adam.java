@@ -24,7 +24,12 @@ public record Adam(
     boolean biasCorrection,
     boolean amsGrad)
     implements Rule.Typed<Adam>, Options.AdamFamily<Adam> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#adam}.
+   */
+  @Deprecated
   public Adam {
     Require.basics(learningRate, weightDecay);
     Require.betas(beta1, beta2);

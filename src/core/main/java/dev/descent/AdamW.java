@@ -15,7 +15,12 @@ public record AdamW(
     boolean amsGrad,
     boolean cautiousDecay)
     implements Rule.Typed<AdamW>, Options.AdamFamily<AdamW>, Options.HasCautiousDecay<AdamW> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#adamW}.
+   */
+  @Deprecated
   public AdamW {
     Require.basics(learningRate, weightDecay);
     Require.betas(beta1, beta2);

@@ -21,7 +21,12 @@ public record Adamax(
     double beta2,
     double epsilon)
     implements Rule.Typed<Adamax>, Options.HasBetas<Adamax>, Options.HasEpsilon<Adamax> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#adamax}.
+   */
+  @Deprecated
   public Adamax {
     Require.basics(learningRate, weightDecay);
     Require.betas(beta1, beta2);

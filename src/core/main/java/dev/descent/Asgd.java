@@ -24,7 +24,12 @@ public record Asgd(
     double power,
     double averagingStart)
     implements Rule.Typed<Asgd> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#asgd}.
+   */
+  @Deprecated
   public Asgd {
     Require.basics(learningRate, weightDecay);
     Require.nonNegative("decay", decay);

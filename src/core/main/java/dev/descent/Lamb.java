@@ -20,7 +20,12 @@ public record Lamb(
     double beta2,
     double epsilon)
     implements Rule.Typed<Lamb>, Options.HasBetas<Lamb>, Options.HasEpsilon<Lamb> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#lamb}.
+   */
+  @Deprecated
   public Lamb {
     Require.basics(learningRate, weightDecay);
     Require.betas(beta1, beta2);

@@ -18,7 +18,12 @@ public record Lion(
     double beta2,
     boolean cautiousDecay)
     implements Rule.Typed<Lion>, Options.HasBetas<Lion>, Options.HasCautiousDecay<Lion> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#lion}.
+   */
+  @Deprecated
   public Lion {
     Require.basics(learningRate, weightDecay);
     Require.betas(beta1, beta2);

@@ -21,7 +21,12 @@ public record Momentum(
     double dampening,
     boolean learningRateInVelocity)
     implements Rule.Typed<Momentum>, Options.HeavyBall<Momentum> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#momentum}.
+   */
+  @Deprecated
   public Momentum {
     Require.basics(learningRate, weightDecay);
     Require.fraction("momentum", momentum);

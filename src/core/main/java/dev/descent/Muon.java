@@ -53,7 +53,12 @@ public record Muon(
     {1.875, -1.25, 0.375}
   };
 
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#muon}.
+   */
+  @Deprecated
   public Muon {
     Require.basics(learningRate, weightDecay);
     Require.fraction("momentum", momentum);
@@ -200,13 +205,16 @@ public record Muon(
     /** √max(1, rows / columns). */
     ORIGINAL,
     /** 0.2 √max(rows, columns), which lets Muon share AdamW's rate and decay. */
-    MATCH_RMS_ADAMW;
+    MATCH_RMS_ADAMW,
+    /** √(rows / columns), which unlike {@link #ORIGINAL} shortens the steps of a wide matrix. */
+    SPECTRAL_UNCLAMPED;
 
     /** Returns the factor for a matrix. */
     public double factor(long rows, long columns) {
       return switch (this) {
         case ORIGINAL -> Math.sqrt(Math.max(1, (double) rows / columns));
         case MATCH_RMS_ADAMW -> 0.2 * Math.sqrt((double) Math.max(rows, columns));
+        case SPECTRAL_UNCLAMPED -> Math.sqrt((double) rows / columns);
       };
     }
   }

@@ -26,7 +26,12 @@ public record NAdam(
         Options.HasBetas<NAdam>,
         Options.HasEpsilon<NAdam>,
         Options.HasDecayChoice<NAdam> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#nadam}.
+   */
+  @Deprecated
   public NAdam {
     Require.basics(learningRate, weightDecay);
     Require.betas(beta1, beta2);

@@ -20,7 +20,12 @@ public record Nesterov(
     double momentum,
     boolean learningRateInVelocity)
     implements Rule.Typed<Nesterov>, Options.HeavyBall<Nesterov> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#nesterov}.
+   */
+  @Deprecated
   public Nesterov {
     Require.basics(learningRate, weightDecay);
     Require.fraction("momentum", momentum);

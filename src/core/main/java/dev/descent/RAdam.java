@@ -24,7 +24,12 @@ public record RAdam(
         Options.HasBetas<RAdam>,
         Options.HasEpsilon<RAdam>,
         Options.HasDecayChoice<RAdam> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#radam}.
+   */
+  @Deprecated
   public RAdam {
     Require.basics(learningRate, weightDecay);
     Require.betas(beta1, beta2);

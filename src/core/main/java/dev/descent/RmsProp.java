@@ -26,7 +26,12 @@ public record RmsProp(
         Options.HasRho<RmsProp>,
         Options.HasRoot<RmsProp>,
         Options.HasMomentum<RmsProp> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#rmsprop}.
+   */
+  @Deprecated
   public RmsProp {
     Require.basics(learningRate, weightDecay);
     Require.fraction("rho", rho);

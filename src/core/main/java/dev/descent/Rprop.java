@@ -24,7 +24,12 @@ public record Rprop(
     double minStep,
     double maxStep)
     implements Rule.Typed<Rprop> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#rprop}.
+   */
+  @Deprecated
   public Rprop {
     Require.basics(learningRate, weightDecay);
     Require.that(shrinkage > 0 && shrinkage < 1, "shrinkage", shrinkage, "above 0 and below 1");

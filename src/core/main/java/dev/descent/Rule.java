@@ -1,6 +1,7 @@
 package dev.descent;
 
 import dev.descent.internal.rules.Rules;
+import java.util.Collections;
 import dev.descent.internal.settings.Records;
 import java.util.List;
 import java.util.Map;
@@ -10,7 +11,12 @@ import java.util.Map;
  *
  * <p>Defaults are PyTorch's. In the formulas θ is the weight, g its gradient, λ the learning rate,
  * w the weight decay and t the parameter's own step count from 1. State starts at zero.
+ *
+ * <p>Make a rule with a factory, and change it with its {@code with} methods. Any release may add a
+ * setting, or a rule. So a record's constructor, a record pattern and a {@code switch} without
+ * {@code default} are not part of the stable API.
  */
+@SuppressWarnings("deprecation") // The factories are where the constructors are called.
 public sealed interface Rule {
   /**
    * Makes the options that all rules share return the rule's own type {@code R}, so that calls
@@ -50,6 +56,17 @@ public sealed interface Rule {
     default R withMaximize() {
       return Records.with(this, "maximize", true);
     }
+
+    @Override
+    default R withSetting(String name, Object value) {
+      return withSettings(Collections.singletonMap(name, value));
+    }
+
+    @Override
+    @SuppressWarnings("unchecked") // R is the record's own type.
+    default R withSettings(Map<String, ?> changes) {
+      return (R) Records.withAll(this, changes);
+    }
   }
 
   /** Returns λ, before any schedule. */
@@ -69,6 +86,17 @@ public sealed interface Rule {
 
   /** Returns this rule set to climb the gradient. */
   Rule withMaximize();
+
+  /**
+   * Returns this rule with one of its {@link #settings} changed, as in {@code
+   * withSetting("momentum", 0.9)}. All the others stay as they are.
+   *
+   * @throws IllegalArgumentException if the setting is unknown, or the value is not valid
+   */
+  Rule withSetting(String name, Object value);
+
+  /** As {@link #withSetting}, for several settings at once. */
+  Rule withSettings(Map<String, ?> changes);
 
   /** Returns the rule's states, its form of weight decay and whether it needs whole tensors. */
   default RuleDescriptor descriptor() {
@@ -105,7 +133,7 @@ public sealed interface Rule {
       throw new IllegalArgumentException(
           "The settings of %s are %s; they must include learningRate".formatted(name, settings));
     }
-    return (Rule) Records.withAll(all().get(names.indexOf(name)), settings);
+    return all().get(names.indexOf(name)).withSettings(settings);
   }
 
   /** Returns every rule with its default settings, at a rate that suits a small network. */

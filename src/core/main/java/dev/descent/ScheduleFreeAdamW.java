@@ -29,7 +29,12 @@ public record ScheduleFreeAdamW(
     implements Rule.Typed<ScheduleFreeAdamW>,
         Options.HasBetas<ScheduleFreeAdamW>,
         Options.HasEpsilon<ScheduleFreeAdamW> {
-  /** Checks the settings. */
+  /**
+   * Checks the settings.
+   *
+   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#scheduleFreeAdamW}.
+   */
+  @Deprecated
   public ScheduleFreeAdamW {
     Require.basics(learningRate, weightDecay);
     Require.betas(beta1, beta2);

@@ -42,6 +42,7 @@ final class MuonSpecification {
     return switch (rule.rateAdjustment()) {
       case ORIGINAL -> sqrt(max(1, rows / columns));
       case MATCH_RMS_ADAMW -> 0.2 * sqrt(max(rows, columns));
+      case SPECTRAL_UNCLAMPED -> sqrt(rows / columns);
     };
   }
 

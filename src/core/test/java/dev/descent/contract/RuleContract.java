@@ -1,5 +1,6 @@
 package dev.descent.contract;
 
+import java.util.Arrays;
 import static dev.descent.contract.Fixtures.assertClose;
 import static dev.descent.contract.Fixtures.builderOf;
 import static dev.descent.contract.Fixtures.gaussian;
@@ -103,6 +104,17 @@ abstract class RuleContract extends Contract {
       specification.step(gaussian(t, 35));
     }
     assertClose(weights(parameter), specification.weights(), tolerance(new Row("", rule)));
+  }
+
+  @Test
+  void muonsUnclampedAdjustmentShortensTheStepOfAWideMatrix() {
+    Muon original = Rule.muon(1).withWeightDecay(0);
+    Parameter clamped = parameter(device, "w", DType.F32, new float[16], 2, 8);
+    Parameter unclamped = parameter(device, "w", DType.F32, new float[16], 2, 8);
+    step(builderOf(original, clamped).build(), clamped, gaussian(1, 16));
+    Muon spectral = original.withRateAdjustment(Muon.RateAdjustment.SPECTRAL_UNCLAMPED);
+    step(builderOf(spectral, unclamped).build(), unclamped, gaussian(1, 16));
+    assertClose(weights(unclamped), Arrays.stream(widen(weights(clamped))).map(x -> x / 2).toArray(), 1e-7);
   }
 
   @Test

@@ -43,13 +43,6 @@ record Piece(
     }
   }
 
-  /** Returns a name that two rules share only if their states mean the same. */
-  static String ruleName(RuleSpec spec) {
-    return spec.rule() instanceof Options.HeavyBall<?> ball && ball.learningRateInVelocity()
-        ? spec.family() + " with the rate in the velocity"
-        : spec.family();
-  }
-
   /** No buffer's name has a slash, so keys are distinct whatever the parameters are called. */
   static String key(String buffer, String parameter) {
     return buffer + "/" + parameter;

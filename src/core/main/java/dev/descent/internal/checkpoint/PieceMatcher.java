@@ -39,7 +39,7 @@ final class PieceMatcher {
   /** Refuses a piece of another weight, or one trained by another rule. */
   static void check(Piece piece, Slot slot, List<Long> wholeShape) {
     String type = slot.weight().type().name();
-    String rule = Piece.ruleName(slot.layout().rule());
+    String rule = slot.layout().rule().savedName();
     if (!piece.shape().equals(wholeShape)) {
       throw differs(piece, "shape", piece.shape().toString(), wholeShape.toString());
     }

@@ -69,7 +69,7 @@ public final class Saver {
       pieces.add(
           new Piece(
               slot.name(),
-              Piece.ruleName(slot.layout().rule()),
+              slot.layout().rule().savedName(),
               slot.group(),
               slot.weight().type().name(),
               memory.wholeShape(slot),

@@ -456,7 +456,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
       return;
     }
     Parameter parameter = table.bindings().withGradient(index, gradient, rows);
-    ParameterChecks.checkKindOfGradient(parameter, table.state(name).slot().layout().rule().rule());
+    ParameterChecks.checkKindOfGradient(parameter, table.state(name).slot().layout().rule());
     table.engine().bind(index, Bindings.gradientOf(parameter));
     table.bindings().set(index, parameter);
   }

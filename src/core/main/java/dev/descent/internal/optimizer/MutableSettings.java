@@ -1,5 +1,7 @@
 package dev.descent.internal.optimizer;
 
+import dev.descent.internal.rules.Definition;
+import org.jspecify.annotations.Nullable;
 import dev.descent.Muon;
 import dev.descent.OptimizerSpec;
 import dev.descent.RmsProp;
@@ -21,6 +23,9 @@ final class MutableSettings {
    */
   private final Rule[] rules;
 
+  /** Those of the rules as they were built. */
+  private final Definition.@Nullable StateSwitch[] stateSwitches;
+
   private final double[] rates;
   private double gradientScale;
 
@@ -28,6 +33,7 @@ final class MutableSettings {
     this.built = built;
     this.workers = workers;
     rules = built.groups().stream().map(OptimizerSpec.Group::rule).toArray(Rule[]::new);
+    stateSwitches = Arrays.stream(rules).map(rule -> Rules.definition(rule).stateSwitch()).toArray(Definition.StateSwitch[]::new);
     rates = Arrays.stream(rules).mapToDouble(Rule::learningRate).toArray();
     gradientScale = built.stages().gradientScale();
   }
@@ -75,9 +81,10 @@ final class MutableSettings {
    */
   RuleSpec spec(int group) {
     Rule rule = rule(group);
-    Rule first = built.groups().get(group).rule();
-    if (rule instanceof RmsProp now && now.momentum() == 0 && ((RmsProp) first).momentum() > 0) {
-      rule = now.withMomentum(Double.MIN_VALUE); // 0 in fp32, but the velocity stays in use.
+    Definition.StateSwitch first = stateSwitches[group];
+    if (first != null && first.isOn() && !isStateOn(rule)) {
+      // This is 0 in fp32, but the state stays in use.
+      rule = rule.withSetting(first.setting(), Double.MIN_VALUE);
     }
     return Rules.spec(rule);
   }
@@ -85,7 +92,7 @@ final class MutableSettings {
   /** Throws unless a rule differs from the group's in numeric settings alone. */
   void checkChange(int group, Rule rule) {
     Rule first = built.groups().get(group).rule();
-    if (rule.getClass() != first.getClass()) {
+    if (rule.getClass() != first.getClass() || !rule.name().equals(first.name())) {
       throw refuse(group, "it is " + first.name() + ", not " + rule.name());
     }
     Rules.checkEpsilon(rule);
@@ -98,21 +105,24 @@ final class MutableSettings {
                 throw refuse(group, "it was built with " + name + " " + options.get(name));
               }
             });
-    if (rule instanceof RmsProp now && now.momentum() > 0 && ((RmsProp) first).momentum() == 0) {
+    Definition.StateSwitch state = stateSwitches[group];
+    if (state != null && !state.isOn() && isStateOn(rule)) {
       throw refuse(
           group,
-          "momentum needs a velocity, which it was built without. Build it with a momentum above 0,"
-              + " which you may then set to 0");
+          "%1$s needs a %2$s, which it was built without. Build it with a %1$s above 0, which you may then set to 0"
+              .formatted(state.setting(), state.state()));
     }
   }
 
-  /**
-   * Returns whether Muon's Newton-Schulz settings change, which are fixed when an engine is built.
-   */
+  /** Returns whether a rule changes settings that are fixed when an engine is built. */
   boolean needsNewEngine(int group, Rule rule) {
-    return rule instanceof Muon next
-        && rules[group] instanceof Muon now
-        && !next.newtonSchulz().equals(now.newtonSchulz());
+    Object next = Rules.definition(rule).engineSettings();
+    return next != null && !next.equals(Rules.definition(rules[group]).engineSettings());
+  }
+
+  private static boolean isStateOn(Rule rule) {
+    Definition.StateSwitch state = Rules.definition(rule).stateSwitch();
+    return state != null && state.isOn();
   }
 
   private static IllegalArgumentException refuse(int group, String reason) {

@@ -1,5 +1,6 @@
 package dev.descent.internal.optimizer;
 
+import dev.descent.internal.plan.RuleSpec;
 import static dev.descent.internal.settings.Require.invalidParameter;
 
 import dev.descent.AdaGrad;
@@ -50,10 +51,8 @@ public final class ParameterChecks {
     if (weight.type() == DType.F64) {
       throw invalidParameter(name, "its weight is F64; an optimizer trains F32, BF16 and F16");
     }
-    if (rule instanceof Muon muon) {
-      MuonMatrix.check(name, muon, Arrays.stream(weight.shape()).boxed().toList());
-    }
-    checkKindOfGradient(parameter, rule);
+    Rules.definition(rule).checkShape(name, Arrays.stream(weight.shape()).boxed().toList());
+    checkKindOfGradient(parameter, Rules.spec(rule));
     if (parameter.rows() != null) {
       checkSparse(name, rule, storage, spec.stages());
     }
@@ -61,9 +60,8 @@ public final class ParameterChecks {
   }
 
   /** A parameter with no gradient passes, since a front end may not know its kind yet. */
-  static void checkKindOfGradient(Parameter parameter, Rule rule) {
-    if (rule instanceof AdaGrad adaGrad
-        && adaGrad.rowWise()
+  static void checkKindOfGradient(Parameter parameter, RuleSpec rule) {
+    if (rule.isRowWise()
         && parameter.gradient() != null
         && parameter.rows() == null) {
       throw invalidParameter(

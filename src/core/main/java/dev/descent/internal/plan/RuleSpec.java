@@ -10,21 +10,25 @@ import java.util.List;
  * A rule as the back ends see it.
  *
  * @param family names the formula, and its file in {@code kernels/}
+ * @param savedName what checkpoints call it. Two rules share one only if their states mean the same
  * @param states in the order in which the kernel numbers them
  * @param settings in the order of the kernel's {@code Settings}; a flag is 0 or 1
  * @param needsWholeTensor whether an element's step depends on the rest of its tensor
  * @param takesSparseRows whether the rule means something when applied to touched rows alone
+ * @param isRowWise whether it keeps one cache for each row of a sparse table, and so takes no dense gradient
  * @param keepsAverage whether the rule averages its iterates, for which it has a {@link
  *     RateHistory}
  */
 public record RuleSpec(
     Rule rule,
     String family,
+    String savedName,
     Decay decay,
     List<StateSpec> states,
     List<Double> settings,
     boolean needsWholeTensor,
     boolean takesSparseRows,
+    boolean isRowWise,
     boolean keepsAverage) {
   /** The most states of any rule. */
   public static final int MAX_STATES = 3;
@@ -48,11 +52,6 @@ public record RuleSpec(
   /** Returns w where the frame applies g += wθ, and otherwise 0. */
   public double coupledDecay() {
     return decay == Decay.COUPLED ? rule.weightDecay() : 0;
-  }
-
-  /** Returns whether this is row-wise AdaGrad, which takes only sparse gradients. */
-  public boolean isRowWise() {
-    return rule instanceof AdaGrad adaGrad && adaGrad.rowWise();
   }
 
   /** Returns whether the decoupled decay spares elements whose own step leads away from zero. */

@@ -45,18 +45,19 @@ public final class Rules {
   /** Each row's rate trains the command line's classifier well, and is its default there. */
   private static final List<Row<?>> TABLE =
       List.of(
+          // Without state, the two forms of decay are the same.
           new Row<>(
-              Rule.sgd(0.2), _ -> new Definition("sgd", new SgdFormula(), COUPLED).sparseIf(true)),
+              Rule.sgd(0.2), r -> new Definition("sgd", new SgdFormula(), COUPLED).sparseIf(true).decoupledAs(() -> r)),
           new Row<>(
               Rule.momentum(0.05),
               r ->
                   new Definition("momentum", new MomentumFormula(r), COUPLED, VELOCITY)
-                      .settings(r.momentum(), r.dampening(), flag(r.learningRateInVelocity()))),
+                      .settings(r.momentum(), r.dampening(), flag(r.learningRateInVelocity())).savedAs(heavyBallName("momentum", r))),
           new Row<>(
               Rule.nesterov(0.05),
               r ->
                   new Definition("nesterov", new NesterovFormula(r), COUPLED, VELOCITY)
-                      .settings(r.momentum(), flag(r.learningRateInVelocity()))),
+                      .settings(r.momentum(), flag(r.learningRateInVelocity())).savedAs(heavyBallName("nesterov", r))),
           new Row<>(
               Rule.adagrad(0.02),
               r ->
@@ -65,7 +66,7 @@ public final class Rules {
                           new AdaGradFormula(r),
                           COUPLED,
                           (r.rowWise() ? ROW_CACHE : CACHE).startingAt(r.initialAccumulator()))
-                      .settings(r.epsilon(), flag(r.epsilonInsideRoot()), r.learningRateDecay())
+                      .settings(r.epsilon(), flag(r.epsilonInsideRoot()), r.learningRateDecay()).dividesByRoot(r.epsilon(), r.epsilonInsideRoot()).rowWiseIf(r.rowWise())
                       .sparseIf(true)),
           new Row<>(
               Rule.rmsprop(0.001),
@@ -82,14 +83,14 @@ public final class Rules {
                           r.epsilon(),
                           flag(r.epsilonInsideRoot()),
                           flag(r.centered()),
-                          r.momentum())),
+r.momentum()).dividesByRoot(r.epsilon(), r.epsilonInsideRoot()).switchesState("momentum", VELOCITY, r.momentum())),
           new Row<>(
               Rule.adadelta(),
               r ->
                   new Definition(
                           "adadelta", new AdadeltaFormula(r), COUPLED, CACHE, unsigned("delta"))
-                      .settings(r.rho(), r.epsilon())),
-          new Row<>(Rule.adam(0.002), r -> adam(r, COUPLED)),
+                      .settings(r.rho(), r.epsilon()).dividesByRoot(r.epsilon(), true)),
+          new Row<>(Rule.adam(0.002), r -> adam(r, COUPLED).decoupledAs(() -> r.weightDecay() == 0 ? Rule.of("AdamW", r.settings()) : null)),
           new Row<>(Rule.adamW(0.002), r -> adam(r, DECOUPLED)),
           new Row<>(
               Rule.adamax(0.005),
@@ -102,13 +103,13 @@ public final class Rules {
               r ->
                   new Definition(
                           "nadam", new NAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
-                      .settings(r.beta1(), r.beta2(), r.epsilon(), NAdamFormula.fadePerStep(r))),
+                      .settings(r.beta1(), r.beta2(), r.epsilon(), NAdamFormula.fadePerStep(r)).dividesByRoot(r.epsilon(), false).decoupledAs(() -> r.weightDecay() == 0 ? r.withDecoupledWeightDecay() : null)),
           new Row<>(
               Rule.radam(0.003),
               r ->
                   new Definition(
                           "radam", new RAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
-                      .settings(r.beta1(), r.beta2(), r.epsilon())),
+                      .settings(r.beta1(), r.beta2(), r.epsilon()).dividesByRoot(r.epsilon(), false).decoupledAs(() -> r.weightDecay() == 0 ? r.withDecoupledWeightDecay() : null)),
           new Row<>(
               Rule.asgd(0.2),
               r ->
@@ -130,7 +131,7 @@ public final class Rules {
                           FIRST_MOMENT,
                           SECOND_MOMENT,
                           longLived("slowMoment"))
-                      .settings(r.beta1(), r.beta2(), r.beta3(), r.alpha(), r.epsilon())),
+                      .settings(r.beta1(), r.beta2(), r.beta3(), r.alpha(), r.epsilon()).dividesByRoot(r.epsilon(), false)),
           new Row<>(
               Rule.scheduleFreeAdamW(0.01),
               r ->
@@ -140,7 +141,7 @@ public final class Rules {
                           IN_FORMULA,
                           SECOND_MOMENT,
                           longLived("iterateOffset"))
-                      .settings(r.beta1(), r.beta2(), r.epsilon(), r.weightDecay())),
+                      .settings(r.beta1(), r.beta2(), r.epsilon(), r.weightDecay()).dividesByRoot(r.epsilon(), false)),
           new Row<>(
               Rule.lion(0.0003),
               r ->
@@ -151,7 +152,7 @@ public final class Rules {
               r ->
                   new Definition(
                           "lamb", new LambFormula(r), IN_FORMULA, FIRST_MOMENT, SECOND_MOMENT)
-                      .settings(r.beta1(), r.beta2(), r.epsilon(), r.weightDecay())),
+                      .settings(r.beta1(), r.beta2(), r.epsilon(), r.weightDecay()).dividesByRoot(r.epsilon(), false)),
           new Row<>(
               Rule.muon(0.002),
               r ->
@@ -161,7 +162,7 @@ public final class Rules {
                           DECOUPLED,
                           VELOCITY,
                           ROW_VARIANCE.oneFor(MuonMatrix.rowsOf(r)).onlyIf(r.norMuon()))
-                      .settings(r.momentum(), flag(r.nesterov()), r.epsilon(), r.beta2())),
+                      .settings(r.momentum(), flag(r.nesterov()), r.epsilon(), r.beta2()).checksShapes((name, shape) -> MuonMatrix.check(name, r, shape)).builtIntoEngine(r.newtonSchulz())),
           new Row<>(
               Rule.adafactor(0.03),
               r ->
@@ -177,7 +178,7 @@ public final class Rules {
                           r.epsilon(),
                           r.minimumScale(),
                           r.clipThreshold(),
-                          flag(r.t5Form()))));
+                          flag(r.t5Form())).dividesByRoot(r.epsilon(), r.t5Form())));
 
   private Rules() {}
 
@@ -194,21 +195,17 @@ public final class Rules {
             .filter(StateSpec::used)
             .map(state -> new RuleDescriptor.State(state.name(), state.initial()))
             .toList();
-    return new RuleDescriptor(states, spec.decay(), spec.needsWholeTensor(), spec.keepsAverage());
+    return new RuleDescriptor(
+        states,
+        spec.decay(),
+        spec.needsWholeTensor(),
+        spec.keepsAverage(),
+        spec.states().stream().anyMatch(state -> state.extent() == Extent.COLUMNS),
+        definition(rule).decoupledForm(rule));
   }
 
   public static RuleSpec spec(Rule rule) {
-    Definition definition = definition(rule);
-    boolean whole = definition.formula instanceof Formula.WholeTensor;
-    return new RuleSpec(
-        rule,
-        definition.kernel,
-        definition.decay,
-        definition.states,
-        definition.settings,
-        whole,
-        definition.sparse,
-        definition.formula instanceof Formula.Averaging);
+    return definition(rule).spec(rule);
   }
 
   /**
@@ -216,30 +213,14 @@ public final class Rules {
    * more than 1.4%. Such a rule can still be made, so that a saved model that has one opens.
    */
   public static void checkEpsilon(Rule rule) {
-    if (rule instanceof Options.HasEpsilon<?> own
-        && !(rule instanceof Muon)
-        && definition(rule).states.stream()
-            .anyMatch(s -> !s.isSigned() && !s.equals(INFINITY_NORM))) {
-      boolean inside =
-          rule instanceof Adadelta
-              || (rule instanceof Adafactor a && a.t5Form())
-              || (rule instanceof Options.HasRoot<?> r && r.epsilonInsideRoot());
-      double least = inside ? 1e-32 : 1e-15;
-      Require.that(
-          own.epsilon() >= least,
-          rule.name() + "'s epsilon",
-          own.epsilon(),
-          "at least "
-              + least
-              + ", because a gradient below 1.4e-17 is squared as if it were that large");
-    }
+    definition(rule).checkEpsilon(rule.name());
   }
 
   public static Formula formula(Rule rule) {
-    return definition(rule).formula;
+    return definition(rule).formula();
   }
 
-  private static Definition definition(Rule rule) {
+  public static Definition definition(Rule rule) {
     return TABLE.stream()
         .filter(row -> row.defaults().getClass() == rule.getClass())
         .findFirst()
@@ -258,7 +239,12 @@ public final class Rules {
             r.epsilon(),
             flag(r.epsilonInsideRoot()),
             flag(r.biasCorrection()))
+.dividesByRoot(r.epsilon(), r.epsilonInsideRoot())
         .sparseIf(!r.amsGrad());
+  }
+
+  private static String heavyBallName(String kernel, Options.HeavyBall<?> r) {
+    return r.learningRateInVelocity() ? kernel + " with the rate in the velocity" : kernel;
   }
 
   /**
@@ -291,36 +277,6 @@ public final class Rules {
     @SuppressWarnings("unchecked") // The caller has compared the classes.
     Definition definitionFor(Rule rule) {
       return describe.apply((R) rule);
-    }
-  }
-
-  /** What a row says about a rule with given settings. */
-  private static final class Definition {
-    final String kernel;
-    final Formula formula;
-    final Decay decay;
-    final List<StateSpec> states;
-    List<Double> settings = List.of();
-    boolean sparse;
-
-    /** Takes the name of the rule's .cu file, and the states in the order of its kStates. */
-    Definition(String kernel, Formula formula, Decay decay, StateSpec... states) {
-      this.kernel = kernel;
-      this.formula = formula;
-      this.decay = decay;
-      this.states = List.of(states);
-    }
-
-    /** Takes the numbers in the order of the kernel's {@code Settings}. */
-    Definition settings(double... values) {
-      settings = Arrays.stream(values).boxed().toList();
-      return this;
-    }
-
-    /** Says whether the rule takes sparse rows, for which its .cu file needs ROW_KERNELS. */
-    Definition sparseIf(boolean takesRows) {
-      sparse = takesRows;
-      return this;
     }
   }
 }

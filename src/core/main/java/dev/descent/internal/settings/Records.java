@@ -52,7 +52,7 @@ public final class Records {
     Class<?> type = record.getClass();
     Members members = MEMBERS.get(type);
     List<String> names = members.names();
-    if (!names.containsAll(changes.keySet())) {
+    if (!changes.keySet().stream().allMatch(name -> name != null && names.contains(name))) {
       throw new IllegalArgumentException(
           "%s has the settings %s, not %s"
               .formatted(type.getSimpleName(), names, changes.keySet()));
@@ -94,6 +94,7 @@ public final class Records {
       case List<?> list when boxed == List.class -> elements(component, list);
       case Object same when boxed.isInstance(same) -> same;
       case Number number when boxed == Double.class -> number.doubleValue();
+      case Number number when boxed == Integer.class && isInt(number) -> number.intValue();
       case Map<?, ?> nested when old instanceof Record -> withAll(old, nested);
       case String name when old instanceof Enum<?> constant ->
           Arrays.stream(constant.getDeclaringClass().getEnumConstants())
@@ -112,6 +113,8 @@ public final class Records {
     for (Object element : list) {
       if (type == Double.class && element instanceof Number number) {
         elements.add(number.doubleValue());
+      } else if (type == Integer.class && element instanceof Number number && isInt(number)) {
+        elements.add(number.intValue());
       } else if (type.isInstance(element)) {
         elements.add(element);
       } else {
@@ -121,6 +124,11 @@ public final class Records {
       }
     }
     return elements;
+  }
+
+  /** JSON readers give a whole number as an Integer, a Long or a Double. */
+  private static boolean isInt(Number number) {
+    return number.doubleValue() == number.intValue();
   }
 
   private static Object read(Object record, RecordComponent component) {
