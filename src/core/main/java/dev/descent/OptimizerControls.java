@@ -46,6 +46,14 @@ public interface OptimizerControls extends AutoCloseable {
    */
   void setRule(int group, Rule rule);
 
+  /**
+   * As {@link #setRule}, for one of the numbers in {@link Rule#settings}, as in {@code
+   * setSetting(0, "momentum", 0.9)}. The group's other settings stay as they are.
+   */
+  default void setSetting(int group, String name, double value) {
+    setRule(group, rule(group).withSetting(name, value));
+  }
+
   /** Returns a group's learning rate before the schedule. Groups count from 0 as they are added. */
   double learningRate(int group);
 

@@ -1,8 +1,8 @@
 package dev.descent;
 
 import dev.descent.internal.rules.Rules;
-import java.util.Collections;
 import dev.descent.internal.settings.Records;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 

@@ -1,7 +1,7 @@
 package dev.descent;
 
-import org.jspecify.annotations.Nullable;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * What a front end needs to know about a rule with given settings. See {@link Rule#descriptor}.
@@ -12,11 +12,19 @@ import java.util.List;
  * @param needsWholeTensor whether an element's step depends on the rest of its tensor
  * @param keepsAverage whether the rule has its own average of the weights, for {@link
  *     Optimizer#swapInAverage}
- * @param hasFactoredState whether the rule keeps factors for rows and columns in place of a state for each element, as Adafactor does
- * @param decoupledForm the rule itself if its decay is θ −= λwθ. Otherwise a rule that has such decay and takes the same steps, such as AdamW for an Adam without decay, or null if there is none
+ * @param hasFactoredState whether the rule keeps factors for rows and columns in place of a state
+ *     for each element, as Adafactor does
+ * @param decoupledForm the rule itself if its decay is θ −= λwθ. Otherwise a rule that has such
+ *     decay and takes the same steps, such as AdamW for an Adam without decay, or null if there is
+ *     none
  */
 public record RuleDescriptor(
-    List<State> states, Decay decay, boolean needsWholeTensor, boolean keepsAverage, boolean hasFactoredState, @Nullable Rule decoupledForm) {
+    List<State> states,
+    Decay decay,
+    boolean needsWholeTensor,
+    boolean keepsAverage,
+    boolean hasFactoredState,
+    @Nullable Rule decoupledForm) {
   /** Copies the list. */
   public RuleDescriptor {
     states = List.copyOf(states);

@@ -32,7 +32,8 @@ public record ScheduleFreeAdamW(
   /**
    * Checks the settings.
    *
-   * @deprecated Its parameters change whenever a setting is added. Use {@link Rule#scheduleFreeAdamW}.
+   * @deprecated Its parameters change whenever a setting is added. Use {@link
+   *     Rule#scheduleFreeAdamW}.
    */
   @Deprecated
   public ScheduleFreeAdamW {

@@ -1,6 +1,5 @@
 package dev.descent;
 
-import java.math.BigDecimal;
 import static dev.descent.contract.Fixtures.step;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -9,6 +8,7 @@ import static org.assertj.core.api.Assertions.within;
 import dev.descent.RuleDescriptor.Decay;
 import dev.descent.RuleDescriptor.State;
 import dev.descent.contract.RuleTable;
+import java.math.BigDecimal;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Supplier;
@@ -47,8 +47,11 @@ class SettingsTest {
             () -> Rule.of("Muon", Map.of("learningRate", 1, "split", List.of(1.5)))),
         refusal("clipThreshold is 0.0", () -> Rule.adafactor(1).withClipThreshold(0)),
         refusal("steps is 100", () -> Rule.muon(1).withNewtonSchulzSteps(100)),
-        refusal("'steps' is 2.5", () -> Rule.muon(1).withSetting("newtonSchulz", Map.of("steps", 2.5))),
-        refusal("'steps' is 4294967298", () -> Rule.muon(1).withSetting("newtonSchulz", Map.of("steps", (1L << 32) + 2))),
+        refusal(
+            "'steps' is 2.5", () -> Rule.muon(1).withSetting("newtonSchulz", Map.of("steps", 2.5))),
+        refusal(
+            "'steps' is 4294967298",
+            () -> Rule.muon(1).withSetting("newtonSchulz", Map.of("steps", (1L << 32) + 2))),
         refusal("'beta1' is null", () -> Rule.adam(1).withSetting("beta1", null)),
         refusal("rule is 'Adan'", () -> Rule.of("Adan", Map.of("learningRate", 1))),
         refusal("learningRate is -1.0", () -> Rule.of("Sgd", Map.of("learningRate", -1))),
@@ -126,22 +129,43 @@ class SettingsTest {
                 List.of(new State("cache", 0), new State("velocity", 0)),
                 Decay.COUPLED,
                 false,
-                false, false, null));
+                false,
+                false,
+                null));
     assertThat(Rule.adagrad(1).withInitialAccumulator(0.1).descriptor().states())
         .containsExactly(new State("cache", 0.1));
     assertThat(Rule.radam(1).withDecoupledWeightDecay().descriptor().decay())
         .isEqualTo(Decay.DECOUPLED);
     assertThat(Rule.lamb(1).descriptor().decay()).isEqualTo(Decay.IN_FORMULA);
     assertThat(Rule.lamb(1).descriptor().needsWholeTensor()).isTrue();
-    assertThat(Rule.all()).filteredOn(rule -> rule.descriptor().hasFactoredState()).extracting(Rule::name).containsExactly("Adafactor");
+    assertThat(Rule.all())
+        .filteredOn(rule -> rule.descriptor().hasFactoredState())
+        .extracting(Rule::name)
+        .containsExactly("Adafactor");
   }
 
   @Test
   void theDecoupledFormTakesTheSameSteps() {
-    assertThat(Stream.of(Rule.sgd(1).withWeightDecay(1), Rule.lion(1), Rule.adam(1).withAmsGrad(), Rule.nadam(1), Rule.radam(1),
-        Rule.adam(1).withWeightDecay(1), Rule.radam(1).withWeightDecay(1), Rule.momentum(1)).map(rule -> rule.descriptor().decoupledForm()))
-        .containsExactly(Rule.sgd(1).withWeightDecay(1), Rule.lion(1), Rule.adamW(1).withAmsGrad().withWeightDecay(0),
-            Rule.nadam(1).withDecoupledWeightDecay(), Rule.radam(1).withDecoupledWeightDecay(), null, null, null);
+    assertThat(
+            Stream.of(
+                    Rule.sgd(1).withWeightDecay(1),
+                    Rule.lion(1),
+                    Rule.adam(1).withAmsGrad(),
+                    Rule.nadam(1),
+                    Rule.radam(1),
+                    Rule.adam(1).withWeightDecay(1),
+                    Rule.radam(1).withWeightDecay(1),
+                    Rule.momentum(1))
+                .map(rule -> rule.descriptor().decoupledForm()))
+        .containsExactly(
+            Rule.sgd(1).withWeightDecay(1),
+            Rule.lion(1),
+            Rule.adamW(1).withAmsGrad().withWeightDecay(0),
+            Rule.nadam(1).withDecoupledWeightDecay(),
+            Rule.radam(1).withDecoupledWeightDecay(),
+            null,
+            null,
+            null);
   }
 
   @Test
@@ -158,16 +182,26 @@ class SettingsTest {
   @Test
   void aWholeNumberMayBeOfAnyType() {
     for (Number three : List.<Number>of(3, 3L, 3.0, BigDecimal.valueOf(3))) {
-      Map<String, ?> settings = Map.of("learningRate", three, "newtonSchulz", Map.of("steps", three), "split", List.of(three));
-      assertThat(Rule.of("Muon", settings)).isEqualTo(Rule.muon(3).withNewtonSchulzSteps(3).withSplit(3));
+      Map<String, ?> settings =
+          Map.of(
+              "learningRate",
+              three,
+              "newtonSchulz",
+              Map.of("steps", three),
+              "split",
+              List.of(three));
+      assertThat(Rule.of("Muon", settings))
+          .isEqualTo(Rule.muon(3).withNewtonSchulzSteps(3).withSplit(3));
     }
   }
 
   /** The compiler then warns a program that would break when a setting is added. */
   @Test
   void everyRulesConstructorIsDeprecated() {
-    assertThat(Rule.all()).flatExtracting(rule -> List.of(rule.getClass().getConstructors()))
-        .isNotEmpty().allMatch(constructor -> constructor.isAnnotationPresent(Deprecated.class));
+    assertThat(Rule.all())
+        .flatExtracting(rule -> List.of(rule.getClass().getConstructors()))
+        .isNotEmpty()
+        .allMatch(constructor -> constructor.isAnnotationPresent(Deprecated.class));
   }
 
   @Test

@@ -1,6 +1,5 @@
 package dev.descent.contract;
 
-import java.util.Arrays;
 import static dev.descent.contract.Fixtures.assertClose;
 import static dev.descent.contract.Fixtures.builderOf;
 import static dev.descent.contract.Fixtures.gaussian;
@@ -21,6 +20,7 @@ import dev.descent.Rule;
 import dev.descent.Tensor;
 import dev.descent.contract.RuleTable.Row;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -114,7 +114,8 @@ abstract class RuleContract extends Contract {
     step(builderOf(original, clamped).build(), clamped, gaussian(1, 16));
     Muon spectral = original.withRateAdjustment(Muon.RateAdjustment.SPECTRAL_UNCLAMPED);
     step(builderOf(spectral, unclamped).build(), unclamped, gaussian(1, 16));
-    assertClose(weights(unclamped), Arrays.stream(widen(weights(clamped))).map(x -> x / 2).toArray(), 1e-7);
+    assertClose(
+        weights(unclamped), Arrays.stream(widen(weights(clamped))).map(x -> x / 2).toArray(), 1e-7);
   }
 
   @Test

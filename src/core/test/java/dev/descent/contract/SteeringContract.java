@@ -11,6 +11,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.descent.DType;
+import dev.descent.Muon;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.RmsProp;
@@ -47,6 +48,16 @@ abstract class SteeringContract extends Contract {
         "muon-warm-up",
         RuleContract.MUON_TOLERANCE,
         t -> Rule.muon(0.02).withMomentum(0.85 + 0.1 * Math.min(1, t / 30.0)));
+  }
+
+  @Test
+  void aMomentumWarmUpLeavesTheOtherSettings() {
+    Muon rule = Rule.muon(0.02).withWeightDecay(0).withPolarExpress();
+    Optimizer optimizer =
+        builderOf(rule, parameter(device, "w", DType.F32, gaussian(0, 35), 5, 7)).build();
+    optimizer.setLearningRate(0, 0.5);
+    optimizer.setSetting(0, "momentum", 0.85);
+    assertThat(optimizer.rule(0)).isEqualTo(rule.withLearningRate(0.5).withMomentum(0.85));
   }
 
   /** Each numeric setting goes to another value, to zero and back, with the state in place. */

@@ -2,7 +2,6 @@ package dev.descent.dl4j;
 
 import static java.util.Objects.requireNonNull;
 
-import dev.descent.Adafactor;
 import dev.descent.ForwardingControls;
 import dev.descent.LoadReport;
 import dev.descent.LossScaling;
@@ -483,7 +482,8 @@ public final class FusedTraining implements ModelControls, ForwardingControls {
       source.withRule.stream()
           .filter(
               variable ->
-                  variable.isTrainable() && !(variable.updater().rule() instanceof Adafactor))
+                  variable.isTrainable()
+                      && !variable.updater().rule().descriptor().hasFactoredState())
           .forEach(variable -> setStepCount(variable.name(), iteration));
     }
     setSchedulePosition(iteration);

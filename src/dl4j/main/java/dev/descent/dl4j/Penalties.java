@@ -1,10 +1,7 @@
 package dev.descent.dl4j;
 
-import dev.descent.Adam;
-import dev.descent.Options;
 import dev.descent.Rule;
 import dev.descent.RuleDescriptor.Decay;
-import dev.descent.Sgd;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -55,23 +52,10 @@ record Penalties(Rule rule, List<Regularization> unfused) {
     if (term instanceof WeightDecay decay
         && decay.isApplyLR()
         && decay.getCoeff() instanceof FixedSchedule fixed) {
-      Rule decoupled = decoupled(rule);
+      Rule decoupled = rule.descriptor().decoupledForm();
       return decoupled == null ? null : addDecay(decoupled, fixed);
     }
     return null;
-  }
-
-  /** Returns the same rule in a form whose decay is θ −= λwθ, if it has one. */
-  private static @Nullable Rule decoupled(Rule rule) {
-    if (rule instanceof Sgd || rule.descriptor().decay() == Decay.DECOUPLED) {
-      return rule;
-    }
-    return switch (rule) {
-      case Adam _ when rule.weightDecay() == 0 -> Rule.of("AdamW", rule.settings());
-      case Options.HasDecayChoice<?> choice when rule.weightDecay() == 0 ->
-          choice.withDecoupledWeightDecay();
-      default -> null;
-    };
   }
 
   private static Rule addDecay(Rule rule, FixedSchedule coefficient) {

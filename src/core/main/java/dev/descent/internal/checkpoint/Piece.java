@@ -1,8 +1,6 @@
 package dev.descent.internal.checkpoint;
 
-import dev.descent.Options;
 import dev.descent.internal.plan.Layout;
-import dev.descent.internal.plan.RuleSpec;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 import tools.jackson.core.JsonGenerator;

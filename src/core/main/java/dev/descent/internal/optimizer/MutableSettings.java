@@ -1,16 +1,14 @@
 package dev.descent.internal.optimizer;
 
-import dev.descent.internal.rules.Definition;
-import org.jspecify.annotations.Nullable;
-import dev.descent.Muon;
 import dev.descent.OptimizerSpec;
-import dev.descent.RmsProp;
 import dev.descent.Rule;
 import dev.descent.internal.plan.RuleSpec;
+import dev.descent.internal.rules.Definition;
 import dev.descent.internal.rules.Rules;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /** The settings that can change between steps: each group's rule, and the gradient scale. */
 final class MutableSettings {
@@ -33,7 +31,10 @@ final class MutableSettings {
     this.built = built;
     this.workers = workers;
     rules = built.groups().stream().map(OptimizerSpec.Group::rule).toArray(Rule[]::new);
-    stateSwitches = Arrays.stream(rules).map(rule -> Rules.definition(rule).stateSwitch()).toArray(Definition.StateSwitch[]::new);
+    stateSwitches =
+        Arrays.stream(rules)
+            .map(rule -> Rules.definition(rule).stateSwitch())
+            .toArray(Definition.StateSwitch[]::new);
     rates = Arrays.stream(rules).mapToDouble(Rule::learningRate).toArray();
     gradientScale = built.stages().gradientScale();
   }

@@ -1,18 +1,15 @@
 package dev.descent.internal.optimizer;
 
-import dev.descent.internal.plan.RuleSpec;
 import static dev.descent.internal.settings.Require.invalidParameter;
 
-import dev.descent.AdaGrad;
 import dev.descent.DType;
-import dev.descent.Muon;
 import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.Storage;
 import dev.descent.Tensor;
-import dev.descent.internal.plan.MuonMatrix;
+import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.rules.Rules;
 import java.util.Arrays;
 import java.util.List;
@@ -61,9 +58,7 @@ public final class ParameterChecks {
 
   /** A parameter with no gradient passes, since a front end may not know its kind yet. */
   static void checkKindOfGradient(Parameter parameter, RuleSpec rule) {
-    if (rule.isRowWise()
-        && parameter.gradient() != null
-        && parameter.rows() == null) {
+    if (rule.isRowWise() && parameter.gradient() != null && parameter.rows() == null) {
       throw invalidParameter(
           parameter.name(), "its gradient is dense, and row-wise AdaGrad takes only sparse rows");
     }

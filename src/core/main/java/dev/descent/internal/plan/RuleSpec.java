@@ -1,6 +1,5 @@
 package dev.descent.internal.plan;
 
-import dev.descent.AdaGrad;
 import dev.descent.Options;
 import dev.descent.Rule;
 import dev.descent.RuleDescriptor.Decay;
@@ -15,7 +14,8 @@ import java.util.List;
  * @param settings in the order of the kernel's {@code Settings}; a flag is 0 or 1
  * @param needsWholeTensor whether an element's step depends on the rest of its tensor
  * @param takesSparseRows whether the rule means something when applied to touched rows alone
- * @param isRowWise whether it keeps one cache for each row of a sparse table, and so takes no dense gradient
+ * @param isRowWise whether it keeps one cache for each row of a sparse table, and so takes no dense
+ *     gradient
  * @param keepsAverage whether the rule averages its iterates, for which it has a {@link
  *     RateHistory}
  */

@@ -49,7 +49,9 @@ public final class Definition {
     return this;
   }
 
-  /** Sets {@link RuleSpec#savedName}, where rules with one kernel give their states other meanings. */
+  /**
+   * Sets {@link RuleSpec#savedName}, where rules with one kernel give their states other meanings.
+   */
   Definition savedAs(String name) {
     savedName = name;
     return this;
@@ -120,13 +122,13 @@ public final class Definition {
   }
 
   void checkEpsilon(String ruleName) {
-      Require.that(
-          epsilon >= leastEpsilon,
-          ruleName + "'s epsilon",
-          epsilon,
-          "at least "
-              + leastEpsilon
-              + ", because a gradient below 1.4e-17 is squared as if it were that large");
+    Require.that(
+        epsilon >= leastEpsilon,
+        ruleName + "'s epsilon",
+        epsilon,
+        "at least "
+            + leastEpsilon
+            + ", because a gradient below 1.4e-17 is squared as if it were that large");
   }
 
   RuleSpec spec(Rule rule) {

@@ -6,9 +6,6 @@ import static dev.descent.RuleDescriptor.Decay.IN_FORMULA;
 import static dev.descent.internal.plan.StateSpec.signed;
 import static dev.descent.internal.plan.StateSpec.unsigned;
 
-import dev.descent.Adadelta;
-import dev.descent.Adafactor;
-import dev.descent.Muon;
 import dev.descent.Options;
 import dev.descent.RmsProp;
 import dev.descent.Rule;
@@ -19,8 +16,6 @@ import dev.descent.internal.plan.Extent;
 import dev.descent.internal.plan.MuonMatrix;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.StateSpec;
-import dev.descent.internal.settings.Require;
-import java.util.Arrays;
 import java.util.List;
 import java.util.function.Function;
 
@@ -47,17 +42,23 @@ public final class Rules {
       List.of(
           // Without state, the two forms of decay are the same.
           new Row<>(
-              Rule.sgd(0.2), r -> new Definition("sgd", new SgdFormula(), COUPLED).sparseIf(true).decoupledAs(() -> r)),
+              Rule.sgd(0.2),
+              r ->
+                  new Definition("sgd", new SgdFormula(), COUPLED)
+                      .sparseIf(true)
+                      .decoupledAs(() -> r)),
           new Row<>(
               Rule.momentum(0.05),
               r ->
                   new Definition("momentum", new MomentumFormula(r), COUPLED, VELOCITY)
-                      .settings(r.momentum(), r.dampening(), flag(r.learningRateInVelocity())).savedAs(heavyBallName("momentum", r))),
+                      .settings(r.momentum(), r.dampening(), flag(r.learningRateInVelocity()))
+                      .savedAs(heavyBallName("momentum", r))),
           new Row<>(
               Rule.nesterov(0.05),
               r ->
                   new Definition("nesterov", new NesterovFormula(r), COUPLED, VELOCITY)
-                      .settings(r.momentum(), flag(r.learningRateInVelocity())).savedAs(heavyBallName("nesterov", r))),
+                      .settings(r.momentum(), flag(r.learningRateInVelocity()))
+                      .savedAs(heavyBallName("nesterov", r))),
           new Row<>(
               Rule.adagrad(0.02),
               r ->
@@ -66,7 +67,9 @@ public final class Rules {
                           new AdaGradFormula(r),
                           COUPLED,
                           (r.rowWise() ? ROW_CACHE : CACHE).startingAt(r.initialAccumulator()))
-                      .settings(r.epsilon(), flag(r.epsilonInsideRoot()), r.learningRateDecay()).dividesByRoot(r.epsilon(), r.epsilonInsideRoot()).rowWiseIf(r.rowWise())
+                      .settings(r.epsilon(), flag(r.epsilonInsideRoot()), r.learningRateDecay())
+                      .dividesByRoot(r.epsilon(), r.epsilonInsideRoot())
+                      .rowWiseIf(r.rowWise())
                       .sparseIf(true)),
           new Row<>(
               Rule.rmsprop(0.001),
@@ -83,14 +86,22 @@ public final class Rules {
                           r.epsilon(),
                           flag(r.epsilonInsideRoot()),
                           flag(r.centered()),
-r.momentum()).dividesByRoot(r.epsilon(), r.epsilonInsideRoot()).switchesState("momentum", VELOCITY, r.momentum())),
+                          r.momentum())
+                      .dividesByRoot(r.epsilon(), r.epsilonInsideRoot())
+                      .switchesState("momentum", VELOCITY, r.momentum())),
           new Row<>(
               Rule.adadelta(),
               r ->
                   new Definition(
                           "adadelta", new AdadeltaFormula(r), COUPLED, CACHE, unsigned("delta"))
-                      .settings(r.rho(), r.epsilon()).dividesByRoot(r.epsilon(), true)),
-          new Row<>(Rule.adam(0.002), r -> adam(r, COUPLED).decoupledAs(() -> r.weightDecay() == 0 ? Rule.of("AdamW", r.settings()) : null)),
+                      .settings(r.rho(), r.epsilon())
+                      .dividesByRoot(r.epsilon(), true)),
+          new Row<>(
+              Rule.adam(0.002),
+              r ->
+                  adam(r, COUPLED)
+                      .decoupledAs(
+                          () -> r.weightDecay() == 0 ? Rule.of("AdamW", r.settings()) : null)),
           new Row<>(Rule.adamW(0.002), r -> adam(r, DECOUPLED)),
           new Row<>(
               Rule.adamax(0.005),
@@ -103,13 +114,19 @@ r.momentum()).dividesByRoot(r.epsilon(), r.epsilonInsideRoot()).switchesState("m
               r ->
                   new Definition(
                           "nadam", new NAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
-                      .settings(r.beta1(), r.beta2(), r.epsilon(), NAdamFormula.fadePerStep(r)).dividesByRoot(r.epsilon(), false).decoupledAs(() -> r.weightDecay() == 0 ? r.withDecoupledWeightDecay() : null)),
+                      .settings(r.beta1(), r.beta2(), r.epsilon(), NAdamFormula.fadePerStep(r))
+                      .dividesByRoot(r.epsilon(), false)
+                      .decoupledAs(
+                          () -> r.weightDecay() == 0 ? r.withDecoupledWeightDecay() : null)),
           new Row<>(
               Rule.radam(0.003),
               r ->
                   new Definition(
                           "radam", new RAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
-                      .settings(r.beta1(), r.beta2(), r.epsilon()).dividesByRoot(r.epsilon(), false).decoupledAs(() -> r.weightDecay() == 0 ? r.withDecoupledWeightDecay() : null)),
+                      .settings(r.beta1(), r.beta2(), r.epsilon())
+                      .dividesByRoot(r.epsilon(), false)
+                      .decoupledAs(
+                          () -> r.weightDecay() == 0 ? r.withDecoupledWeightDecay() : null)),
           new Row<>(
               Rule.asgd(0.2),
               r ->
@@ -131,7 +148,8 @@ r.momentum()).dividesByRoot(r.epsilon(), r.epsilonInsideRoot()).switchesState("m
                           FIRST_MOMENT,
                           SECOND_MOMENT,
                           longLived("slowMoment"))
-                      .settings(r.beta1(), r.beta2(), r.beta3(), r.alpha(), r.epsilon()).dividesByRoot(r.epsilon(), false)),
+                      .settings(r.beta1(), r.beta2(), r.beta3(), r.alpha(), r.epsilon())
+                      .dividesByRoot(r.epsilon(), false)),
           new Row<>(
               Rule.scheduleFreeAdamW(0.01),
               r ->
@@ -141,7 +159,8 @@ r.momentum()).dividesByRoot(r.epsilon(), r.epsilonInsideRoot()).switchesState("m
                           IN_FORMULA,
                           SECOND_MOMENT,
                           longLived("iterateOffset"))
-                      .settings(r.beta1(), r.beta2(), r.epsilon(), r.weightDecay()).dividesByRoot(r.epsilon(), false)),
+                      .settings(r.beta1(), r.beta2(), r.epsilon(), r.weightDecay())
+                      .dividesByRoot(r.epsilon(), false)),
           new Row<>(
               Rule.lion(0.0003),
               r ->
@@ -152,7 +171,8 @@ r.momentum()).dividesByRoot(r.epsilon(), r.epsilonInsideRoot()).switchesState("m
               r ->
                   new Definition(
                           "lamb", new LambFormula(r), IN_FORMULA, FIRST_MOMENT, SECOND_MOMENT)
-                      .settings(r.beta1(), r.beta2(), r.epsilon(), r.weightDecay()).dividesByRoot(r.epsilon(), false)),
+                      .settings(r.beta1(), r.beta2(), r.epsilon(), r.weightDecay())
+                      .dividesByRoot(r.epsilon(), false)),
           new Row<>(
               Rule.muon(0.002),
               r ->
@@ -162,7 +182,9 @@ r.momentum()).dividesByRoot(r.epsilon(), r.epsilonInsideRoot()).switchesState("m
                           DECOUPLED,
                           VELOCITY,
                           ROW_VARIANCE.oneFor(MuonMatrix.rowsOf(r)).onlyIf(r.norMuon()))
-                      .settings(r.momentum(), flag(r.nesterov()), r.epsilon(), r.beta2()).checksShapes((name, shape) -> MuonMatrix.check(name, r, shape)).builtIntoEngine(r.newtonSchulz())),
+                      .settings(r.momentum(), flag(r.nesterov()), r.epsilon(), r.beta2())
+                      .checksShapes((name, shape) -> MuonMatrix.check(name, r, shape))
+                      .builtIntoEngine(r.newtonSchulz())),
           new Row<>(
               Rule.adafactor(0.03),
               r ->
@@ -178,7 +200,8 @@ r.momentum()).dividesByRoot(r.epsilon(), r.epsilonInsideRoot()).switchesState("m
                           r.epsilon(),
                           r.minimumScale(),
                           r.clipThreshold(),
-                          flag(r.t5Form())).dividesByRoot(r.epsilon(), r.t5Form())));
+                          flag(r.t5Form()))
+                      .dividesByRoot(r.epsilon(), r.t5Form())));
 
   private Rules() {}
 
@@ -239,7 +262,7 @@ r.momentum()).dividesByRoot(r.epsilon(), r.epsilonInsideRoot()).switchesState("m
             r.epsilon(),
             flag(r.epsilonInsideRoot()),
             flag(r.biasCorrection()))
-.dividesByRoot(r.epsilon(), r.epsilonInsideRoot())
+        .dividesByRoot(r.epsilon(), r.epsilonInsideRoot())
         .sparseIf(!r.amsGrad());
   }
 
