@@ -33,6 +33,27 @@
       <artifactId>descent-benchmarks-harness</artifactId>
       <version>${project.version}</version>
     </dependency>
+
+    <!-- These stay out of benchmarks.jar, which the GPU test bundle ships. ./run adds them. -->
+    <dependency>
+      <groupId>org.scalanlp</groupId>
+      <artifactId>breeze_2.13</artifactId>
+      <version>2.1.0</version>
+      <scope>provided</scope>
+    </dependency>
+    <!-- Breeze logs through SLF4J, which complains if it has nowhere to write. -->
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-nop</artifactId>
+      <version>1.7.36</version>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.commons</groupId>
+      <artifactId>commons-math3</artifactId>
+      <version>3.6.1</version>
+      <scope>provided</scope>
+    </dependency>
   </dependencies>
 
   <build>

@@ -43,6 +43,10 @@ class Server:
         """Returns an attribute of the peer."""
         return getattr(self._peer, name)
 
+    def entry(self, name: str, key: str) -> Any:
+        """Returns an entry of a dictionary of the peer."""
+        return self.read(name)[key]
+
     def release(self, trim: bool) -> bool:
         """Frees the case. Without trim, the heap keeps the pages for the next one."""
         self._paths = {}

@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable
 from functools import partial
 from statistics import median
+from typing import Any
 
 import numpy as np
 import scipy
+import solve_fits
 import torch
 from scipy.optimize import minimize
-from timing import Sampler, Timing
+from timing import Sampler, Timing, time_call
 
 UNTIMED = 11  # After this many iterations, a history of 10 is full.
 TIMED = 4
@@ -127,9 +129,14 @@ class Peer:
 
     def __init__(self, device: str) -> None:
         self._device = device
+        self.ends: dict[str, solve_fits.End] = {}
 
-    def prepare(self, name: str) -> dict[str, Sampler]:
+    def prepare(self, name: str, data: dict[str, Any] | None = None) -> dict[str, Sampler]:
         match name.split("/"):
+            case ["fit", kind, *_] if data:
+                runs = getattr(solve_fits, kind)(**data)
+                self.ends = {path: run() for path, run in runs.items()}
+                return {path: partial(time_call, run) for path, run in runs.items()}
             case ["lbfgs", n, "array"]:
                 return {
                     "SciPy": partial(scipy_iteration, "L-BFGS-B", int(n), UNTIMED),

@@ -18,6 +18,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 
@@ -26,10 +27,11 @@ import picocli.CommandLine.Option;
     name = "benchmarks/run solvers",
     description =
         "Times the solvers beside SciPy's and PyTorch's, which run in $PYTHON or python3."
-            + " An iteration's time, and Newton's, leaves out the objective.")
+            + " An iteration's time, and Newton's, leaves out the objective."
+            + " The filter fit/ picks the whole fits, beside Breeze, Commons Math and SciPy.")
 public final class SolverSuite implements Suite<SolverSuite.Case> {
   /** {@code peers/solve_peer.py} reads what to time from the name. */
-  record Case(String name, Target target, Function<Device, Timer> timer) {}
+  record Case(String name, Target target, @Nullable Function<Device, Timer> timer) {}
 
   private enum Processor {
     CPU,
@@ -73,12 +75,18 @@ public final class SolverSuite implements Suite<SolverSuite.Case> {
     }
     cases.add(new Case("rosenbrock/bfgs", Target.NONE, _ -> Workloads.rosenbrock(Solver.bfgs())));
     cases.add(new Case("rosenbrock/lbfgs", Target.NONE, _ -> Workloads.rosenbrock(Solver.lbfgs())));
+    Fits.NAMES.forEach(name -> cases.add(new Case(name, Target.NONE, null)));
     return cases;
   }
 
   @Override
   public String name(Case subject) {
     return subject.name;
+  }
+
+  @Override
+  public String defaultFilter() {
+    return "^(?!fit/)";
   }
 
   @Override
@@ -91,6 +99,9 @@ public final class SolverSuite implements Suite<SolverSuite.Case> {
         runner.measure(
             subject.name,
             () -> {
+              if (subject.timer == null) {
+                return Fits.compare(subject.name, setup, rounds, peer, runner.wantsPeers());
+              }
               List<Side> sides = new ArrayList<>(peer.prepare(Map.of("name", subject.name)));
               sides.addFirst(rounds.warmUp(Side.descent(subject.timer.apply(device))));
               return List.of(new Result(setup, subject.name, subject.target, rounds.time(sides)));

@@ -38,7 +38,9 @@ final class Options {
   @Option(names = "--avx2", description = "Holds the JVM and PyTorch to AVX2.")
   boolean avx2;
 
-  @Option(names = "--no-peers", description = "Leaves out the peers that run in Python.")
+  @Option(
+      names = "--no-peers",
+      description = "Leaves out the peers of other processes, and those of the whole fits.")
   boolean noPeers;
 
   @Option(names = "--json", paramLabel = "FILE", description = "Saves the run after each case.")

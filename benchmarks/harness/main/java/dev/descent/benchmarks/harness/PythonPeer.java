@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -89,6 +90,13 @@ public final class PythonPeer implements AutoCloseable {
       System.err.println("A peer has no time for the next case: " + e.getMessage());
       return List.of();
     }
+  }
+
+  /** Returns an entry of one of the peer's dictionaries, once it has prepared a case. */
+  public <T> T read(String dictionary, String key, Class<T> type) throws IOException {
+    Remote running = Objects.requireNonNull(remote);
+    running.send(Map.of("call", "entry", "name", dictionary, "key", key));
+    return running.receive(type, Remote.TIMEOUT_SECONDS);
   }
 
   @Override

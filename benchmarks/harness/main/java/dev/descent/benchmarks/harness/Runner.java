@@ -51,7 +51,7 @@ public final class Runner {
     return options.rounds();
   }
 
-  /** Returns whether to start the peers that run in Python. */
+  /** Returns whether to run the peers that {@code --no-peers} leaves out. */
   public boolean wantsPeers() {
     return !options.noPeers;
   }

@@ -66,7 +66,8 @@ final class Tables {
     return result.details().stream()
         .filter(detail -> detail.title().equals(title))
         .findAny()
-        .map(detail -> Column.digits(detail.value(), DIGITS));
+        .map(Result.Detail::value)
+        .map(value -> value % 1 == 0 ? "" + Math.round(value) : Column.digits(value, DIGITS));
   }
 
   private static Optional<String> target(Target target) {
