@@ -21,9 +21,10 @@ STALE := $(filter-out $(FATBINS),$(wildcard $(OUT)/*.fatbin))
 all: $(FATBINS)
 	@rm -f $(STALE) $(STALE:.fatbin=.ptxas)
 
-$(OUT)/%.fatbin: $(SOURCES)/%.cu $(wildcard *.cuh) $(OUT)/toolkit.properties
-	@echo "nvcc $*.cu"
-	@$(NVCC) $(FLAGS) -I$(OUT) -fatbin -o $@ $< 2>$(OUT)/$*.ptxas || { cat $(OUT)/$*.ptxas >&2; exit 1; }
+$(OUT)/%.fatbin: $(SOURCES)/%.cu $(wildcard *.cuh $(SOURCES)/*.cuh) $(OUT)/toolkit.properties
+	@echo "Kernels of $*.cu"
+	@sh cached $@ '$(FLAGS)' $^ -- $(NVCC) $(FLAGS) -I$(OUT) -fatbin -o $@ $< \
+		2>$(OUT)/$*.ptxas || { cat $(OUT)/$*.ptxas >&2; exit 1; }
 
 # It includes every rule.
 $(OUT)/prepare.fatbin: $(wildcard *.cu) $(OUT)/rules.inc

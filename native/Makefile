@@ -5,6 +5,7 @@ CXXFLAGS := -std=c++17 -O2 -fPIC -fvisibility=hidden -ffp-contract=off -Wall -Ie
 # The sanitizer's reports go to the emulator, which fails the launch.
 KERNEL_FLAGS := -fsanitize=alignment -mf16c -fno-strict-aliasing -fno-math-errno \
 	-Wno-unknown-pragmas -Wno-maybe-uninitialized -I../kernels $(IMAGES:%=-I%)
+compile = sh ../kernels/cached $@ '$(filter-out -I%,$(1))' $^ -- $(CXX) $(1) -c -o $@ $<
 soname = -shared -Wl,-soname,$(1) -Wl,--default-symver
 
 # The race detector supplies these hooks. It watches every file but the element-wise rules, which only
@@ -47,11 +48,11 @@ $(OUT)/libnccl.so.2: $(OUT)/objects/nccl.o $(OUT)/libcuda.so.1
 $(OUT)/objects/cublas.o: CXXFLAGS += -O3 -mavx -mf16c
 $(OUT)/objects/%.o: emulator/%.cpp $(HEADERS)
 	mkdir -p $(@D)
-	$(CXX) $(CXXFLAGS) -c -o $@ $<
+	$(call compile,$(CXXFLAGS))
 
 $(OUT)/objects/%.cu.o: %.cu $(wildcard ../kernels/*.cuh) emulator/device.h emulator/threads.h Makefile
 	mkdir -p $(@D)
-	$(CXX) $(CXXFLAGS) $(KERNEL_FLAGS) $(if $(filter $*,$(UNWATCHED)),,$(RACE_FLAGS)) -c -o $@ -x c++ $<
+	$(call compile,$(CXXFLAGS) $(KERNEL_FLAGS) $(if $(filter $*,$(UNWATCHED)),,$(RACE_FLAGS)) -x c++)
 
 # It includes every rule.
 $(OUT)/objects/prepare.cu.o: $(wildcard ../kernels/*.cu) rules.inc
