@@ -94,7 +94,7 @@ public final class LeastSquares {
     LevenbergMarquardt run =
         new LevenbergMarquardt(
             problem(start.length, counter), start, maxIterations, counter, observer);
-    Outcome outcome = Summary.of(run.run(), run.progress());
+    Outcome outcome = run.run();
     return new Result(run.x(), outcome);
   }
 

@@ -3,15 +3,14 @@ package dev.descent.solve;
 import java.util.Arrays;
 
 /** The outcome of a run on an array, with the point that it found. */
-public final class Result implements Outcome {
+public final class Result extends Outcome {
   private static final int PRINTED = 10;
 
   private final double[] x;
-  private final Outcome outcome;
 
-  Result(double[] x, Outcome outcome) {
+  Result(double[] x, Outcome of) {
+    super(of.status(), of.value(), of.gradientNorm(), of.iterations(), of.evaluations());
     this.x = x;
-    this.outcome = outcome;
   }
 
   /** Returns a copy of the lowest point that the solver accepted. */
@@ -20,32 +19,7 @@ public final class Result implements Outcome {
   }
 
   @Override
-  public Status status() {
-    return outcome.status();
-  }
-
-  @Override
-  public double value() {
-    return outcome.value();
-  }
-
-  @Override
-  public double gradientNorm() {
-    return outcome.gradientNorm();
-  }
-
-  @Override
-  public int iterations() {
-    return outcome.iterations();
-  }
-
-  @Override
-  public int evaluations() {
-    return outcome.evaluations();
-  }
-
-  @Override
   public String toString() {
-    return x.length <= PRINTED ? outcome + "; x = " + Arrays.toString(x) : outcome.toString();
+    return super.toString() + (x.length <= PRINTED ? "; x = " + Arrays.toString(x) : "");
   }
 }

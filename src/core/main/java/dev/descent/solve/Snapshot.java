@@ -1,21 +1,20 @@
 package dev.descent.solve;
 
-import dev.descent.internal.solve.Progress;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** An iteration as a callback sees it. The point is copied only on request. */
 final class Snapshot implements Iteration, AutoCloseable {
-  private final Progress progress;
+  private final Outcome progress;
   private @Nullable Supplier<double[]> point;
 
-  private Snapshot(Progress progress, Supplier<double[]> point) {
+  private Snapshot(Outcome progress, Supplier<double[]> point) {
     this.progress = progress;
     this.point = point;
   }
 
   /** Calls the callback, and returns whether the run is to go on. */
-  static boolean show(Callback callback, Progress progress, Supplier<double[]> point) {
+  static boolean show(Callback callback, Outcome progress, Supplier<double[]> point) {
     try (Snapshot snapshot = new Snapshot(progress, point)) {
       return callback.proceed(snapshot);
     }

@@ -184,7 +184,7 @@ public final class Solver {
     try (Space<double[]> space = Backends.arraySpace(start.length)) {
       Driver<double[]> driver = driver(space, problem, counter, _ -> {});
       System.arraycopy(start, 0, driver.x(), 0, start.length);
-      Outcome outcome = Summary.of(driver.run(), driver.progress());
+      Outcome outcome = driver.run();
       return new Result(driver.x(), outcome);
     }
   }
@@ -227,7 +227,7 @@ public final class Solver {
       variables.gather(driver.x());
       // As a resource, a failure here is added to the objective's exception and does not hide it.
       try (Ending writeBack = () -> variables.scatter(driver.x())) {
-        return Summary.of(driver.run(), driver.progress());
+        return driver.run();
       }
     }
   }

@@ -5,9 +5,9 @@ import java.util.Arrays;
 /**
  * First derivatives of a function of arrays, from three points along each variable.
  *
- * <p>A step in proportion to x fails where x is 0 or has a large offset. So each variable's step is
- * sized by its effect on the function, and remembered for the next call. Beside a bound, or the
- * edge of the function's domain, all three points lie on one side.
+ * <p>Each variable's step balances the measured {@link Noise} against the curvature, and is
+ * remembered for the next call. Beside a bound, or the edge of the function's domain, all three
+ * points lie on one side.
  */
 public final class Differences {
   /** A function of an array, with one or more results. */
@@ -21,21 +21,33 @@ public final class Differences {
   /** A step is kept while it is within this factor of the best one. */
   private static final double WINDOW = 30;
 
-  /** How many times longer one try may be than the one before. */
-  private static final double MAX_FACTOR = 1e4;
-
-  private static final int MAX_TRIES = 8;
-
   private final Function function;
   private final Constraints bounds;
   private final EvaluationCounter counter;
+
+  /** The central step of each variable, or 0 while it is unknown. */
   private final double[] steps;
+
+  /** The length of each column of the last Jacobian, and the step that gave it. */
+  private final double[] slopes;
+
+  private final double[] usedSteps;
   private final double[] point;
   private final double[] first;
   private final double[] second;
 
-  /** The relative rounding error of the results: fp32's until one shows more digits. */
-  private double precision = Math.ulp(1f);
+  /** The length of the results at the point. */
+  private double size;
+
+  private double noise;
+
+  /** What {@link #terms} returned when the noise was measured, or NaN if it must be again. */
+  private double termsAtMeasurement = Double.NaN;
+
+  private double sizeAtMeasurement;
+
+  /** The change of the results that counts as large. */
+  private double scale;
 
   private boolean started;
 
@@ -45,6 +57,8 @@ public final class Differences {
     this.bounds = bounds;
     this.counter = counter;
     steps = new double[size];
+    slopes = new double[size];
+    usedSteps = new double[size];
     point = new double[size];
     first = new double[results];
     second = new double[results];
@@ -66,13 +80,82 @@ public final class Differences {
   }
 
   /**
-   * Fills the derivatives of result i by variable j at {@code i * n + j}.
+   * Fills the derivatives of result i by variable j at {@code i * n + j}. It measures the noise
+   * again if the results have shrunk, or their terms have grown.
    *
    * @param precise false to make do with two points, and half the digits, where that works
    */
   void jacobian(double[] x, double[] values, double[] rowMajor, boolean precise) {
     System.arraycopy(x, 0, point, 0, x.length);
+    size = norm(values);
+    if (isNoiseOutOfDate()) {
+      // The steps must be about right before the noise can be measured along them.
+      noise = termsAtMeasurement > 0 ? Math.min(noise, noise / termsAtMeasurement * size) : 0;
+      termsAtMeasurement = Double.NaN;
+    }
+    fill(values, rowMajor, precise);
+    if (isNoiseOutOfDate()) {
+      double assumed = noise();
+      if (measureNoise(x, values) > WINDOW * assumed) {
+        fill(values, rowMajor, precise);
+      }
+    }
+  }
+
+  /** Returns the length of the noise in the results, as last measured, and at least a rounding. */
+  double noise() {
+    return Math.max(noise, EPSILON * size);
+  }
+
+  /** Returns about the length of the error in column j of the last Jacobian. */
+  double error(int j) {
+    return usedSteps[j] == 0 ? 0 : noise() / usedSteps[j];
+  }
+
+  /** Measures the {@link #noise} at x, along the steps of the last Jacobian. */
+  double measureNoise(double[] x, double[] values) {
+    System.arraycopy(x, 0, point, 0, x.length);
+    size = norm(values);
+    double[] direction = new double[x.length];
     for (int j = 0; j < x.length; j++) {
+      double above = bounds.upper(j) - x[j];
+      double below = x[j] - bounds.lower(j);
+      double step = Math.max(steps[j] / Math.sqrt(Noise.SPAN), Noise.SPAN * Math.ulp(x[j]));
+      step = Math.min(step, Math.max(above, below) / Noise.SPAN);
+      // A step that x takes exactly adds no noise of its own.
+      direction[j] = (x[j] + (above >= below ? step : -step)) - x[j];
+    }
+    double[] moved = new double[x.length];
+    Noise.Line line =
+        (position, out) -> {
+          Arrays.setAll(moved, j -> clamp(j, x[j] + position * direction[j]));
+          evaluate(moved, out);
+        };
+    noise = norm(direction) == 0 ? 0 : Noise.along(line, values);
+    termsAtMeasurement = terms();
+    sizeAtMeasurement = size;
+    return noise();
+  }
+
+  /** Returns about the size of the terms that make up the results. Rounding grows with it. */
+  private double terms() {
+    double sum = size;
+    for (int j = 0; j < point.length; j++) {
+      sum += slopes[j] * Math.abs(point[j]);
+    }
+    return sum;
+  }
+
+  private boolean isNoiseOutOfDate() {
+    double limit = WINDOW * WINDOW;
+    return !(terms() <= limit * termsAtMeasurement && sizeAtMeasurement <= limit * size);
+  }
+
+  private void fill(double[] values, double[] rowMajor, boolean precise) {
+    // Results that are nearly 0 say nothing of their scale, but their terms and their noise do.
+    double cancelled = Math.max(Math.min(terms(), noise / EPSILON), noise / Math.cbrt(EPSILON));
+    scale = Math.max(Math.max(size, cancelled), Double.MIN_NORMAL);
+    for (int j = 0; j < point.length; j++) {
       if (precise || !forwardColumn(j, values, rowMajor)) {
         column(j, values, rowMajor);
       }
@@ -81,118 +164,125 @@ public final class Differences {
 
   /** Returns false if the step's effect shows that it was much too long or too short. */
   private boolean forwardColumn(int j, double[] values, double[] rowMajor) {
-    double share = Math.sqrt(precision);
-    double step = sample(j, point[j] + firstStep(j) * share / Math.cbrt(precision), first);
-    double size = 0;
-    double effect = 0;
+    double precision = Math.max(noise() / scale, EPSILON);
+    double central = firstTry(j);
+    double length = central * Math.sqrt(precision) / Math.cbrt(precision);
+    double step = sample(j, point[j] + length <= bounds.upper(j) ? length : -length, first);
     for (int i = 0; i < values.length; i++) {
-      double slope = (first[i] - values[i]) / step;
-      rowMajor[i * point.length + j] = slope;
-      size = Math.max(size, Math.abs(values[i]) + Math.abs(slope * point[j]));
-      effect = Math.max(effect, Math.abs(slope * step));
+      first[i] = (first[i] - values[i]) / step;
+      rowMajor[i * point.length + j] = first[i];
     }
-    return effect > share * size / (WINDOW * WINDOW) && effect < share * size * WINDOW;
+    double slope = norm(first);
+    double effect = slope * Math.abs(step);
+    double best = Math.sqrt(precision) * scale;
+    double least = Math.max(best / (WINDOW * WINDOW), WINDOW * WINDOW * noise());
+    if (!(effect > least && effect < WINDOW * best)) {
+      return false;
+    }
+    steps[j] = central;
+    slopes[j] = slope;
+    usedSteps[j] = Math.abs(step);
+    return true;
   }
 
-  private double firstStep(int j) {
-    return steps[j] > 0 ? steps[j] : 1e-5 * (point[j] == 0 ? 1 : Math.abs(point[j]));
+  /** Returns where the search for a step begins. A poor guess only costs evaluations. */
+  private double firstTry(int j) {
+    return steps[j] > 0 ? steps[j] : Math.cbrt(EPSILON) * (point[j] == 0 ? 1 : Math.abs(point[j]));
   }
 
   private void column(int j, double[] values, double[] rowMajor) {
     double center = point[j];
-    double lower = bounds.lower(j);
-    double upper = bounds.upper(j);
-    double step = firstStep(j);
-    double tooShort = 0;
-    double tooLong = Double.POSITIVE_INFINITY;
-    for (int i = 0; i < values.length; i++) {
-      rowMajor[i * point.length + j] = lower == upper ? 0 : Double.NaN;
+    double room = Math.max(bounds.upper(j) - center, center - bounds.lower(j)) / 2;
+    double guess = firstTry(j);
+    double shortest = Math.max(4 * Math.ulp(center), guess * EPSILON * EPSILON);
+    double longest = Math.min(room, Math.max(1, Math.abs(center)) / Math.sqrt(EPSILON));
+    double[] factor = {1};
+    double step =
+        DifferenceStep.find(
+            h -> factor[0] = tryStep(j, h, h < guess / WINDOW, values, rowMajor),
+            guess,
+            Math.min(shortest, longest),
+            Math.max(longest, Math.min(room, guess)),
+            WINDOW);
+    if (Double.isNaN(step)) {
+      for (int i = 0; i < values.length; i++) {
+        rowMajor[i * point.length + j] = room == 0 ? 0 : Double.NaN;
+      }
+      slopes[j] = 0;
     }
-    for (int tries = 0; tries < MAX_TRIES && lower < upper; tries++) {
-      double least = 1e3 * EPSILON * Math.abs(center);
-      double most = Math.max(upper - center, center - lower) / 2;
-      step = Math.min(Math.max(step, least), most);
-      double side = center + 2 * step <= upper ? step : -step;
-      boolean central = center - step >= lower && center + step <= upper;
-      double a = sample(j, center + side, first);
-      double b = sample(j, central ? center - side : center + 2 * side, second);
-      if (central && isFinite(first) != isFinite(second) && tries > 1) {
-        // The edge of the domain is very near, so both points go to the side that has values.
-        if (isFinite(first)) {
-          b = sample(j, center + 2 * a, second);
-        } else {
-          a = sample(j, center + 2 * b, first);
-        }
-      }
-      double factor = 1 / MAX_FACTOR;
-      if (isFinite(first) && isFinite(second) && a != 0 && b != 0 && a != b) {
-        factor = differentiate(j, a, b, values, rowMajor);
-        steps[j] = step;
-        if (factor < 1 ? factor * WINDOW > 1 || step == least : factor < WINDOW || step == most) {
-          steps[j] = factor < 1 / 3.0 || factor > 3 ? step * factor : step;
-          return;
-        }
-      }
-      tooShort = factor > 1 ? step : tooShort;
-      tooLong = factor < 1 ? step : tooLong;
-      step *= factor;
-      if (step <= tooShort || step >= tooLong) {
-        step = Math.sqrt(tooShort) * Math.sqrt(tooLong);
-      }
-      if (tooLong < WINDOW * tooShort || (tooLong == Double.POSITIVE_INFINITY && tries == 3)) {
-        steps[j] = tooLong == Double.POSITIVE_INFINITY ? 0 : steps[j];
-        return; // A kink, or a variable that the function ignores here.
-      }
-    }
+    usedSteps[j] = Double.isNaN(step) ? 0 : step;
+    // A variable that has no effect here may have one at the next point.
+    steps[j] = slopes[j] == 0 && factor[0] > WINDOW ? 0 : usedSteps[j];
+    steps[j] *= factor[0] <= WINDOW && factor[0] * WINDOW >= 1 ? factor[0] : 1;
   }
 
   /**
-   * Fills one column from the parabola through the offsets 0, a and b. Returns by what factor the
-   * step should change to balance the errors of rounding and of truncation.
+   * Fills one column, and returns the best step as a multiple of this one.
+   *
+   * @param nearEdge whether a side without values is left out, rather than the step shortened
    */
-  private double differentiate(int j, double a, double b, double[] values, double[] rowMajor) {
-    double size = 0;
-    double slope = 0;
-    double curvature = 0;
+  private double tryStep(int j, double step, boolean nearEdge, double[] values, double[] rowMajor) {
+    double center = point[j];
+    double side = center + 2 * step <= bounds.upper(j) ? step : -step;
+    boolean central = center - step >= bounds.lower(j) && center + step <= bounds.upper(j);
+    double a = sample(j, side, first);
+    double b = sample(j, central ? -side : 2 * side, second);
+    if (central && nearEdge && isFinite(first) != isFinite(second)) {
+      if (isFinite(first)) {
+        b = sample(j, 2 * a, second);
+      } else {
+        a = sample(j, 2 * b, first);
+      }
+    }
+    // The parabola through the offsets 0, a and b.
     for (int i = 0; i < values.length; i++) {
       double slopeA = (first[i] - values[i]) / a;
-      double slopeB = (second[i] - values[i]) / b;
-      double ownCurvature = (slopeA - slopeB) / (a - b);
-      rowMajor[i * point.length + j] = slopeA - ownCurvature * a;
-      size = Math.max(size, Math.abs(values[i]));
-      slope = Math.max(slope, Math.abs(slopeA - ownCurvature * a));
-      curvature = Math.max(curvature, Math.abs(ownCurvature));
+      second[i] = (slopeA - (second[i] - values[i]) / b) / (a - b);
+      first[i] = slopeA - second[i] * a;
+      rowMajor[i * point.length + j] = first[i];
     }
-    // The results are rounded, and so is the variable's own share in them.
-    double position = Math.abs(point[j]);
-    double rounded = size + (slope + Math.sqrt(size * curvature)) * position;
-    // The distance over which the function changes by its own size, or its slope does.
-    double distance = Math.min(rounded / slope, Math.sqrt(size / curvature) + slope / curvature);
-    double change = Math.max(slope * distance, curvature * distance * distance);
-    double best = distance * Math.cbrt(precision * Math.max(1, rounded / change));
-    double factor =
-        Double.isNaN(best) || best == 0
-            ? slope + curvature == 0 ? MAX_FACTOR : 1
-            : best / Math.abs(a);
-    return Math.clamp(factor, 1 / (MAX_FACTOR * MAX_FACTOR), MAX_FACTOR);
+    slopes[j] = norm(first);
+    double curvature = norm(second);
+    if (!Double.isFinite(slopes[j] + curvature)) {
+      return Double.NaN;
+    }
+    curvature = Math.max(0, curvature - Noise.MARGIN * noise() / step / step);
+    if (slopes[j] + curvature == 0) {
+      return Double.POSITIVE_INFINITY;
+    }
+    // Results of exactly 0 have no known noise yet, so any step that has an effect will do.
+    return noise() == 0 ? 1 : bestStep(slopes[j], curvature) / step;
   }
 
-  /** Evaluates the function with one variable moved, and returns by how much. */
-  private double sample(int j, double position, double[] out) {
+  /** Returns the central step at which the errors from noise and from truncation are equal. */
+  private double bestStep(double slope, double curvature) {
+    // The distance over which the function changes by its scale, or its slope by its own size.
+    double distance =
+        curvature == 0
+            ? scale / slope
+            : Math.min(scale / slope, Math.sqrt(scale / curvature) + slope / curvature);
+    double change = Math.max(slope * distance, curvature * distance * distance);
+    return distance * Math.cbrt(noise() / change);
+  }
+
+  /** Evaluates the function with one variable moved, and returns by how much it did move. */
+  private double sample(int j, double step, double[] out) {
     double center = point[j];
-    double moved = Math.clamp(position, bounds.lower(j), bounds.upper(j));
-    counter.increment();
+    double moved = clamp(j, center + step);
     point[j] = moved;
-    Arrays.fill(out, 0);
-    function.evaluate(point, out);
+    evaluate(point, out);
     point[j] = center;
-    for (int i = 0; i < out.length && precision > EPSILON; i++) {
-      precision =
-          out[i] == (float) out[i] || Double.isNaN(out[i]) || Math.abs(out[i]) > Float.MAX_VALUE
-              ? precision
-              : EPSILON;
-    }
     return moved - center;
+  }
+
+  private double clamp(int j, double position) {
+    return Math.max(bounds.lower(j), Math.min(position, bounds.upper(j)));
+  }
+
+  private void evaluate(double[] x, double[] out) {
+    counter.increment();
+    Arrays.fill(out, 0);
+    function.evaluate(x, out);
   }
 
   static boolean isFinite(double[] values) {
@@ -202,5 +292,16 @@ public final class Differences {
       }
     }
     return true;
+  }
+
+  /** Returns the Euclidean length, even where its square is out of range. */
+  static double norm(double[] values) {
+    double sum = 0;
+    for (double value : values) {
+      sum += value * value;
+    }
+    return sum >= Double.MIN_NORMAL && sum <= Double.MAX_VALUE
+        ? Math.sqrt(sum)
+        : Arrays.stream(values).filter(value -> value != 0).reduce(0, Math::hypot);
   }
 }

@@ -1,5 +1,7 @@
 package dev.descent.internal.solve;
 
+import dev.descent.solve.Outcome;
+import dev.descent.solve.Status;
 import dev.descent.internal.solve.HessianModel.Step;
 import dev.descent.internal.solve.LineSearch.Result;
 import java.util.OptionalInt;
@@ -105,18 +107,17 @@ public final class Driver<V> {
     return best.x;
   }
 
-  /** Returns the counts so far, and the figures of the best accepted point. */
-  public Progress progress() {
-    return new Progress(iterations, counter.count(), best.value, best.gradientNorm);
+  public Outcome run() {
+    return outcome(minimize(), best);
   }
 
-  public Termination run() {
+  private Status minimize() {
     if (box != null) {
       box.clamp(best.x);
       if (Double.isNaN(space.maxAbs(best.x))) {
         best.value = Double.NaN;
         best.gradientNorm = Double.NaN;
-        return Termination.NOT_FINITE; // NaN is within no bounds, so the objective must not see it.
+        return Status.NOT_FINITE; // NaN is within no bounds, so the objective must not see it.
       }
     }
     if (best != current) {
@@ -126,23 +127,23 @@ public final class Driver<V> {
     current.gradientNorm = space.norm(current.gradient);
     keep();
     if (!current.isFinite()) {
-      return counter.isExhausted() ? Termination.EVALUATION_LIMIT : Termination.NOT_FINITE;
+      return counter.isExhausted() ? Status.EVALUATION_LIMIT : Status.NOT_FINITE;
     }
     try {
-      Termination end = start();
+      Status end = start();
       if (end.converged()) {
         keep(); // The status speaks of this point, even if a fixed step once passed a lower one.
       }
       return end;
     } catch (EvaluationCounter.Exhausted e) {
-      return Termination.EVALUATION_LIMIT;
+      return Status.EVALUATION_LIMIT;
     }
   }
 
-  private Termination start() {
+  private Status start() {
     try {
       if (current.gradientNorm == 0 && gradientIsLeftAtZero()) {
-        return Termination.ZERO_GRADIENT;
+        return Status.ZERO_GRADIENT;
       }
     } finally {
       if (box != null) {
@@ -158,13 +159,13 @@ public final class Driver<V> {
     return iterate(new StoppingTest<>(space, evaluator, settings.gradientTolerance(), current));
   }
 
-  private Termination iterate(StoppingTest<V> test) {
+  private Status iterate(StoppingTest<V> test) {
     while (true) {
-      Termination end = finishing ? Termination.STATIONARY : test.test(current);
+      Status end = finishing ? Status.STATIONARY : test.test(current);
       // The limit on iterations also bounds the steps that verifications take.
       long verified = decrement.totalSteps() / VERIFICATION_STEPS;
       if (iterations == settings.maxIterations() || verified > settings.maxIterations()) {
-        return end == null ? Termination.ITERATION_LIMIT : end;
+        return end == null ? Status.ITERATION_LIMIT : end;
       }
       if (end == null) {
         end = descend(test);
@@ -173,19 +174,19 @@ public final class Driver<V> {
         return end;
       }
       accept(test);
-      if (observer != null && !observer.proceed(progressAt(current), current.x)) {
-        return Termination.STOPPED;
+      if (observer != null && !observer.proceed(outcome(Status.STOPPED, current), current.x)) {
+        return Status.STOPPED;
       }
     }
   }
 
   /** Leaves the next point in the search's trial and returns null, or returns why there is none. */
-  private @Nullable Termination descend(StoppingTest<V> test) {
+  private @Nullable Status descend(StoppingTest<V> test) {
     if (iterations % RUNAWAY_PERIOD == 0 && searchAlongX(test)) {
       return null;
     }
     if (current.gradientNorm == 0) {
-      return box == null ? verify(test) : Termination.STATIONARY;
+      return box == null ? verify(test) : Status.STATIONARY;
     }
     if (iterations == SLOW_RUN && !scaling.isIdentity()) {
       model.lengthenHistory();
@@ -195,7 +196,7 @@ public final class Driver<V> {
     learns = true;
     double decrease = -direction.slope() / 2;
     if (test.hasVanished(current, decrease)) {
-      return Termination.STATIONARY;
+      return Status.STATIONARY;
     }
     if (direction.isFromModel()) {
       double sensitivity = model.exactSensitivity(current.x);
@@ -203,7 +204,7 @@ public final class Driver<V> {
         ValueScale scale = test.scale(current, sensitivity, 0);
         if (test.accepts(decrease, scale)) {
           return test.isNegligible(decrease, scale)
-              ? Termination.STATIONARY
+              ? Status.STATIONARY
               : finish(decrease, scale);
         }
       } else if (test.seemsConverged(current, decrease)) {
@@ -212,7 +213,7 @@ public final class Driver<V> {
     }
     if (settings.fixedStep().isPresent()) {
       search.sample(current, settings.fixedStep().getAsDouble());
-      return search.trial().isFinite() ? null : Termination.NOT_FINITE;
+      return search.trial().isFinite() ? null : Status.NOT_FINITE;
     }
     if (schedule.takeVerification(iterations)) {
       return verify(test);
@@ -228,7 +229,7 @@ public final class Driver<V> {
    * Measures the Newton decrement, in units that have just been tested. The run ends if it is
    * small, or if no step can realize it.
    */
-  private @Nullable Termination verify(StoppingTest<V> test) {
+  private @Nullable Status verify(StoppingTest<V> test) {
     rescale();
     double length = scaling.stepNorm(current.x);
     ValueScale scale =
@@ -247,11 +248,11 @@ public final class Driver<V> {
     boolean runOff = test.hasRunOff(current, scale);
     if (test.accepts(mostDecrease, scale) && !runOff) {
       if (contradicted) {
-        return Termination.LINE_SEARCH_FAILED;
+        return Status.LINE_SEARCH_FAILED;
       }
       boolean done =
           stall.verificationsRepeat() || (box == null && test.isNegligible(decrease, scale));
-      return done ? Termination.STATIONARY : finish(decrease, scale);
+      return done ? Status.STATIONARY : finish(decrease, scale);
     }
     if (stall.allowsSearch(mostDecrease <= noise)) {
       if (!whole) {
@@ -270,9 +271,9 @@ public final class Driver<V> {
       return null;
     }
     return runOff
-        ? Termination.UNBOUNDED
+        ? Status.UNBOUNDED
         : contradicted
-            ? Termination.LINE_SEARCH_FAILED
+            ? Status.LINE_SEARCH_FAILED
             : test.atStall(current, mostDecrease, scale);
   }
 
@@ -280,7 +281,7 @@ public final class Driver<V> {
    * Takes the last Newton step, unless rounding makes it raise f. If f clearly does not decrease as
    * promised, the valley is curved and may hold more, so the run goes on.
    */
-  private @Nullable Termination finish(double decrease, ValueScale scale) {
+  private @Nullable Status finish(double decrease, ValueScale scale) {
     search.sample(current, 1);
     double gain = search.trial().isFinite() ? current.value - search.trial().value : -decrease;
     double rounding = MEASURABLE * evaluator.precision() * scale.value();
@@ -289,15 +290,15 @@ public final class Driver<V> {
       finishing = confirmed;
       return null;
     }
-    return !confirmed && searchLine() == Result.FOUND ? null : Termination.STATIONARY;
+    return !confirmed && searchLine() == Result.FOUND ? null : Status.STATIONARY;
   }
 
   private Result searchLine() {
     return search.search(current, model.curvatureConstant());
   }
 
-  private static @Nullable Termination unlessFound(Result result) {
-    return result == Result.FOUND ? null : Termination.UNBOUNDED;
+  private static @Nullable Status unlessFound(Result result) {
+    return result == Result.FOUND ? null : Status.UNBOUNDED;
   }
 
   /** Tests the units, and returns whether they have changed. */
@@ -415,7 +416,7 @@ public final class Driver<V> {
     }
   }
 
-  private Progress progressAt(Point<V> point) {
-    return new Progress(iterations, counter.count(), point.value, point.gradientNorm);
+  private Outcome outcome(Status status, Point<V> point) {
+    return new Outcome(status, point.value, point.gradientNorm, iterations, counter.count());
   }
 }

@@ -1,5 +1,7 @@
 package dev.descent.internal.solve;
 
+import dev.descent.solve.Outcome;
+import dev.descent.solve.Status;
 import java.util.Arrays;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
@@ -87,24 +89,28 @@ public final class LevenbergMarquardt {
     return x;
   }
 
-  public Progress progress() {
-    return new Progress(iterations, counter.count(), value, gradientNorm);
+  public Outcome run() {
+    return outcome(minimize());
   }
 
-  public Termination run() {
+  private Outcome outcome(Status status) {
+    return new Outcome(status, value, gradientNorm, iterations, counter.count());
+  }
+
+  private Status minimize() {
     value = problem.evaluate(x, residuals);
     try {
-      Termination end = Double.isFinite(value) ? iterate() : Termination.NOT_FINITE;
-      return end.converged() && isColumnLeftAtZero() ? Termination.ZERO_GRADIENT : end;
+      Status end = Double.isFinite(value) ? iterate() : Status.NOT_FINITE;
+      return end.converged() && isColumnLeftAtZero() ? Status.ZERO_GRADIENT : end;
     } catch (EvaluationCounter.Exhausted e) {
-      return Termination.EVALUATION_LIMIT;
+      return Status.EVALUATION_LIMIT;
     }
   }
 
-  private Termination iterate() {
+  private Status iterate() {
     precise = problem.hasJacobian();
     if (!linearize()) {
-      return Termination.NOT_FINITE;
+      return Status.NOT_FINITE;
     }
 
     radius = Math.max(scaledNorm(x), Math.sqrt(value) * 0.1);
@@ -112,28 +118,28 @@ public final class LevenbergMarquardt {
       double decrease = jacobian.gaussNewtonDecrease();
       boolean arrived = decrease <= Math.max(TOLERANCE * value, roundingOfX());
       if (arrived && precise) {
-        return Termination.STATIONARY;
+        return Status.STATIONARY;
       }
       if (iterations == maxIterations) {
-        return Termination.ITERATION_LIMIT;
+        return Status.ITERATION_LIMIT;
       }
       if (!arrived && advance()) {
         iterations++;
-        if (observer != null && !observer.proceed(progress(), x)) {
-          return Termination.STOPPED;
+        if (observer != null && !observer.proceed(outcome(Status.STOPPED), x)) {
+          return Status.STOPPED;
         }
       } else if (!precise) {
         precise = true;
         radius = Math.max(radius, Math.sqrt(value));
         if (!linearize()) {
-          return Termination.NOT_FINITE;
+          return Status.NOT_FINITE;
         }
       } else if (decrease <= Math.max(STALL_TOLERANCE * value, 64 * noise())) {
-        return Termination.PRECISION_LIMIT;
+        return Status.PRECISION_LIMIT;
       } else if (!(value < valueAtRestart)) {
         return isStationaryAtRankLoss()
-            ? Termination.PRECISION_LIMIT
-            : Termination.LINE_SEARCH_FAILED;
+            ? Status.PRECISION_LIMIT
+            : Status.LINE_SEARCH_FAILED;
       } else {
         // The scales may date from far away, and the radius from some bad steps.
         valueAtRestart = value * (1 - STALL_TOLERANCE);

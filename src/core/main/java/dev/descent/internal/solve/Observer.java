@@ -1,8 +1,10 @@
 package dev.descent.internal.solve;
 
+import dev.descent.solve.Outcome;
+
 /** Sees each accepted point. */
 @FunctionalInterface
 public interface Observer<V> {
-  /** Returns false to end the run. */
-  boolean proceed(Progress progress, V x);
+  /** Takes what the run would return if it stopped here, and returns false to stop it. */
+  boolean proceed(Outcome soFar, V x);
 }

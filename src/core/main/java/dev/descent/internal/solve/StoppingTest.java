@@ -1,5 +1,6 @@
 package dev.descent.internal.solve;
 
+import dev.descent.solve.Status;
 import java.util.OptionalDouble;
 import org.jspecify.annotations.Nullable;
 
@@ -68,15 +69,15 @@ final class StoppingTest<V> {
   }
 
   /** Returns why to stop at this point, if that can be told without evaluating f. */
-  @Nullable Termination test(Point<V> at) {
+  @Nullable Status test(Point<V> at) {
     if (norm * space.epsilon() * space.epsilon() > startSize) {
-      return Termination.UNBOUNDED;
+      return Status.UNBOUNDED;
     }
     boolean arrived =
         gradientTolerance.isPresent()
             ? meets(at, gradientTolerance.getAsDouble())
             : at.gradientNorm == 0 && (at.value == 0 || at.value == startValue);
-    return arrived ? Termination.STATIONARY : null;
+    return arrived ? Status.STATIONARY : null;
   }
 
   /** Returns whether x is far out, and f still falls with it: for a linear f, gᵀx = f. */
@@ -138,13 +139,13 @@ final class StoppingTest<V> {
   }
 
   /** Returns what it means that no step lowers f, given the measured Newton decrement. */
-  Termination atStall(Point<V> at, double decrease, ValueScale scale) {
+  Status atStall(Point<V> at, double decrease, ValueScale scale) {
     if (!(decrease <= noise(at, scale))) {
-      return Termination.LINE_SEARCH_FAILED;
+      return Status.LINE_SEARCH_FAILED;
     }
     return gradientTolerance.orElse(0) > 0
-        ? Termination.TOLERANCE_TOO_TIGHT
-        : Termination.PRECISION_LIMIT;
+        ? Status.TOLERANCE_TOO_TIGHT
+        : Status.PRECISION_LIMIT;
   }
 
   private double tolerance() {
