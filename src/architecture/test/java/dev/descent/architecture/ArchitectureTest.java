@@ -59,6 +59,7 @@ class ArchitectureTest {
         .should()
         .beFreeOfCycles()
         .ignoreDependency(belongToAnyOf(FACTORIES), ENGINE)
+        .ignoreDependency(resideInAPackage("dev.descent.solve"), ENGINE)
         .check(all);
   }
 

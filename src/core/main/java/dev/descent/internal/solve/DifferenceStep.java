@@ -44,7 +44,8 @@ final class DifferenceStep {
         }
         return tooShort;
       }
-      step *= Double.isNaN(factor) ? 1 / MAX_FACTOR : Math.clamp(factor, 1 / MAX_FACTOR, MAX_FACTOR);
+      step *=
+          Double.isNaN(factor) ? 1 / MAX_FACTOR : Math.clamp(factor, 1 / MAX_FACTOR, MAX_FACTOR);
       // Inside a bracket only bisection is sure to end soon.
       boolean bracketed = tooShort > 0 && Double.isFinite(tooLong);
       step =

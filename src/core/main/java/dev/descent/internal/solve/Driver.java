@@ -1,9 +1,9 @@
 package dev.descent.internal.solve;
 
-import dev.descent.solve.Outcome;
-import dev.descent.solve.Status;
 import dev.descent.internal.solve.HessianModel.Step;
 import dev.descent.internal.solve.LineSearch.Result;
+import dev.descent.solve.Outcome;
+import dev.descent.solve.Status;
 import java.util.OptionalInt;
 import org.jspecify.annotations.Nullable;
 
@@ -203,9 +203,7 @@ public final class Driver<V> {
       if (!Double.isNaN(sensitivity)) {
         ValueScale scale = test.scale(current, sensitivity, 0);
         if (test.accepts(decrease, scale)) {
-          return test.isNegligible(decrease, scale)
-              ? Status.STATIONARY
-              : finish(decrease, scale);
+          return test.isNegligible(decrease, scale) ? Status.STATIONARY : finish(decrease, scale);
         }
       } else if (test.seemsConverged(current, decrease)) {
         return verify(test);
@@ -272,9 +270,7 @@ public final class Driver<V> {
     }
     return runOff
         ? Status.UNBOUNDED
-        : contradicted
-            ? Status.LINE_SEARCH_FAILED
-            : test.atStall(current, mostDecrease, scale);
+        : contradicted ? Status.LINE_SEARCH_FAILED : test.atStall(current, mostDecrease, scale);
   }
 
   /**

@@ -137,9 +137,7 @@ public final class LevenbergMarquardt {
       } else if (decrease <= Math.max(STALL_TOLERANCE * value, 64 * noise())) {
         return Status.PRECISION_LIMIT;
       } else if (!(value < valueAtRestart)) {
-        return isStationaryAtRankLoss()
-            ? Status.PRECISION_LIMIT
-            : Status.LINE_SEARCH_FAILED;
+        return isStationaryAtRankLoss() ? Status.PRECISION_LIMIT : Status.LINE_SEARCH_FAILED;
       } else {
         // The scales may date from far away, and the radius from some bad steps.
         valueAtRestart = value * (1 - STALL_TOLERANCE);

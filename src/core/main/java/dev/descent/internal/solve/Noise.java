@@ -47,7 +47,9 @@ final class Noise {
     return level[0];
   }
 
-  /** Leaves an estimate in {@code level[0]}, and returns the factor by which to change the spacing. */
+  /**
+   * Leaves an estimate in {@code level[0]}, and returns the factor by which to change the spacing.
+   */
   private static double estimate(
       Line line, double[] atZero, double spacing, double[][] table, double[] level) {
     System.arraycopy(atZero, 0, table[0], 0, atZero.length);

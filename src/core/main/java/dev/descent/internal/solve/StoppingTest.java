@@ -143,9 +143,7 @@ final class StoppingTest<V> {
     if (!(decrease <= noise(at, scale))) {
       return Status.LINE_SEARCH_FAILED;
     }
-    return gradientTolerance.orElse(0) > 0
-        ? Status.TOLERANCE_TOO_TIGHT
-        : Status.PRECISION_LIMIT;
+    return gradientTolerance.orElse(0) > 0 ? Status.TOLERANCE_TOO_TIGHT : Status.PRECISION_LIMIT;
   }
 
   private double tolerance() {
