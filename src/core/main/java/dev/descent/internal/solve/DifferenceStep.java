@@ -39,10 +39,9 @@ final class DifferenceStep {
         return Double.isNaN(factor) ? Double.NaN : step;
       }
       if (tooLong <= window * tooShort) {
-        if (step != tooShort) {
-          trial.applyAsDouble(tooShort);
-        }
-        return tooShort;
+        return step == tooShort || !Double.isNaN(trial.applyAsDouble(tooShort))
+            ? tooShort
+            : Double.NaN;
       }
       step *=
           Double.isNaN(factor) ? 1 / MAX_FACTOR : Math.clamp(factor, 1 / MAX_FACTOR, MAX_FACTOR);
