@@ -11,7 +11,7 @@ public final class FreeMemory {
   /** From this size on, asking Linux what is free costs nothing beside the allocation. */
   private static final long WORTH_CHECKING = 64 << 20;
 
-  /** The files of one version of cgroups, and the key in memory.stat of the cache it can drop. */
+  /** The files of one version of cgroups, and the keys in memory.stat of what it can reclaim. */
   private record Controller(String mount, String limit, String usage, List<String> cache) {}
 
   private static final Controller V1 =
@@ -22,7 +22,10 @@ public final class FreeMemory {
           List.of("total_inactive_file", "total_active_file"));
   private static final Controller V2 =
       new Controller(
-          "sys/fs/cgroup", "memory.max", "memory.current", List.of("inactive_file", "active_file"));
+          "sys/fs/cgroup", "memory.max", "memory.current", List.of("inactive_file", "active_file", "slab_reclaimable"));
+
+  /** Version 1 does not say how much of its slab is reclaimable, so all of it counts as that. */
+  private static final String KERNEL_USAGE = "memory.kmem.usage_in_bytes";
 
   private FreeMemory() {}
 
@@ -37,7 +40,10 @@ public final class FreeMemory {
 
   /** Reads {@code proc} and {@code sys} under {@code root}. */
   static long bytes(Path root) {
-    long free = 1024 * sum(root.resolve("proc/meminfo"), List.of("MemAvailable:", "SwapFree:"));
+    // A sandbox may hide this file, and a limit that is unknown refuses nothing.
+    List<String> host = lines(root.resolve("proc/meminfo"));
+    long free = host.stream().anyMatch(line -> line.startsWith("MemAvailable:"))
+        ? 1024 * sum(host, List.of("MemAvailable:", "SwapFree:")) : Long.MAX_VALUE;
     for (String line : lines(root.resolve("proc/self/cgroup"))) {
       String[] fields = line.split(":", 3);
       if (fields[1].isEmpty() || List.of(fields[1].split(",", -1)).contains("memory")) {
@@ -58,19 +64,23 @@ public final class FreeMemory {
         folder != null && folder.startsWith(mount);
         folder = folder.getParent()) {
       List<String> limit = lines(folder.resolve(controller.limit()));
-      List<String> usage = lines(folder.resolve(controller.usage()));
-      if (!limit.isEmpty() && !usage.isEmpty() && !limit.getFirst().equals("max")) {
-        long held =
-            Long.parseLong(usage.getFirst())
-                - sum(folder.resolve("memory.stat"), controller.cache());
+      if (!limit.isEmpty() && !limit.getFirst().equals("max")) {
+        List<String> stat = lines(folder.resolve("memory.stat"));
+        long held = stat.isEmpty() ? 0 : number(folder.resolve(controller.usage()))
+                - sum(stat, controller.cache()) - number(folder.resolve(KERNEL_USAGE));
         free = Math.min(free, Long.parseLong(limit.getFirst()) - Math.max(0, held));
       }
     }
     return free;
   }
 
-  private static long sum(Path file, List<String> keys) {
-    return lines(file).stream()
+  /** Returns 0 for a file that is absent. */
+  private static long number(Path file) {
+    return lines(file).stream().mapToLong(Long::parseLong).sum();
+  }
+
+  private static long sum(List<String> lines, List<String> keys) {
+    return lines.stream()
         .map(line -> line.split(" +", -1))
         .filter(words -> keys.contains(words[0]))
         .mapToLong(words -> Long.parseLong(words[1]))

@@ -44,6 +44,33 @@ class FreeMemoryTest {
     assertThat(FreeMemory.bytes(root)).isEqualTo(600);
   }
 
+  @Test
+  void whatIsHiddenLimitsNothing() throws IOException {
+    write("proc/meminfo", "MemTotal:   100 kB\nSwapFree: 0 kB\n");
+    assertThat(FreeMemory.bytes(root)).isEqualTo(Long.MAX_VALUE);
+    Files.delete(root.resolve("proc/meminfo"));
+    assertThat(FreeMemory.bytes(root)).isEqualTo(Long.MAX_VALUE);
+    write("proc/self/cgroup", "0::/\n");
+    write("sys/fs/cgroup/memory.max", "5000\n");
+    write("sys/fs/cgroup/memory.current", "4990\n"); // Without memory.stat, it may all be cache.
+    assertThat(FreeMemory.bytes(root)).isEqualTo(5000);
+  }
+
+  @Test
+  void reclaimableSlabIsFree() throws IOException {
+    write("proc/self/cgroup", "0::/\n");
+    write("sys/fs/cgroup/memory.max", "5000\n");
+    write("sys/fs/cgroup/memory.current", "4990\n");
+    write("sys/fs/cgroup/memory.stat", "slab_reclaimable 4000\nslab_unreclaimable 90\n");
+    assertThat(FreeMemory.bytes(root)).isEqualTo(4010);
+    write("proc/self/cgroup", "2:memory:/\n");
+    write("sys/fs/cgroup/memory/memory.limit_in_bytes", "5000\n");
+    write("sys/fs/cgroup/memory/memory.usage_in_bytes", "4990\n");
+    write("sys/fs/cgroup/memory/memory.kmem.usage_in_bytes", "3000\n");
+    write("sys/fs/cgroup/memory/memory.stat", "total_inactive_file 0\n");
+    assertThat(FreeMemory.bytes(root)).isEqualTo(3010);
+  }
+
   private void write(String file, String text) throws IOException {
     Files.createDirectories(root.resolve(file).getParent());
     Files.writeString(root.resolve(file), text);
