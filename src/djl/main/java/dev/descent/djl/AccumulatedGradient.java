@@ -1,5 +1,7 @@
 package dev.descent.djl;
 
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.Map;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDScope;
 import ai.djl.pytorch.engine.PtNDArray;
@@ -12,6 +14,10 @@ import org.jspecify.annotations.Nullable;
  * One weight's autograd gradient, and whether backward has written it since the last step. DJL
  * cannot set a gradient to None, so this uses the tensor's version counter: PyTorch increments it
  * on each in-place change, and Descent's zeroing does not.
+ *
+ * <p>The first gradient that autograd gives a weight may be a view. After {@code concat} several
+ * share one counter, and after {@code a.reshape(n).add(b.reshape(n))} two share their memory. So it
+ * is replaced, once, by a copy that has both to itself.
  */
 final class AccumulatedGradient implements AutoCloseable {
   /**
@@ -19,6 +25,9 @@ final class AccumulatedGradient implements AutoCloseable {
    * calls so far.
    */
   private record Snapshot(long identity, long address, long version, long zeroings) {}
+
+  /** How many objects hold each gradient, by its identity. One that is held is a copy already. */
+  private static final Map<Long, Integer> HOLDERS = new ConcurrentHashMap<>();
 
   private final String name;
   private final PtNDArray weight;
@@ -96,6 +105,7 @@ final class AccumulatedGradient implements AutoCloseable {
 
   /** Takes over what another object has seen of the same gradient. */
   void continueFrom(AccumulatedGradient earlier) {
+    snapshot(); // Holds the gradient before the other object lets go of it.
     zeroed = earlier.zeroed;
   }
 
@@ -103,6 +113,7 @@ final class AccumulatedGradient implements AutoCloseable {
   public void close() {
     closeMemory();
     if (tensor != null) {
+      HOLDERS.computeIfPresent(identity, (_, count) -> count == 1 ? null : count - 1);
       tensor.close();
       tensor = null;
     }
@@ -114,10 +125,11 @@ final class AccumulatedGradient implements AutoCloseable {
       // NDArray.getGradient would make up zeros where there is no gradient.
       try (PtNDArray gradient = JniUtils.getGradient(weight)) {
         if (gradient != null && (tensor == null || TorchTensor.identity(gradient) != identity)) {
-          close();
-          tensor = TorchTensor.of(gradient);
-          identity = TorchTensor.identity(gradient);
           sparse = gradient.isSparse();
+          if (!sparse && !HOLDERS.containsKey(TorchTensor.identity(gradient))) {
+            TorchTensor.replaceGradientByCopy(weight, gradient);
+          }
+          holdGradient();
         }
       }
     }
@@ -126,6 +138,15 @@ final class AccumulatedGradient implements AutoCloseable {
       latest = new Snapshot(identity, address, tensor.version(), ZeroGradientsCounter.calls());
     }
     return latest;
+  }
+
+  private void holdGradient() {
+    close();
+    try (PtNDArray gradient = JniUtils.getGradient(weight)) {
+      tensor = TorchTensor.of(gradient);
+      identity = TorchTensor.identity(gradient);
+    }
+    HOLDERS.merge(identity, 1, Integer::sum);
   }
 
   private boolean isZero() {

@@ -76,6 +76,12 @@ final class LibTorch {
           .map(function -> link(FunctionDescriptor.of(JAVA_LONG, JAVA_LONG)).bindTo(function))
           .orElse(null);
 
+  /** {@code TensorImpl::mutable_grad}, where the library has it under this name. */
+  private static final @Nullable MethodHandle MUTABLE_GRAD =
+      library("c10").find("_ZN3c1010TensorImpl12mutable_gradEv")
+          .map(function -> link(FunctionDescriptor.of(ADDRESS.withTargetLayout(JAVA_LONG), JAVA_LONG)).bindTo(function))
+          .orElse(null);
+
   private static final ThreadLocal<MemorySegment> RESULT =
       ThreadLocal.withInitial(() -> Arena.ofAuto().allocate(JAVA_LONG));
 
@@ -121,6 +127,27 @@ final class LibTorch {
     } catch (Throwable e) {
       throw unreachable(e);
     }
+  }
+
+  /**
+   * Exchanges a weight's {@code grad} with the tensor of a handle, which neither DJL nor the C
+   * interface can do. Each of the two is one counted pointer, so no count changes. Does nothing if
+   * the library lacks the function.
+   */
+  static void swapGradient(long weight, long handle) {
+    if (MUTABLE_GRAD == null) {
+      return;
+    }
+    MemorySegment grad;
+    try {
+      grad = (MemorySegment) MUTABLE_GRAD.invokeExact(read(weight, 1)[0]);
+    } catch (Throwable e) {
+      throw unreachable(e);
+    }
+    MemorySegment other = MemorySegment.ofAddress(handle).reinterpret(JAVA_LONG.byteSize());
+    long old = grad.get(JAVA_LONG, 0);
+    grad.set(JAVA_LONG, 0, other.get(JAVA_LONG, 0));
+    other.set(JAVA_LONG, 0, old);
   }
 
   static void delete(long handle) {

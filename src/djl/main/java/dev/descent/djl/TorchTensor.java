@@ -39,6 +39,13 @@ final class TorchTensor implements AutoCloseable {
     return (byte) LibTorch.apply(Operator.IS_INFERENCE, array.getHandle()) != 0;
   }
 
+  /** Makes a copy of a weight's dense gradient its gradient. */
+  static void replaceGradientByCopy(PtNDArray weight, PtNDArray gradient) {
+    long copy = LibTorch.apply(Operator.CONTIGUOUS_COPY, gradient.getHandle());
+    LibTorch.swapGradient(weight.getHandle(), copy);
+    LibTorch.delete(copy);
+  }
+
   /**
    * Returns the memory as a Descent tensor, which closes with this. If it throws, this is closed
    * too.

@@ -41,6 +41,33 @@ class ParametersTest {
     }
   }
 
+  @ParameterizedTest
+  @EnumSource
+  void aWeightThatWasOnceConcatenatedStaysWhileOnlyTheOtherIsUsed(Route route) {
+    try (Bowl bowl = new Bowl().withOne("q").withOne("k").train(route, heavyBall())) {
+      bowl.backward("q", q -> q.concat(bowl.array("k")).square().sum().mul(0.5f));
+      bowl.trainer.step();
+      bowl.step("q");
+      bowl.step("q");
+      assertThat(bowl.values("q")).containsExactly(new float[] {0.614f}, CLOSE);
+      assertThat(bowl.values("k")).containsExactly(0.9f);
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void twoWeightsThatAutogradGaveOneGradientMemoryBothTrain(Route route) {
+    try (Bowl bowl = new Bowl()) {
+      bowl.with("a", manager -> manager.ones(new Shape(4, 4)));
+      bowl.with("b", manager -> manager.ones(new Shape(4, 4))).train(route, heavyBall());
+      for (int step = 0; step < 3; step++) {
+        bowl.backward("a", a -> a.reshape(16).add(bowl.array("b").reshape(16)).square().sum().mul(0.25f));
+        bowl.trainer.step();
+      }
+      assertThat(bowl.values("a")).containsOnly(new float[] {0.614f}, CLOSE).isEqualTo(bowl.values("b"));
+    }
+  }
+
   /** The tied head has two arrays, so each zeroGradients() changes its gradient twice. */
   @ParameterizedTest
   @EnumSource
