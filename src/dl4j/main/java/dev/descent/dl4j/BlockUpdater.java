@@ -115,6 +115,13 @@ final class BlockUpdater implements GradientUpdater<DescentUpdater> {
           "DL4J ran its own update, as it does for pretraining or after clear(), on a network that"
               + " is attached to FusedTraining. Close the FusedTraining first");
     }
+    if (config.missingStages() != null) {
+      throw new IllegalStateException(
+          "This configuration trains with FusedTraining and %s, but this network is not attached, as a restored one and ParallelWrapper's copies are not."
+                  .formatted(config.missingStages())
+              + " Call FusedTraining.attach with those stages, or attach and close it to go on without them."
+              + " For several workers, use shard(worker)");
+    }
     if (rule.descriptor().needsWholeTensor()) {
       throw needsFusedRoute(config.ruleName() + " works on one whole variable at a time");
     }

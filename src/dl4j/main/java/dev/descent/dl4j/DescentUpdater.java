@@ -1,5 +1,6 @@
 package dev.descent.dl4j;
 
+import org.nd4j.shade.jackson.annotation.JsonInclude;
 import dev.descent.Rule;
 import dev.descent.RuleDescriptor;
 import java.io.Serial;
@@ -27,7 +28,8 @@ import org.nd4j.shade.jackson.annotation.JsonProperty;
  *
  * <p>DL4J passes an updater only gradients, with neighbouring variables concatenated. Weight decay,
  * LAMB, Muon, Adafactor and 16-bit networks therefore need {@link FusedTraining}; without it,
- * {@code fit} throws before it changes a weight.
+ * {@code fit} throws before it changes a weight. It also throws in a copy of a network that was
+ * trained with stages such as clipping, until the copy is attached too.
  */
 public final class DescentUpdater implements IUpdater {
   @Serial private static final long serialVersionUID = 1;
@@ -35,6 +37,15 @@ public final class DescentUpdater implements IUpdater {
   private transient Rule rule;
 
   @JsonProperty private @Nullable ISchedule learningRateSchedule;
+
+  /**
+   * Names the stages, such as clipping, that the latest {@link FusedTraining} applied. DL4J copies
+   * and saves the configuration, so this tells a copy what it lacks.
+   */
+  @JsonProperty @JsonInclude(JsonInclude.Include.NON_NULL) private @Nullable String fusedStages;
+
+  /** Whether that FusedTraining was closed, which asks for DL4J's own update. It is never saved. */
+  private transient boolean detached;
 
   private DescentUpdater(Rule rule, @Nullable ISchedule learningRateSchedule) {
     this.rule = Objects.requireNonNull(rule, "rule");
@@ -55,8 +66,11 @@ public final class DescentUpdater implements IUpdater {
   static DescentUpdater restore(
       @JsonProperty("rule") String name,
       @JsonProperty("settings") Map<String, Object> settings,
-      @JsonProperty("learningRateSchedule") @Nullable ISchedule schedule) {
-    return new DescentUpdater(Rule.of(name, settings), schedule);
+      @JsonProperty("learningRateSchedule") @Nullable ISchedule schedule,
+      @JsonProperty("fusedStages") @Nullable String fusedStages) {
+    DescentUpdater updater = new DescentUpdater(Rule.of(name, settings), schedule);
+    updater.fusedStages = fusedStages;
+    return updater;
   }
 
   /** Returns the rule. */
@@ -106,7 +120,10 @@ public final class DescentUpdater implements IUpdater {
 
   @Override
   public DescentUpdater clone() {
-    return new DescentUpdater(rule, learningRateSchedule);
+    DescentUpdater copy = new DescentUpdater(rule, learningRateSchedule);
+    copy.fusedStages = fusedStages;
+    copy.detached = detached;
+    return copy;
   }
 
   @Override
@@ -141,6 +158,20 @@ public final class DescentUpdater implements IUpdater {
     this.rule = rule;
   }
 
+  /** Returns the stages that training without {@link FusedTraining} would lose, or null. */
+  @Nullable String missingStages() {
+    return detached ? null : fusedStages;
+  }
+
+  void noteAttached(@Nullable String stages) {
+    fusedStages = stages;
+    detached = false;
+  }
+
+  void noteDetached() {
+    detached = true;
+  }
+
   boolean hasSchedule() {
     return learningRateSchedule != null;
   }
@@ -162,15 +193,15 @@ public final class DescentUpdater implements IUpdater {
 
   @Serial
   private Object writeReplace() {
-    return new Serialized(ruleName(), settings(), learningRateSchedule);
+    return new Serialized(ruleName(), settings(), learningRateSchedule, fusedStages);
   }
 
   /** Rules are not {@link Serializable}, and DL4J on Spark ships its configurations that way. */
-  private record Serialized(String name, Map<String, Object> settings, @Nullable ISchedule schedule)
+  private record Serialized(String name, Map<String, Object> settings, @Nullable ISchedule schedule, @Nullable String fusedStages)
       implements Serializable {
     @Serial
     private Object readResolve() {
-      return restore(name, settings, schedule);
+      return restore(name, settings, schedule, fusedStages);
     }
   }
 }

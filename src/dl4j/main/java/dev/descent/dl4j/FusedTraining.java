@@ -101,6 +101,7 @@ public final class FusedTraining implements ModelControls, ForwardingControls {
       groups = new UpdaterGroups(source.withRule);
       unfused = new UnfusedPasses(source);
       followIteration();
+      FusedStages.noteAttached(source.withRule, stages);
     } catch (RuntimeException | Error e) {
       optimizer.close();
       throw e;
@@ -313,6 +314,7 @@ public final class FusedTraining implements ModelControls, ForwardingControls {
     } finally {
       if (installed != null) {
         installed.uninstall();
+        source.withRule.forEach(Variable::noteDetached);
       }
     }
   }

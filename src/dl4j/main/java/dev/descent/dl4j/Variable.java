@@ -140,6 +140,13 @@ final class Variable implements ModelParameter {
     penalties = Penalties.of(seen.rule(), terms);
   }
 
+  /** Lets DL4J's own update use the updater again. */
+  void noteDetached() {
+    if (config.getUpdaterByParam(key) instanceof DescentUpdater updater) {
+      updater.noteDetached();
+    }
+  }
+
   Tensor within(Tensor flat) {
     return flat.slice(offset, shape);
   }

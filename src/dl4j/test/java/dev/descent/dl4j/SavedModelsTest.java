@@ -7,6 +7,9 @@ import static dev.descent.dl4j.Fixtures.gaussian;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import java.util.ArrayList;
+import java.util.List;
 import dev.descent.Rule;
 import dev.descent.Schedule;
 import dev.descent.Storage;
@@ -54,6 +57,33 @@ class SavedModelsTest {
     }
     assertOutputs(
         network, 0.04988918f, 0.5742332f, 0.013890941f, -0.33019513f, -1.0335793f, 0.026583895f);
+  }
+
+  /** ParallelWrapper makes its copies from the configuration's JSON, as restoring does. */
+  @Test
+  void noCopyTrainsWithoutTheStagesInSilence() throws IOException {
+    MultiLayerNetwork network = Fixtures.perceptron(DescentUpdater.of(Rule.adam(0.1)));
+    List<MultiLayerNetwork> copies = new ArrayList<>();
+    try (FusedTraining _ = FusedTraining.attach(network, s -> s.clipNorm(1).schedule(Schedule.warmup(5)))) {
+      fit(network, 0, 2);
+      copies.add(network.clone());
+      copies.add(Fixtures.saveAndRestore(network));
+      assertRefused(copies.getFirst());
+    }
+    copies.add(Fixtures.saveAndRestore(network));
+    assertRefused(copies.get(1));
+    assertRefused(copies.get(2));
+
+    FusedTraining.attach(copies.get(2)).close();
+    fit(copies.get(2), 2, 3);
+    fit(network, 2, 3);
+    Fixtures.assertClose(copies.get(2), network);
+  }
+
+  private static void assertRefused(MultiLayerNetwork copy) {
+    float[] before = Fixtures.weights(copy);
+    assertThatThrownBy(() -> fit(copy, 2, 3)).hasMessageContaining("clipNorm(1.0), a schedule");
+    assertThat(Fixtures.weights(copy)).isEqualTo(before);
   }
 
   @Test
