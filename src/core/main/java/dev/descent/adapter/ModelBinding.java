@@ -1,6 +1,7 @@
 package dev.descent.adapter;
 
 import dev.descent.CheckpointException;
+import dev.descent.DType;
 import dev.descent.LoadReport;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
@@ -8,6 +9,7 @@ import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
 import dev.descent.Stages;
 import dev.descent.Storage;
+import dev.descent.Tensor;
 import dev.descent.adapter.TrackedParameter.Added;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -56,6 +58,7 @@ final class ModelBinding {
     index.checkGroups(this.groups);
     // What is trainable now is checked now, although it gets no state before it trains.
     plannedStateBytes();
+    index.all().stream().filter(parameter -> !parameter.isTrainable()).forEach(this::checkFrozen);
     OptimizerSpec empty = spec(source, groups, stages, List.of());
     sharded = workers == null ? null : workers.shard(empty);
     optimizer = sharded == null ? empty.build() : sharded;
@@ -227,6 +230,26 @@ final class ModelBinding {
     }
   }
 
+  /**
+   * Checks that a frozen matrix suits a rule that cares about shapes, such as Muon, so that
+   * unfreezing it cannot end the run. A frozen vector passes, as a batch norm's statistics must.
+   */
+  private void checkFrozen(TrackedParameter parameter) {
+    int group = parameter.groupOrNone();
+    if (group < 0 || !groups.get(group).rule().descriptor().needsWholeTensor()) {
+      return;
+    }
+    Tensor weight;
+    try {
+      weight = parameter.source().weight();
+    } catch (IllegalArgumentException neverTrainable) {
+      return;
+    }
+    if (weight.shape().length > 1 && weight.type().isFloating() && weight.type() != DType.F64) {
+      var _ = spec(source, groups, stages, List.of(parameter)).stateBytes();
+    }
+  }
+
   /** Binds the new gradients, and returns the parameters that have a gradient but no state yet. */
   private Set<String> bindGradients() {
     List<TrackedParameter> all = index().all();
@@ -292,7 +315,7 @@ final class ModelBinding {
       }
       if (parameter.fits(added)) {
         moved.add(parameter);
-      } else if (!parameter.source().identity().equals(added.identity())) {
+      } else if (parameter.replaces(added)) {
         replaced.add(parameter);
       } else {
         throw new IllegalStateException(

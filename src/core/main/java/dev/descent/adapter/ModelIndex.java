@@ -79,9 +79,19 @@ final class ModelIndex {
     for (int group = 0; group < groups.size(); group++) {
       if (groups.get(group).names() != null && !used.contains(group)) {
         throw new IllegalArgumentException(
-            "Group %d takes no parameter. %s".formatted(group, sampleOfNames()));
+            "Group %d takes no parameter. %s".formatted(group, whyEmpty(groups, group)));
       }
     }
+  }
+
+  private String whyEmpty(List<ParameterGroup> groups, int group) {
+    for (ModelParameter alias : listing) {
+      if (ParameterGroup.indexOf(groups, alias.name()) == group) {
+        return "'%s' is tied to '%s', and a tied tensor belongs to the group of its first name"
+            .formatted(alias.name(), get(alias.name()).source().name());
+      }
+    }
+    return sampleOfNames();
   }
 
   private String sampleOfNames() {

@@ -26,6 +26,14 @@ public interface ModelParameter {
   boolean isTrainable();
 
   /**
+   * Returns true if the parameter is known to get sparse gradients. Its group is then checked when
+   * the optimizer is built, and not at its first gradient.
+   */
+  default boolean isSparse() {
+    return false;
+  }
+
+  /**
    * Returns the weight's memory. Return the same object until the framework moves the weight. Then
    * close it, so that nothing more is written there, and return a new one.
    */

@@ -1,5 +1,6 @@
 package dev.descent.adapter;
 
+import dev.descent.DType;
 import dev.descent.Parameter;
 import dev.descent.Tensor;
 import java.util.ArrayList;
@@ -85,11 +86,30 @@ final class TrackedParameter {
         && Arrays.equals(weight.shape(), added.weight().shape());
   }
 
+  /**
+   * Returns whether a weight that no longer {@link #fits} is another tensor, and not the same one
+   * converted. The default identity is only the name, so then another shape counts as that.
+   */
+  boolean replaces(Added added) {
+    return !first.identity().equals(added.identity())
+        || (first.identity().equals(first.name())
+            && !Arrays.equals(first.weight().shape(), added.weight().shape()));
+  }
+
   /** Describes the parameter as it is now. */
   Parameter describe(String name) {
-    Tensor values = gradient == null ? null : gradient.values();
-    Tensor rows = gradient == null ? null : gradient.rows();
-    return new Parameter(name, first.weight(), values, rows, first.state());
+    Tensor weight = first.weight();
+    if (gradient != null) {
+      return new Parameter(name, weight, gradient.values(), gradient.rows(), first.state());
+    }
+    if (added == null ? !first.isSparse() : !added.sparse()) {
+      return new Parameter(name, weight, null, null, first.state());
+    }
+    // A gradient of no rows says that it is sparse. The next step binds the real one.
+    long[] shape = weight.shape();
+    Tensor noValues = weight.slice(0, 0, shape.length == 0 ? 1 : shape[shape.length - 1]);
+    Tensor noRows = weight.device().allocate(DType.I64, 0);
+    return new Parameter(name, weight, noValues, noRows, first.state());
   }
 
   void noteAdded(Parameter parameter) {

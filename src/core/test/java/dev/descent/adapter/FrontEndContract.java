@@ -34,6 +34,7 @@ import java.util.function.Consumer;
 import java.util.stream.Collectors;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.TestInstance;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -43,8 +44,8 @@ import org.junit.jupiter.params.provider.ValueSource;
  * What holds in every front end. Each runs beside core's optimizer on the same device and the same
  * gradients, and must give its bits.
  */
+@TestInstance(TestInstance.Lifecycle.PER_CLASS)
 public abstract class FrontEndContract {
-  private static final String RULES = "dev.descent.contract.RuleTable#rows";
   private static final int SIZE = SIDE * SIDE;
   private static final Rule ADAM_W = Rule.adamW(0.01);
 
@@ -69,15 +70,29 @@ public abstract class FrontEndContract {
     return Set.of();
   }
 
+  /**
+   * Returns the rules to try. A front end sees only a rule's state, so these are one for each kind:
+   * none, several arrays, an initial value, an average, and each whole-tensor rule's.
+   */
+  protected List<RuleTable.Row> rules() {
+    Set<String> kinds =
+        Set.of("sgd", "adam-amsgrad", "rprop", "schedule-free", "muon-large-runs", "adafactor");
+    List<RuleTable.Row> rows =
+        RuleTable.rows().stream().filter(row -> kinds.contains(row.name())).toList();
+    assertThat(rows).hasSameSizeAs(kinds);
+    return rows;
+  }
+
   @AfterEach
   void closeAll() throws Exception {
     for (AutoCloseable resource : resources.reversed()) {
       resource.close();
     }
+    resources.clear();
   }
 
   @ParameterizedTest
-  @MethodSource(RULES)
+  @MethodSource("rules")
   void followsFreezingThawingAndUnreachedParameters(RuleTable.Row row) {
     Pair pair = new Pair(row.rule(), _ -> {}, "c");
     pair.train(0);
@@ -91,7 +106,7 @@ public abstract class FrontEndContract {
   }
 
   @ParameterizedTest
-  @MethodSource(RULES)
+  @MethodSource("rules")
   void resumesBitForBitWithTheFrozenSetChangingOnBothSides(RuleTable.Row row) {
     require(Feature.WHOLE_MODEL);
     Consumer<Stages.Builder> stages = b -> b.clipNorm(1).schedule(Schedule.cosine(5, 0.1));

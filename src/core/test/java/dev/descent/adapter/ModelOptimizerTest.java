@@ -8,7 +8,9 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Rule;
+import dev.descent.Storage;
 import dev.descent.adapter.PlainFrontEnd.Variable;
+import dev.descent.contract.RuleTable;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
@@ -22,6 +24,11 @@ class ModelOptimizerTest extends FrontEndContract {
   @Override
   protected PlainFrontEnd open() {
     return new PlainFrontEnd(Device.cpu(1));
+  }
+
+  @Override
+  protected List<RuleTable.Row> rules() {
+    return RuleTable.rows();
   }
 
   @Test
@@ -52,6 +59,64 @@ class ModelOptimizerTest extends FrontEndContract {
       assertThat(optimizer.stepCount("c")).isEqualTo(2);
       assertThatThrownBy(() -> optimizer.state("b")).hasMessageContaining("no parameter named 'b'");
     }
+  }
+
+  @Test
+  void aHeadOfAnotherShapeStartsAfreshUnderTheDefaultIdentity() {
+    try (PlainFrontEnd model = open()) {
+      model.get("a").identity = "a";
+      ModelOptimizer optimizer = trainedOnce(model);
+      Variable head = new Variable(model.device().allocate(DType.F32, 2));
+      head.identity = "a";
+      model.put("a", head);
+      optimizer.save(folder.resolve("head.safetensors"));
+      model.backward(Map.of("a", new float[] {1, 1}));
+      optimizer.step();
+      assertThat(model.weights("a")).containsOnly(-1);
+    }
+  }
+
+  @Test
+  void aGroupOfATiedTensorsSecondNameIsToldOfTheTie() {
+    try (PlainFrontEnd model = open()) {
+      model.tie();
+      List<ParameterGroup> groups =
+          List.of(ParameterGroup.of(Rule.sgd(1), "b"::equals), MOMENTUM.getFirst());
+      assertThatThrownBy(() -> model.start(groups, _ -> {}))
+          .hasMessageContaining("'b' is tied to 'a'");
+    }
+  }
+
+  @Test
+  void aFrozenTensorThatMuonCouldNotTrainIsRefusedAtOnceUnlessItIsAVector() {
+    try (PlainFrontEnd model = open()) {
+      List<ParameterGroup> muon = List.of(ParameterGroup.of(Rule.muon(0.02)));
+      model.put("c", new Variable(model.device().allocate(DType.F32, 8)));
+      model.setFrozen("c", true);
+      model.start(muon, _ -> {});
+      model.put("c", new Variable(model.device().allocate(DType.F32, 2, 4, 4)));
+      model.setFrozen("c", true);
+      assertThatThrownBy(() -> model.start(muon, _ -> {}))
+          .hasMessageContainingAll("'c'", "withReshape");
+    }
+  }
+
+  @Test
+  void aSparseGroupIsCheckedBeforeItsFirstGradient() {
+    Rule sgd = Rule.sgd(1);
+    Map.of(
+            "weight decay",
+            ParameterGroup.of(sgd.withWeightDecay(0.1)),
+            "compact",
+            ParameterGroup.of(sgd).withStorage(Storage.COMPACT))
+        .forEach(
+            (cause, group) -> {
+              try (PlainFrontEnd model = open()) {
+                model.get("a").sparse = true;
+                assertThatThrownBy(() -> model.start(List.of(group), _ -> {}))
+                    .hasMessageContainingAll("'a'", cause);
+              }
+            });
   }
 
   @Test

@@ -19,6 +19,8 @@ public final class PlainFrontEnd implements FrontEnd, ParameterSource {
     Gradient gradient;
     boolean trainable = true;
     boolean reached;
+    boolean sparse;
+    Object identity = this;
 
     Variable(Tensor weight) {
       this.weight = weight;
@@ -29,7 +31,12 @@ public final class PlainFrontEnd implements FrontEnd, ParameterSource {
   record Named(String name, Variable variable) implements ModelParameter {
     @Override
     public Object identity() {
-      return variable;
+      return variable.identity;
+    }
+
+    @Override
+    public boolean isSparse() {
+      return variable.sparse;
     }
 
     @Override

@@ -1,13 +1,13 @@
 package dev.descent.djl;
 
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.Map;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDScope;
 import ai.djl.pytorch.engine.PtNDArray;
 import ai.djl.pytorch.jni.JniUtils;
 import dev.descent.adapter.Gradient;
 import dev.descent.djl.LibTorch.Operator;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**

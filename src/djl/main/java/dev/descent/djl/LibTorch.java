@@ -78,8 +78,12 @@ final class LibTorch {
 
   /** {@code TensorImpl::mutable_grad}, where the library has it under this name. */
   private static final @Nullable MethodHandle MUTABLE_GRAD =
-      library("c10").find("_ZN3c1010TensorImpl12mutable_gradEv")
-          .map(function -> link(FunctionDescriptor.of(ADDRESS.withTargetLayout(JAVA_LONG), JAVA_LONG)).bindTo(function))
+      library("c10")
+          .find("_ZN3c1010TensorImpl12mutable_gradEv")
+          .map(
+              function ->
+                  link(FunctionDescriptor.of(ADDRESS.withTargetLayout(JAVA_LONG), JAVA_LONG))
+                      .bindTo(function))
           .orElse(null);
 
   private static final ThreadLocal<MemorySegment> RESULT =

@@ -61,10 +61,13 @@ class ParametersTest {
       bowl.with("a", manager -> manager.ones(new Shape(4, 4)));
       bowl.with("b", manager -> manager.ones(new Shape(4, 4))).train(route, heavyBall());
       for (int step = 0; step < 3; step++) {
-        bowl.backward("a", a -> a.reshape(16).add(bowl.array("b").reshape(16)).square().sum().mul(0.25f));
+        bowl.backward(
+            "a", a -> a.reshape(16).add(bowl.array("b").reshape(16)).square().sum().mul(0.25f));
         bowl.trainer.step();
       }
-      assertThat(bowl.values("a")).containsOnly(new float[] {0.614f}, CLOSE).isEqualTo(bowl.values("b"));
+      assertThat(bowl.values("a"))
+          .containsOnly(new float[] {0.614f}, CLOSE)
+          .isEqualTo(bowl.values("b"));
     }
   }
 

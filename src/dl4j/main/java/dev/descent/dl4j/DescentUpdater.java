@@ -1,6 +1,5 @@
 package dev.descent.dl4j;
 
-import org.nd4j.shade.jackson.annotation.JsonInclude;
 import dev.descent.Rule;
 import dev.descent.RuleDescriptor;
 import java.io.Serial;
@@ -14,6 +13,7 @@ import org.nd4j.linalg.learning.GradientUpdater;
 import org.nd4j.linalg.learning.config.IUpdater;
 import org.nd4j.linalg.schedule.ISchedule;
 import org.nd4j.shade.jackson.annotation.JsonCreator;
+import org.nd4j.shade.jackson.annotation.JsonInclude;
 import org.nd4j.shade.jackson.annotation.JsonProperty;
 
 /**
@@ -42,7 +42,9 @@ public final class DescentUpdater implements IUpdater {
    * Names the stages, such as clipping, that the latest {@link FusedTraining} applied. DL4J copies
    * and saves the configuration, so this tells a copy what it lacks.
    */
-  @JsonProperty @JsonInclude(JsonInclude.Include.NON_NULL) private @Nullable String fusedStages;
+  @JsonProperty
+  @JsonInclude(JsonInclude.Include.NON_NULL)
+  private @Nullable String fusedStages;
 
   /** Whether that FusedTraining was closed, which asks for DL4J's own update. It is never saved. */
   private transient boolean detached;
@@ -197,7 +199,11 @@ public final class DescentUpdater implements IUpdater {
   }
 
   /** Rules are not {@link Serializable}, and DL4J on Spark ships its configurations that way. */
-  private record Serialized(String name, Map<String, Object> settings, @Nullable ISchedule schedule, @Nullable String fusedStages)
+  private record Serialized(
+      String name,
+      Map<String, Object> settings,
+      @Nullable ISchedule schedule,
+      @Nullable String fusedStages)
       implements Serializable {
     @Serial
     private Object readResolve() {

@@ -6,8 +6,8 @@ import java.util.List;
 import java.util.Objects;
 
 /**
- * Records in a network's configuration the stages that only {@link FusedTraining} applies, so that a
- * copy of the network cannot train without them in silence.
+ * Records in a network's configuration the stages that only {@link FusedTraining} applies, so that
+ * a copy of the network cannot train without them in silence.
  */
 final class FusedStages {
   private static final System.Logger LOG = System.getLogger(FusedTraining.class.getName());
@@ -26,7 +26,10 @@ final class FusedStages {
             .distinct()
             .toList();
     if (!lost.isEmpty()) {
-      LOG.log(System.Logger.Level.WARNING, "The network was trained with the stages {0}, which DL4J does not save and attach was not given", lost);
+      LOG.log(
+          System.Logger.Level.WARNING,
+          "The network was trained with the stages {0}, which DL4J does not save and attach was not given",
+          lost);
     }
     String joined = names.isEmpty() ? null : String.join(", ", names);
     variables.forEach(variable -> variable.updater().noteAttached(joined));

@@ -5,17 +5,17 @@ import static dev.descent.dl4j.Fixtures.fit;
 import static dev.descent.dl4j.Fixtures.floats;
 import static dev.descent.dl4j.Fixtures.gaussian;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
-import static org.assertj.core.api.Assertions.assertThatThrownBy;
-import java.util.ArrayList;
-import java.util.List;
 import dev.descent.Rule;
 import dev.descent.Schedule;
 import dev.descent.Storage;
 import dev.descent.contract.Warnings;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
 import org.deeplearning4j.nn.multilayer.MultiLayerNetwork;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -64,7 +64,8 @@ class SavedModelsTest {
   void noCopyTrainsWithoutTheStagesInSilence() throws IOException {
     MultiLayerNetwork network = Fixtures.perceptron(DescentUpdater.of(Rule.adam(0.1)));
     List<MultiLayerNetwork> copies = new ArrayList<>();
-    try (FusedTraining _ = FusedTraining.attach(network, s -> s.clipNorm(1).schedule(Schedule.warmup(5)))) {
+    try (FusedTraining _ =
+        FusedTraining.attach(network, s -> s.clipNorm(1).schedule(Schedule.warmup(5)))) {
       fit(network, 0, 2);
       copies.add(network.clone());
       copies.add(Fixtures.saveAndRestore(network));

@@ -22,7 +22,10 @@ public final class FreeMemory {
           List.of("total_inactive_file", "total_active_file"));
   private static final Controller V2 =
       new Controller(
-          "sys/fs/cgroup", "memory.max", "memory.current", List.of("inactive_file", "active_file", "slab_reclaimable"));
+          "sys/fs/cgroup",
+          "memory.max",
+          "memory.current",
+          List.of("inactive_file", "active_file", "slab_reclaimable"));
 
   /** Version 1 does not say how much of its slab is reclaimable, so all of it counts as that. */
   private static final String KERNEL_USAGE = "memory.kmem.usage_in_bytes";
@@ -42,8 +45,10 @@ public final class FreeMemory {
   static long bytes(Path root) {
     // A sandbox may hide this file, and a limit that is unknown refuses nothing.
     List<String> host = lines(root.resolve("proc/meminfo"));
-    long free = host.stream().anyMatch(line -> line.startsWith("MemAvailable:"))
-        ? 1024 * sum(host, List.of("MemAvailable:", "SwapFree:")) : Long.MAX_VALUE;
+    long free =
+        host.stream().anyMatch(line -> line.startsWith("MemAvailable:"))
+            ? 1024 * sum(host, List.of("MemAvailable:", "SwapFree:"))
+            : Long.MAX_VALUE;
     for (String line : lines(root.resolve("proc/self/cgroup"))) {
       String[] fields = line.split(":", 3);
       if (fields[1].isEmpty() || List.of(fields[1].split(",", -1)).contains("memory")) {
@@ -66,8 +71,12 @@ public final class FreeMemory {
       List<String> limit = lines(folder.resolve(controller.limit()));
       if (!limit.isEmpty() && !limit.getFirst().equals("max")) {
         List<String> stat = lines(folder.resolve("memory.stat"));
-        long held = stat.isEmpty() ? 0 : number(folder.resolve(controller.usage()))
-                - sum(stat, controller.cache()) - number(folder.resolve(KERNEL_USAGE));
+        long held =
+            stat.isEmpty()
+                ? 0
+                : number(folder.resolve(controller.usage()))
+                    - sum(stat, controller.cache())
+                    - number(folder.resolve(KERNEL_USAGE));
         free = Math.min(free, Long.parseLong(limit.getFirst()) - Math.max(0, held));
       }
     }
