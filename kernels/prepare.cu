@@ -20,6 +20,7 @@ struct PrepareArgs {
   double clipNorm, averageDecay, growth, backoff;
   int64_t growthInterval, debiasesAverage;
   unsigned* finishedBlocks;  // 0 between launches.
+  int64_t isUnfinished;      // A later part of this step will advance the run's counters.
 };
 
 // Java's String.hashCode.
@@ -131,6 +132,7 @@ DESCENT_KERNEL(prepare, kThreads, PrepareArgs) {
     if (unexplained && args.skipCauses[i] != 0)
       args.tables.faults->raise(i, FaultFlags::kSkipCause);
   }
+  if (args.isUnfinished) return;
   __syncthreads();  // Every thread has read the counters.
   if (threadIdx.x != 0 || !finishesLast(args.finishedBlocks)) return;
   *args.tables.refused = 0;

@@ -55,6 +55,23 @@ public interface Optimizer extends OptimizerControls {
   void step(long stream);
 
   /**
+   * Applies a part of the next step now: it updates each parameter whose gradient is bound, and
+   * unbinds those gradients, so that the caller can free them during the backward pass. On CUDA,
+   * free them in the stream's order. {@link #step} then updates any others that are bound, advances
+   * the schedule, and throws the faults of all parts. The result has the bits of one whole step.
+   *
+   * <p>Until that {@code step}, the optimizer refuses to save, to swap in the average, to change a
+   * setting or a counter, and to bind a second gradient for an updated parameter. {@link #load}
+   * abandons the step.
+   *
+   * @param stream as for {@link #step(long)}
+   * @throws IllegalArgumentException as {@link Stages#checkAllowsPartialSteps} does
+   * @throws IllegalStateException as {@link #step(long)} does, or if a gradient is sparse
+   * @throws UnsupportedOperationException if the optimizer is sharded
+   */
+  void partialStep(long stream);
+
+  /**
    * Binds a parameter's gradient for the coming steps, without waiting.
    *
    * @param gradient null to leave the parameter, its state and its step count alone

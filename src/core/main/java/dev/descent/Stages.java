@@ -107,6 +107,22 @@ public record Stages(
     return averageDecay >= 0;
   }
 
+  /**
+   * Checks that no stage needs every gradient before the first update.
+   *
+   * @param option the caller's name for updating early, for the message
+   * @throws IllegalArgumentException naming the stage that takes the global norm
+   */
+  public void checkAllowsPartialSteps(String option) {
+    if (measuresNorm) {
+      boolean scalesLoss = !lossScaling.equals(LossScaling.fixed(1));
+      String other = normReducer == null ? "measureNorm" : "reduceNorm";
+      throw new IllegalArgumentException(
+          "%s cannot be used with %s, which needs every gradient before the first update"
+              .formatted(option, clipsNorm() ? "clipNorm" : scalesLoss ? "lossScaling" : other));
+    }
+  }
+
   /** What {@link #with} and every builder's {@code stages} method pass to their lambda. */
   public static final class Builder extends StageSetters<Builder> {
     private Builder(Stages stages) {

@@ -12,6 +12,12 @@ import java.util.function.Supplier;
  * gradients. Its {@code add} is collective, and gives all workers worker 0's weights.
  */
 public interface DataParallelOptimizer extends Optimizer {
+  @Override
+  default void partialStep(long stream) {
+    throw new UnsupportedOperationException(
+        "partialStep cannot be sharded; shardGradients() frees a sharded run's gradients early");
+  }
+
   /**
    * Says that a parameter's gradient is final, so that it may travel while backward goes on. It
    * does not wait, and is not collective: each worker may call it for any parameters, in any order.

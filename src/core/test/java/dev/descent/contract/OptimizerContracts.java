@@ -120,6 +120,14 @@ public abstract class OptimizerContracts {
   }
 
   @Nested
+  class PartialSteps extends PartialStepContract {
+    @Override
+    protected Device open() {
+      return OptimizerContracts.this.open();
+    }
+  }
+
+  @Nested
   class Resume extends ResumeContract {
     @Override
     protected Device open() {

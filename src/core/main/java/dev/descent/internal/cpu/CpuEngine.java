@@ -13,6 +13,7 @@ import dev.descent.internal.plan.GradientSpans;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.Slot;
+import dev.descent.internal.plan.StepPart;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -38,6 +39,9 @@ final class CpuEngine implements Engine {
 
   private Stages stages;
   private @Nullable Faults faults;
+
+  /** Whether a slot has gained or lost its gradient since the tasks were selected. */
+  private boolean tasksAreStale;
 
   CpuEngine(Plan plan, ThreadPool pool) {
     stages = plan.stages();
@@ -74,6 +78,7 @@ final class CpuEngine implements Engine {
           sparse ? requireNonNull(tablesBySlot.get(index)).bind(gradient) : gradient.values();
       slot.bind(values, preparedRuleFor(slot, values));
     }
+    tasksAreStale |= (gradient == null) != (gradients[index] == null);
     gradients[index] = gradient;
   }
 
@@ -110,25 +115,33 @@ final class CpuEngine implements Engine {
   }
 
   @Override
-  public void step(long stream) {
-    faults = null;
+  public void step(StepPart part, long stream) {
+    if (part.begins()) {
+      faults = null;
+    }
+    if (tasksAreStale) {
+      elementWise.selectTasks();
+      wholeTensors.selectTasks();
+      tasksAreStale = false;
+    }
+    boolean refused = false;
     for (SparseTable table : tables) {
       if (!table.begin()) {
         faults = new Faults(List.of(), List.of(table.slot.index()), false, null);
+        refused = true;
       }
     }
-    boolean refused = faults != null;
     if (refused && stages.normReducer() == null) {
       return;
     }
     // Other ranks wait for this one's norm. NaN makes them all skip, and so stay together.
     counters.begin();
     boolean applied = !stages.measuresNorm() || acceptNorm(refused ? Double.NaN : squaredNorm());
-    boolean streak = counters.finish(applied);
+    boolean streak = part.ends() && counters.finish(applied);
     if (!applied && !refused) {
       faults = new Faults(List.of(), List.of(), streak, counters.unexplainedSkip());
     }
-    if (stages.measuresParameters()) {
+    if (stages.measuresParameters() && part.begins()) {
       counters.clearSquares();
     }
     if (applied) {
@@ -224,6 +237,10 @@ final class CpuEngine implements Engine {
       }
     }
     if (nonFinite != null) {
+      if (faults != null) { // From the step's earlier parts.
+        nonFinite.addAll(faults.nonFinite());
+        nonFinite.sort(null);
+      }
       faults = new Faults(nonFinite, List.of(), false, null);
     }
   }

@@ -47,6 +47,15 @@ final class DensePasses {
     measured = new double[measures ? partition.chunks.length * ParameterSquares.SUMS : 0];
   }
 
+  /** Call this before a pass whenever a tensor has gained or lost its gradient. */
+  void selectTasks() {
+    partition.selectTasks();
+  }
+
+  boolean hasTasks() {
+    return partition.tasks() > 0;
+  }
+
   /** Also marks each slot whose gradient is not finite. */
   double squaredNorm() {
     runner.run(partition.tasks(), norm);
@@ -97,7 +106,7 @@ final class DensePasses {
 
   private void run(Pass pass, int task, int thread) {
     Workspace work = runner.workspace(thread);
-    for (int i = partition.firstChunk(task), end = partition.firstChunk(task + 1); i < end; i++) {
+    for (int i = partition.firstChunk(task), end = partition.endChunk(task); i < end; i++) {
       Chunk chunk = partition.chunks[i];
       CpuSlot slot = chunk.slot;
       CompiledPasses passes = slot.passes;

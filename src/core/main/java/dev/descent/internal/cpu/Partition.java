@@ -30,14 +30,22 @@ final class Partition {
     }
   }
 
+  /** The tasks from {@code first} to before {@code end}, which hold all of one tensor's chunks. */
+  private record SlotTasks(CpuSlot slot, int first, int end) {}
+
   final Chunk[] chunks;
   private final int[] firstChunks;
+  private final SlotTasks[] slotTasks;
+  private final int[] selected;
+  private int selectedCount;
 
   Partition(List<CpuSlot> slots) {
     List<Chunk> all = new ArrayList<>();
     List<Integer> firsts = new ArrayList<>();
+    List<SlotTasks> ranges = new ArrayList<>();
     long load = TASK;
     for (CpuSlot slot : slots) {
+      int firstTask = load >= TASK ? firsts.size() : firsts.size() - 1;
       long size = slot.slot().size();
       for (long start = 0; start < size; start += TASK) {
         if (load >= TASK) {
@@ -48,17 +56,38 @@ final class Partition {
         all.add(new Chunk(slot, start, count));
         load += count + TENSOR_COST;
       }
+      ranges.add(new SlotTasks(slot, firstTask, firsts.size()));
     }
+    selected = new int[firsts.size()];
     firsts.add(all.size());
     chunks = all.toArray(Chunk[]::new);
     firstChunks = firsts.stream().mapToInt(Integer::intValue).toArray();
+    slotTasks = ranges.toArray(SlotTasks[]::new);
   }
 
+  /** Selects the tasks that have a chunk with a gradient. At first none is selected. */
+  void selectTasks() {
+    selectedCount = 0;
+    int next = 0;
+    for (SlotTasks range : slotTasks) {
+      if (range.slot.passes != null) {
+        for (next = Math.max(next, range.first); next < range.end; next++) {
+          selected[selectedCount++] = next;
+        }
+      }
+    }
+  }
+
+  /** Returns the number of selected tasks. The two methods below count only those. */
   int tasks() {
-    return firstChunks.length - 1;
+    return selectedCount;
   }
 
   int firstChunk(int task) {
-    return firstChunks[task];
+    return firstChunks[selected[task]];
+  }
+
+  int endChunk(int task) {
+    return firstChunks[selected[task] + 1];
   }
 }

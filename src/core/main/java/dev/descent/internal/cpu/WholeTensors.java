@@ -64,6 +64,13 @@ final class WholeTensors implements AutoCloseable {
     return scratchBytes;
   }
 
+  /** As {@link DensePasses#selectTasks}. */
+  void selectTasks() {
+    for (Batch batch : batches) {
+      batch.passes.selectTasks();
+    }
+  }
+
   /** As {@link DensePasses#squaredNorm}. */
   double squaredNorm() {
     double sum = 0;
@@ -75,10 +82,12 @@ final class WholeTensors implements AutoCloseable {
 
   void update() {
     for (Batch batch : batches) {
-      batch.work.beforeDryRun();
-      setTensorFactors(batch.passes.dryRun());
-      batch.work.afterDryRun();
-      batch.passes.update();
+      if (batch.passes.hasTasks()) {
+        batch.work.beforeDryRun();
+        setTensorFactors(batch.passes.dryRun());
+        batch.work.afterDryRun();
+        batch.passes.update();
+      }
     }
   }
 

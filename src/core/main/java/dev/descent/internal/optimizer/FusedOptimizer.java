@@ -47,6 +47,8 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   /** Made once, with its argument in a field, so that a step allocates nothing. */
   private final Runnable runStep;
 
+  private final PartialSteps parts = new PartialSteps();
+
   private long stream;
   private boolean stepping;
   private @Nullable AverageSwap swap;
@@ -78,12 +80,12 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
         throw e;
       }
     }
-    runStep = () -> table.engine().step(stream);
+    runStep = () -> parts.finish(table.engine(), stream);
   }
 
   @Override
   public synchronized void step(long stream) {
-    checkTraining("step");
+    checkCanStep("step");
     this.stream = stream;
     stepping = true;
     try {
@@ -96,6 +98,17 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   }
 
   @Override
+  public synchronized void partialStep(long stream) {
+    checkCanStep("partialStep");
+    stages.checkAllowsPartialSteps("partialStep");
+    Bindings bindings = table.bindings();
+    for (int i = 0; i < bindings.size(); i++) {
+      PartialSteps.checkDense(bindings.get(i).name(), bindings.get(i).rows() != null);
+    }
+    bindings.hold(() -> parts.runPart(bindings, table.engine(), stream));
+  }
+
+  @Override
   public synchronized StepReport report() {
     synchronize();
     return counters.report(publishedRates, this::skipCauses);
@@ -104,6 +117,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   @Override
   public synchronized List<ParameterReport> parameterReports() {
     synchronize();
+    parts.checkFinished("parameterReports");
     if (!stages.measuresParameters()) {
       throw new IllegalStateException("There are no reports; build with measureParameters()");
     }
@@ -135,11 +149,13 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   /** Adds one worker's pieces of whole weights. */
   public synchronized void add(
       List<Parameter> parameters, ToIntFunction<Parameter> groupOf, Shards shards) {
+    parameters.forEach(parts::checkGradient);
     changeParameters("add", () -> table.add(parameters, groupOf, shards));
   }
 
   @Override
   public synchronized void replace(List<Parameter> parameters) {
+    parameters.forEach(parts::checkGradient);
     changeParameters("replace", () -> table.replace(parameters));
   }
 
@@ -150,7 +166,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   @Override
   public synchronized void setGradientScale(double scale) {
-    checkOpen();
+    checkBetweenSteps("setGradientScale");
     Require.positive("gradientScale", scale);
     settings.setGradientScale(scale);
     table.engine().setGradientScale(settings.engineGradientScale());
@@ -169,6 +185,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   @Override
   public synchronized void setRule(int group, Rule rule) {
+    checkBetweenSteps("setRule");
     Rule old = rule(group);
     if (rule.equals(old)) {
       return;
@@ -199,6 +216,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   @Override
   public synchronized void setLearningRate(int group, double learningRate) {
     checkGroup(group);
+    checkBetweenSteps("setLearningRate");
     Require.nonNegative("learningRate", learningRate);
     table.engine().setLearningRate(group, learningRate);
     settings.rates()[group] = learningRate;
@@ -242,7 +260,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   @Override
   public synchronized void setStepCount(String name, long count) {
-    checkOpen();
+    checkBetweenSteps("setStepCount");
     Require.between("count", count, 0, Long.MAX_VALUE / 2);
     int index = table.bindings().indexOf(name);
     if (count > 0 && stepCount(name) == 0) {
@@ -254,7 +272,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   @Override
   public synchronized void setSchedulePosition(long steps) {
-    checkOpen();
+    checkBetweenSteps("setSchedulePosition");
     Require.between("steps", steps, 0, Long.MAX_VALUE / 2);
     counters.restore(counters.progress().withSteps(steps));
   }
@@ -346,11 +364,15 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   public synchronized LoadReport load(
       List<Path> files, boolean matching, Map<String, Tensor> wholeWeights, Runnable verified) {
     checkNotSwapped("load");
+    if (matching) {
+      parts.checkFinished("loadMatching"); // It might restore only some of the updated ones.
+    }
     long ticket = device.reclaimer().enter();
     try (Loader loader = Loader.verify(files, memory(wholeWeights), stepCounts(), matching)) {
       ResumedSettings resumed = resumedSettings(loader, files.getFirst());
       verified.run();
       halfLoaded = true;
+      parts.forget();
       SavedCounters counts = loader.apply();
       counters.restore(counts.progress());
       table
@@ -457,6 +479,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     }
     Parameter parameter = table.bindings().withGradient(index, gradient, rows);
     ParameterChecks.checkKindOfGradient(parameter, table.state(name).slot().layout().rule());
+    parts.checkGradient(parameter);
     table.engine().bind(index, Bindings.gradientOf(parameter));
     table.bindings().set(index, parameter);
   }
@@ -499,7 +522,18 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     Require.between("group", group, 0, settings.groups() - 1L);
   }
 
+  /** Throws unless the weights and the state are those that a whole step has left. */
   private void checkTraining(String call) {
+    checkCanStep(call);
+    parts.checkFinished(call);
+  }
+
+  private void checkBetweenSteps(String call) {
+    checkOpen();
+    parts.checkFinished(call);
+  }
+
+  private void checkCanStep(String call) {
     checkNotSwapped(call);
     if (halfLoaded) {
       throw new IllegalStateException(

@@ -25,8 +25,8 @@ public interface Engine extends AutoCloseable {
    */
   void publishLearningRates(long stream);
 
-  /** Runs one step, or queues it on the stream. */
-  void step(long stream);
+  /** Runs a step or a part of one, or queues it on the stream. */
+  void step(StepPart part, long stream);
 
   /** Returns and forgets the faults that can be seen without waiting, or null if there are none. */
   @Nullable Faults takeFaults();

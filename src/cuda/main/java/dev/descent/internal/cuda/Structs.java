@@ -74,7 +74,8 @@ public final class Structs {
           .int64("sumCount", "measuresNorm", "normIsReduced")
           .float64("clipNorm", "averageDecay", "growth", "backoff")
           .int64("growthInterval", "debiasesAverage")
-          .pointer("finishedBlocks");
+          .pointer("finishedBlocks")
+          .int64("isUnfinished");
 
   public static final StructType WHOLE_TENSOR =
       StructType.in("plan.cuh", "WholeTensor").int64("slot").pointer("sums").int64("chunkCount");
@@ -108,7 +109,8 @@ public final class Structs {
   public static final StructType MEASURE_ARGS =
       StructType.in("measure.cu", "MeasureArgs")
           .struct("tables", TABLES)
-          .pointer("tensors", "squares");
+          .pointer("tensors", "squares")
+          .int64("continuesStep");
 
   public static final StructType PATCH_ARGS =
       StructType.in("patch.cu", "PatchArgs")

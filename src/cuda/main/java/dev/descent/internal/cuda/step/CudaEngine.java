@@ -13,8 +13,10 @@ import dev.descent.internal.plan.GradientSpans;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.ScratchDemand;
+import dev.descent.internal.plan.StepPart;
 import java.lang.foreign.Arena;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -37,6 +39,7 @@ public final class CudaEngine implements Engine {
   private final Patches.WordColumn[] settingColumns;
   private final Map<Integer, SparseTable> sparse = new LinkedHashMap<>();
   private final StreamOp[] ops;
+  private final BitSet slotsWithGradients = new BitSet();
 
   /** Whether a graph holds a step, and so can rewrite the gradients' addresses at any time. */
   private boolean captured;
@@ -91,6 +94,7 @@ public final class CudaEngine implements Engine {
       word = gradient.values().address() | (wide ? 1 : 0);
     }
     gradients.set(slot, word);
+    slotsWithGradients.set(slot, gradient != null);
   }
 
   @Override
@@ -126,7 +130,7 @@ public final class CudaEngine implements Engine {
   }
 
   @Override
-  public void step(long stream) {
+  public void step(StepPart part, long stream) {
     boolean capturing = cuda.isCapturing(stream);
     refuseToCaptureRates(capturing);
     captured |= capturing;
@@ -135,7 +139,11 @@ public final class CudaEngine implements Engine {
     }
     patches.send(allColumns, stream);
     for (StreamOp op : ops) {
-      op.queue(stream);
+      if (part == StepPart.WHOLE) {
+        op.queue(stream);
+      } else {
+        op.queuePart(part, slotsWithGradients, stream);
+      }
     }
   }
 
@@ -188,7 +196,13 @@ public final class CudaEngine implements Engine {
       list.add(reduceNorm::accept);
     }
     int blocks = Math.max(1, Math.ceilDiv(plan.slots().size(), Tables.THREADS));
-    list.add(StreamOp.of(cuda.kernel("prepare", "prepare"), preparation, blocks));
+    list.add(
+        StreamOp.flagged(
+            cuda.kernel("prepare", "prepare"),
+            preparation,
+            blocks,
+            "isUnfinished",
+            part -> !part.ends()));
     workArrays.forEach(array -> list.addAll(array.beforeDryRun(tables)));
     list.addAll(dense.dryRuns());
     workArrays.forEach(array -> list.addAll(array.afterDryRun(tables)));

@@ -1,5 +1,6 @@
 package dev.descent.internal.cuda.step;
 
+import dev.descent.internal.cuda.CudaKernel;
 import dev.descent.internal.cuda.Struct;
 import dev.descent.internal.cuda.Structs;
 import dev.descent.internal.plan.ParameterSquares;
@@ -15,6 +16,9 @@ final class DensePasses {
   private static final int MOST_NORM_BLOCKS = 4096;
 
   private static final long CHUNK_SQUARES_BYTES = ParameterSquares.SUMS * Double.BYTES;
+
+  /** A dry run leaves two sums for each chunk: of the direction and of the weights. */
+  private static final long DRY_RUN_BYTES = 2L * Double.BYTES;
 
   private final Tables tables;
   private final Chunks all;
@@ -42,10 +46,10 @@ final class DensePasses {
     boolean measures = tables.plan.stages().measuresParameters() && !slots.isEmpty();
     long squares = measures ? tables.allocate(CHUNK_SQUARES_BYTES * all.count()) : 0;
     for (Map.Entry<KernelChoice, List<Integer>> batch : batches.entrySet()) {
-      int count = batch.getValue().stream().map(slots::get).mapToInt(Chunks::countOf).sum();
-      long ownSquares = measures ? squares + CHUNK_SQUARES_BYTES * first : 0;
-      addBatch(batch.getKey(), batch.getValue(), all.range(first, count), ownSquares);
-      first += count;
+      int end = first + batch.getValue().size();
+      long ownSquares = measures ? squares + CHUNK_SQUARES_BYTES * all.start(first) : 0;
+      addBatch(batch.getKey(), batch.getValue(), all.range(first, end), ownSquares);
+      first = end;
     }
     if (measures) {
       updates.add(sumChunks(order, squares));
@@ -100,19 +104,24 @@ final class DensePasses {
             .arguments(Structs.MEASURE_ARGS)
             .set("tensors", tables.upload(tensors))
             .set("squares", tables.plan.squares());
-    return StreamOp.of(tables.cuda.kernel("measure", "sum_chunks"), arguments, slots.size());
+    return StreamOp.flagged(
+        tables.cuda.kernel("measure", "sum_chunks"),
+        arguments,
+        slots.size(),
+        "continuesStep",
+        part -> !part.begins());
   }
 
   private void addBatch(KernelChoice choice, List<Integer> members, Chunks chunks, long squares) {
-    Struct plain = chunks.arguments(tables, squares);
-    updates.add(StreamOp.of(choice.kernel(tables.cuda, "update"), plain, chunks.count()));
+    CudaKernel update = choice.kernel(tables.cuda, "update");
+    updates.add(new ChunkLaunch(tables, update, chunks, squares, CHUNK_SQUARES_BYTES));
     Slot first = tables.plan.slots().get(members.getFirst());
     if (!first.layout().rule().needsWholeTensor()) {
       return;
     }
-    long sums = tables.allocate(2L * Double.BYTES * chunks.count());
-    Struct measuring = chunks.arguments(tables, sums);
-    dryRuns.add(StreamOp.of(choice.kernel(tables.cuda, "dry_run"), measuring, chunks.count()));
+    long sums = tables.allocate(DRY_RUN_BYTES * chunks.count());
+    CudaKernel dryRun = choice.kernel(tables.cuda, "dry_run");
+    dryRuns.add(new ChunkLaunch(tables, dryRun, chunks, sums, DRY_RUN_BYTES));
     List<Struct> tensors = wholeTensors.computeIfAbsent(choice.family(), _ -> new ArrayList<>());
     for (int index : members) {
       int count = Chunks.countOf(tables.plan.slots().get(index));
@@ -121,7 +130,7 @@ final class DensePasses {
               .set("slot", index)
               .set("sums", sums)
               .set("chunkCount", count));
-      sums += 2L * Double.BYTES * count;
+      sums += DRY_RUN_BYTES * count;
     }
   }
 }

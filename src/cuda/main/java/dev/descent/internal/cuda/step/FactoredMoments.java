@@ -111,8 +111,7 @@ final class FactoredMoments implements WorkArray {
             tables,
             List.copyOf(slots.keySet()),
             slot -> blocks.applyAsInt(Division.of(slot.shape())));
-    return StreamOp.of(
-        tables.cuda.kernel("adafactor", kernel), chunks.arguments(tables, 0), chunks.count());
+    return new ChunkLaunch(tables, tables.cuda.kernel("adafactor", kernel), chunks, 0, 0);
   }
 
   private static long lanes(long terms) {

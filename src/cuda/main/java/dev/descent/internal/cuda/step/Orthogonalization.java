@@ -10,6 +10,7 @@ import dev.descent.internal.plan.ScratchDemand;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -102,12 +103,15 @@ final class Orthogonalization implements WorkArray {
   @Override
   public List<StreamOp> afterDryRun(Tables tables) {
     Cublas cublas = tables.cuda.cublas().withWorkspace(memory.asSlice(0, workspaceBytes()));
-    List<StreamOp> ops = new ArrayList<>();
-    batches.forEach(batch -> addOps(tables, cublas, batch, ops));
-    return ops;
+    return batches.stream().map(batch -> opOf(tables, cublas, batch)).toList();
   }
 
-  private void addOps(Tables tables, Cublas cublas, Batch batch, List<StreamOp> ops) {
+  /**
+   * A partial step runs a batch whole or not at all. cuBLAS chooses its kernels by the batch's
+   * size, so a smaller batch could give other bits.
+   */
+  private StreamOp opOf(Tables tables, Cublas cublas, Batch batch) {
+    List<StreamOp> ops = new ArrayList<>();
     MuonMatrix shape = batch.key.shape;
     long sums = memory.address() + workspaceBytes();
     NewtonSchulz iteration =
@@ -145,6 +149,9 @@ final class Orthogonalization implements WorkArray {
       launch.accept("normalize_rows", 1);
     }
     launch.accept("scatter", chunks);
+    BitSet members = new BitSet();
+    batch.members.forEach(member -> members.set(member.slot));
+    return StreamOp.forSlots(members, ops);
   }
 
   private long workspaceBytes() {
