@@ -11,13 +11,13 @@
     <relativePath>../../pom.xml</relativePath>
   </parent>
 
+  <!-- Installed with the libraries, since a copy of examples/finetune needs its training loop. -->
   <artifactId>descent-example-gpt</artifactId>
   <name>Descent example: GPT</name>
   <description>Trains a GPT on a text file through JavaCPP PyTorch</description>
 
   <properties>
     <module.name>dev.descent.examples.gpt</module.name>
-    <maven.install.skip>true</maven.install.skip>
     <pytorch.version>2.10.0-${javacpp.version}</pytorch.version>
     <javacpp.platform>linux-x86_64</javacpp.platform>
   </properties>

@@ -10,6 +10,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+import recipe
 import record_losses as gpt
 import torch
 from descent_to_torch import load
@@ -234,34 +235,26 @@ class RoundTrips(unittest.TestCase):
 class GptRun:
     """The run of examples/gpt in PyTorch."""
 
-    STEPS, WARMUP, BATCH = 20, 2, 4
-    # Its training part has 512 places for a row to start.
-    TEXT = (gpt.RESOURCES / "text.txt").read_bytes()[:586]
+    STEPS, BATCH = 20, 4
+    TEXT = (gpt.RESOURCES / "text.txt").read_bytes()
 
     def __init__(self) -> None:
-        model = gpt.Gpt()
-        self.optimizer = gpt.adamw(model)
+        model, self.optimizer = gpt.start()
         self.model = torch.compile(DistributedDataParallel(model), backend="eager")
 
     def train(self, steps: range) -> None:
         for step in steps:
             for group in self.optimizer.param_groups:
-                group["lr"] = gpt.RATE * gpt.schedule(step, self.WARMUP, self.STEPS)
+                group["lr"] = gpt.RATE * recipe.schedule(step, self.STEPS)
             with torch.compiler.set_stance("force_eager"):
-                gpt.backward(self.model, self.batch(step))
+                recipe.backward(self.model, self.batch(step))
             self.optimizer.step()
             self.optimizer.zero_grad()
 
     @classmethod
     def batch(cls, step: int) -> Tensor:
-        """Corpus.java's rows, which it draws with java.util.SplittableRandom."""
-        rows = []
-        for draw in range(1, cls.BATCH + 1):
-            z = ((gpt.SEED << 32) + step + draw * 0x9E3779B97F4A7C15) % 2**64
-            z = (z ^ z >> 33) * 0x62A9D9ED799705F5 % 2**64
-            start = ((z ^ z >> 28) * 0xCB24D0A5C88C35B3 >> 32) % 512
-            rows.append(list(cls.TEXT[start : start + gpt.CONTEXT + 1]))
-        return torch.tensor(rows)
+        tokens = torch.tensor(list(cls.TEXT))
+        return recipe.training_batch(tokens, cls.BATCH, gpt.CONTEXT, gpt.SEED, step)
 
     @classmethod
     def finish_in_descent(cls, name: str) -> Path:

@@ -1,5 +1,6 @@
 package dev.descent.examples.gpt;
 
+import dev.descent.examples.training.LanguageModel;
 import java.util.ArrayList;
 import java.util.List;
 import org.bytedeco.pytorch.DoubleOptional;
@@ -12,8 +13,8 @@ import org.bytedeco.pytorch.Tensor;
 import org.bytedeco.pytorch.TensorOptional;
 import org.bytedeco.pytorch.global.torch;
 
-/** GPT-2's architecture, without dropout. Nothing in this file depends on Descent. */
-public final class Gpt extends Module {
+/** GPT-2's architecture, without dropout. It makes no call to Descent. */
+public final class Gpt extends LanguageModel {
   /** The model's dimensions. */
   public record Size(int vocabulary, int context, int width, int layers, int heads) {}
 
@@ -42,13 +43,18 @@ public final class Gpt extends Module {
     }
   }
 
-  /** Takes tokens of shape [rows, length], and returns logits of [rows, length, vocabulary]. */
+  @Override
   public Tensor logits(Tensor input) {
     Tensor x = tokens.forward(input).add(positions.weight().narrow(0, 0, input.size(1)));
     for (Block block : blocks) {
       x = block.forward(x);
     }
     return torch.linear(norm.forward(x), tokens.weight()); // Tied to the token embedding.
+  }
+
+  @Override
+  public boolean isInBlock(String name) {
+    return name.startsWith("block");
   }
 
   private static LayerNormImpl layerNorm(int width) {

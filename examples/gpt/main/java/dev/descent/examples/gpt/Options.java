@@ -2,11 +2,9 @@ package dev.descent.examples.gpt;
 
 import static java.util.Objects.requireNonNullElse;
 
-import dev.descent.Schedule;
-import dev.descent.Storage;
+import dev.descent.examples.training.TrainingOptions;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.Map;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
@@ -15,18 +13,8 @@ import picocli.CommandLine.Parameters;
 /** The command line. */
 @Command(
     name = "examples/gpt/run",
-    description = "Trains a GPT to predict the next byte of a text.",
-    sortOptions = false,
-    abbreviateSynopsis = true,
-    usageHelpWidth = 100)
-final class Options {
-  enum RuleName {
-    ADAMW,
-    MUON,
-    ADAFACTOR,
-    SCHEDULE_FREE
-  }
-
+    description = "Trains a GPT to predict the next byte of a text.")
+final class Options extends TrainingOptions {
   enum Preset {
     TINY,
     GPT2
@@ -38,13 +26,11 @@ final class Options {
   @Option(
       names = "--checkpoint",
       paramLabel = "PATH",
-      description = "Saved with each progress line, and resumed from. With workers, a folder.")
+      description = "Saved to, and resumed from. With workers, a folder.")
   @Nullable Path checkpoint;
 
-  @Option(
-      names = "--workers",
-      description = "Shards over so many processes on this host. torchrun needs no option.")
-  @Nullable Integer workers;
+  @Option(names = "--log", paramLabel = "FILE", description = "The progress lines, as CSV.")
+  @Nullable Path log;
 
   @Option(
       names = "--size",
@@ -63,43 +49,15 @@ final class Options {
   @Option(names = "--heads", description = "tiny: 4; gpt2: 12.")
   @Nullable Integer heads;
 
-  @Option(names = "--rule", description = "adamw (the default), muon, adafactor or schedule_free.")
-  RuleName rule = RuleName.ADAMW;
-
   @Option(names = "--lr", description = "The peak learning rate. tiny: 3e-3; gpt2: 6e-4.")
   @Nullable Double rate;
 
-  @Option(names = "--steps", description = "A tenth of them is warm-up. Default: 1000.")
-  int steps = 1000;
-
-  @Option(names = "--batch", description = "Rows in a step, over all workers. Default: 20.")
-  int batch = 20;
-
-  @Option(names = "--micro-batch", description = "Rows in a forward pass. Default: 8.")
-  int microBatch = 8;
-
-  @Option(names = "--bf16", description = "bf16 weights and activations, with fp32 gradients.")
-  boolean bf16;
-
-  @Option(names = "--storage", description = "The optimizer's state: full, bf16 or compact.")
-  Storage storage = Storage.FULL;
-
-  @Option(names = "--seed", description = "For the first weights, the batches and rounding.")
-  int seed;
-
-  @Option(
-      names = "--threads",
-      description = "CPU threads. Default: PyTorch's choice, or a worker's share.")
-  @Nullable Integer threads;
-
-  @Option(names = "--report-every", description = "Steps between progress lines. Default: 50.")
-  int reportEvery = 50;
-
-  @Option(
-      names = {"-h", "--help"},
-      usageHelp = true,
-      description = "Shows this help.")
-  boolean help;
+  Options() {
+    steps = 1000;
+    batch = 20;
+    microBatch = 8;
+    reportEvery = 50;
+  }
 
   Gpt.Size size() {
     Gpt.Size base =
@@ -115,70 +73,41 @@ final class Options {
         requireNonNullElse(heads, base.heads()));
   }
 
-  double learningRate() {
+  @Override
+  public double learningRate() {
     return requireNonNullElse(rate, preset == Preset.TINY ? 3e-3 : 6e-4);
   }
 
-  /** Returns the settings that a resumed run must share with the saved one. */
-  Map<String, Object> fixedForTheRun() {
-    return Map.of(
-        "model", size(),
-        "--rule", rule,
-        "--lr", learningRate(),
-        "--steps", steps,
-        "--batch", batch,
-        "--bf16", bf16,
-        "--storage", storage,
-        "--seed", seed);
+  @Override
+  public @Nullable Path checkpoint() {
+    return checkpoint;
   }
 
-  private void checkValues() {
+  @Override
+  public @Nullable Path log() {
+    return log;
+  }
+
+  /** Makes relative paths start from a folder. */
+  void resolvePaths(Path folder) {
+    text = folder.resolve(text);
+    checkpoint = checkpoint == null ? null : folder.resolve(checkpoint);
+    log = log == null ? null : folder.resolve(log);
+  }
+
+  @Override
+  public void check() {
+    super.check();
+    requirePositive("--context", context);
+    requirePositive("--width", width);
+    requirePositive("--layers", layers);
+    requirePositive("--heads", heads);
     Gpt.Size size = size();
-    requirePositive("--context", size.context());
-    requirePositive("--width", size.width());
-    requirePositive("--layers", size.layers());
-    requirePositive("--heads", size.heads());
-    requirePositive("--lr", learningRate());
-    requirePositive("--steps", steps);
-    requirePositive("--batch", batch);
-    requirePositive("--micro-batch", microBatch);
-    requirePositive("--threads", requireNonNullElse(threads, 1));
-    requirePositive("--workers", requireNonNullElse(workers, 1));
-    requirePositive("--report-every", reportEvery);
-    require(steps <= Schedule.MAX_STEPS, "--steps must be at most " + Schedule.MAX_STEPS);
     require(
         size.width() % size.heads() == 0,
         "--width %d is not a multiple of --heads %d".formatted(size.width(), size.heads()));
     require(
         checkpoint == null || Files.isWritable(checkpoint.toAbsolutePath().resolveSibling(".")),
         "The folder of " + checkpoint + " is missing or read-only");
-  }
-
-  /**
-   * Throws an {@link IllegalArgumentException} that names an option with a wrong value.
-   *
-   * @param workerCount 0 for a run that is not sharded
-   */
-  void check(int workerCount) {
-    checkValues();
-    require(
-        batch >= workerCount,
-        "--batch %d has fewer rows than the %d workers".formatted(batch, workerCount));
-    if (checkpoint != null && workerCount == 0) {
-      require(!Files.isDirectory(checkpoint), checkpoint + " is a folder, which needs --workers");
-    } else if (checkpoint != null) {
-      require(
-          !Files.isRegularFile(checkpoint), checkpoint + " is a file, and workers save a folder");
-    }
-  }
-
-  private static void requirePositive(String option, Number value) {
-    require(value.doubleValue() > 0, option + " is " + value + "; it must be positive");
-  }
-
-  private static void require(boolean condition, String message) {
-    if (!condition) {
-      throw new IllegalArgumentException(message);
-    }
   }
 }

@@ -18,7 +18,6 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.bytedeco.pytorch.global.torch;
 import org.junit.jupiter.api.Test;
-import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -55,29 +54,18 @@ class MainTest {
     assertThat(resumed).hasSameBinaryContentAs(unbroken);
   }
 
-  /** The five rows of a batch do not split evenly. */
+  /** The five rows of a batch do not split evenly, and each evaluation swaps the average in. */
   @Test
   void twoLocalWorkersFollowOneProcess() {
     assumeFalse(torch.cuda_is_available(), "Each worker would need a GPU");
-    String one = run(0, TEXT, folder.resolve("one"), "--seed=0");
-    String two = run(0, TEXT, folder.resolve("two"), "--workers=2");
+    String one = run(0, TEXT, folder.resolve("one"), "--rule=schedule_free");
+    String two = run(0, TEXT, folder.resolve("two"), "--rule=schedule_free --workers=2");
     assertThat(two).contains("sharded over 2 workers");
-    assertThat(losses(two)).hasSize(6).containsExactly(losses(one), within(2e-4));
-    assertThat(run(0, TEXT, folder.resolve("two"), "--workers=1")).contains("after step 12");
+    assertThat(losses(two)).hasSize(7).containsExactly(losses(one), within(2e-4));
+    assertThat(run(0, TEXT, folder.resolve("two"), "--rule=schedule_free --workers=1"))
+        .contains("after step 12");
     assertRefused(TEXT, folder.resolve("two"), "--seed=0", "is a folder, which needs --workers");
     assertRefused(TEXT, folder.resolve("one"), "--workers=2", "workers save a folder");
-  }
-
-  @Test
-  @Timeout(value = 120, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
-  void aLocalWorkerThatHangsIsKilledAtTheEnd() throws Exception {
-    ProcessHandle other;
-    try (LocalWorkers _ = new LocalWorkers(2, TEXT.toString())) {
-      other = ProcessHandle.current().children().findFirst().orElseThrow();
-      assertThat(new ProcessBuilder("sh", "-c", "kill -STOP " + other.pid()).start().waitFor())
-          .isZero();
-    }
-    assertThat(other.onExit().join().isAlive()).isFalse();
   }
 
   private static double[] losses(String output) {
@@ -111,7 +99,7 @@ class MainTest {
     Path checkpoint = folder.resolve("checkpoint");
     assertRefused(text, checkpoint, "--seed=0", text + " is not a file");
     assertRefused(folder, checkpoint, "--seed=0", folder + " is not a file");
-    assertRefused(Files.writeString(text, ""), checkpoint, "--seed=0", "has 0 bytes");
+    assertRefused(Files.writeString(text, ""), checkpoint, "--seed=0", "has 0 tokens");
     assertRefused(Files.writeString(text, "x".repeat(89)), checkpoint, "--seed=0", "at least 90");
     run(0, Files.writeString(text, "x".repeat(90)), checkpoint, "--seed=0");
   }

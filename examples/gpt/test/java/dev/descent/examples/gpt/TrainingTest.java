@@ -3,14 +3,15 @@ package dev.descent.examples.gpt;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
+import dev.descent.examples.training.Corpus;
+import dev.descent.examples.training.ProcessContext;
+import dev.descent.examples.training.Trainer;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.stream.IntStream;
 import org.bytedeco.javacpp.PointerScope;
-import org.bytedeco.pytorch.Device;
 import org.bytedeco.pytorch.Tensor;
-import org.bytedeco.pytorch.global.torch;
 import org.bytedeco.pytorch.global.torch.ScalarType;
 import org.junit.jupiter.api.Test;
 import picocli.CommandLine;
@@ -25,7 +26,7 @@ class TrainingTest {
           (TEXT + " --context=16 --width=32 --steps=60 --batch=7 --micro-batch=3 --seed=5")
               .split(" "));
   private final Gpt model = new Gpt(options.size(), options.seed);
-  private final Device device = new Device(torch.cuda_is_available() ? "cuda:0" : "cpu");
+  private final ProcessContext process = ProcessContext.open(options, null, System.out);
 
   private final class Curves {
     final double[] losses = new double[options.steps];
@@ -51,15 +52,15 @@ class TrainingTest {
 
   private Curves train() throws IOException {
     Curves curves = new Curves();
-    Corpus corpus = new Corpus(TEXT, options.size().context());
+    Corpus corpus = Corpus.ofBytes(TEXT, options.size().context());
     freezeFor(0); // So the optimizer is built while the first block is frozen.
-    try (Training training = new Training(model, device, options, null)) {
+    try (Trainer trainer = new Trainer(model, options, process)) {
       for (int step = 0; step < options.steps; step++) {
         try (PointerScope _ = new PointerScope()) {
           freezeFor(step);
           IntStream rows = IntStream.range(step * options.batch, (step + 1) * options.batch);
-          curves.losses[step] = training.train(corpus.batch(rows.map(i -> i * 37 % 500))).loss();
-          curves.norms[step] = training.optimizer().report().gradientNorm();
+          curves.losses[step] = trainer.train(corpus.batch(rows.map(i -> i * 37 % 500))).loss();
+          curves.norms[step] = trainer.optimizer().report().gradientNorm();
         }
       }
     }
