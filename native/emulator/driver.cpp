@@ -1,16 +1,15 @@
 // Devices, contexts, modules and launches, and the controls for tests.
-#include <dlfcn.h>
-#include <glob.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstring>
-#include <fstream>
 #include <map>
 #include <mutex>
 #include <vector>
 
 #include "emulator.h"
+#include "module.h"
+#include "threads.h"
 
 namespace emulator {
 namespace {
@@ -33,42 +32,15 @@ void requireDevice(int device) {
   require(device >= 0 && device < values.devices, kInvalidDevice, "no such device");
 }
 
-// The build puts each fatbin in kernels/ or MODULE-kernels/, beside the same source compiled for
-// the host.
-void* openModule(const char* image) {
-  uint64_t header[2];  // The magic number, then the size of the rest.
-  memcpy(header, image, sizeof header);
-  require(uint32_t(header[0]) == 0xba55ed50, kInvalidImage, "the image is not a fatbin");
-  const std::string wanted(image, sizeof header + header[1]);
-  Dl_info self;
-  dladdr(&values, &self);
-  char resolved[4096];
-  std::string path = realpath(self.dli_fname, resolved);
-  path.replace(path.rfind('/'), std::string::npos, "/*kernels/*.fatbin");
-  glob_t images{};
-  glob(path.c_str(), 0, nullptr, &images);
-  void* module = nullptr;
-  for (size_t i = 0; i < images.gl_pathc && !module; i++) {
-    path = images.gl_pathv[i];
-    std::ifstream file(path, std::ios::binary);
-    if (std::string(std::istreambuf_iterator<char>(file), {}) == wanted) {
-      module = dlopen(path.replace(path.rfind('.'), std::string::npos, ".so").c_str(), RTLD_NOW);
-    }
-  }
-  globfree(&images);
-  require(module, kInvalidImage, "the emulator was built from other kernels; rebuild it");
-  return module;
-}
-
-void requireLaunchLimits(const Kernel& kernel, uint3 grid, uint3 block, size_t argumentBytes) {
-  const uint64_t threads = uint64_t{block.x} * block.y * block.z;
+void requireLaunchLimits(const Kernel& kernel, Extent grid, Extent block, size_t argumentBytes) {
+  const uint64_t threads = block.count();
   require(grid.x - 1 < INT32_MAX && grid.y - 1 < 65535 && grid.z - 1 < 65535, kInvalidValue,
           "the grid is empty or too large");
   require(threads >= 1 && threads <= 1024 && block.z <= 64, kInvalidValue,
           "the block is empty or too large");
   require(threads <= kernel.maxThreads, kInvalidValue, "the block exceeds the launch bounds");
   if (argumentBytes != kernel.argumentBytes) {
-    throw Error{kInvalidValue, std::string(kernel.name) + " takes " +
+    throw Error{kInvalidValue, kernel.name + " takes " +
                                    std::to_string(kernel.argumentBytes) + " bytes, not " +
                                    std::to_string(argumentBytes)};
   }
@@ -160,19 +132,17 @@ API cuCtxGetCurrent(intptr_t* context) {
   return 0;
 }
 
-API cuModuleLoadData(void** module, const char* image) {
+// Modules stay loaded until the process ends, as Descent leaves them.
+API cuModuleLoadData(Module** module, const char* image) {
   return callInContext([&] {
     require(values.moduleError == 0, Code(values.moduleError), "the test refused the module");
-    *module = openModule(image);
+    *module = new Module(image);
     values.moduleLoads++;
   });
 }
 
-API cuModuleGetFunction(void** function, void* module, const char* name) {
-  return callInContext([&] {
-    *function = dlsym(module, ("kernel_" + std::string(name)).c_str());
-    require(*function, kNotFound, "named symbol not found");
-  });
+API cuModuleGetFunction(const Kernel** function, Module* module, const char* name) {
+  return callInContext([&] { *function = &module->kernel(name); });
 }
 
 API cuLaunchKernel(const Kernel* kernel, unsigned gridX, unsigned gridY, unsigned gridZ,
@@ -182,14 +152,12 @@ API cuLaunchKernel(const Kernel* kernel, unsigned gridX, unsigned gridY, unsigne
     require(sharedBytes == 0, kInvalidValue, "dynamic shared memory is not emulated");
     require(!parameters && extra && extra[0] == (void*)1 && extra[2] == (void*)2 && !extra[4],
             kInvalidValue, "arguments must come as one buffer and its size");
-    const uint3 grid{gridX, gridY, gridZ}, block{blockX, blockY, blockZ};
+    const Extent grid{gridX, gridY, gridZ}, block{blockX, blockY, blockZ};
     const size_t bytes = *static_cast<size_t*>(extra[3]);
     requireLaunchLimits(*kernel, grid, block, bytes);
     const char* first = static_cast<char*>(extra[1]);
     enqueueLaunch(stream, [=, arguments = std::vector<char>(first, first + bytes)] {
-      if (const char* fault = runGrid(*kernel, grid, block, arguments.data(), values.orderSeed)) {
-        throw Error{kLaunchFailed, std::string(kernel->name) + ": " + fault};
-      }
+      runGrid(*kernel, grid, block, arguments.data(), values.orderSeed);
     });
   });
 }

@@ -1,11 +1,12 @@
 // What the parts of the emulated driver share.
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 
-#include "threads.h"
-
+#define EXPORTED __attribute__((visibility("default")))
 #define API extern "C" EXPORTED int
 
 namespace emulator {
@@ -19,6 +20,7 @@ enum Code {
   kInvalidDevice = 101,
   kInvalidImage = 200,
   kInvalidContext = 201,
+  kInvalidPtx = 218,
   kInvalidHandle = 400,
   kIllegalState = 401,
   kNotFound = 500,
@@ -63,6 +65,8 @@ void runAllStreams();
 EXPORTED void forbidDuringCapture(const char* what);
 
 EXPORTED void requireDeviceRange(const void* address, size_t bytes);
+// Returns the allocation in or beside which an address lies, with its guard zones, or nothing.
+std::span<const char> allocationWithGuards(const char* address);
 void checkGuardZones();
 
 }  // namespace emulator

@@ -91,6 +91,14 @@ void requireDeviceRange(const void* address, size_t bytes) {
           "the range runs past the end of its allocation");
 }
 
+std::span<const char> allocationWithGuards(const char* address) {
+  auto after = allocations.upper_bound(address + kGuardBytes);
+  if (after == allocations.begin()) return {};
+  const Allocation& a = (--after)->second;
+  if (address >= a.start + a.bytes + kGuardBytes) return {};
+  return {a.start - kGuardBytes, a.bytes + 2 * kGuardBytes};
+}
+
 void checkGuardZones() {
   for (const auto& [start, a] : allocations) {
     const bool before = memcmp(a.start - kGuardBytes, a.guard, kGuardBytes);

@@ -7,12 +7,14 @@
 #include "races.h"
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 #include <cstring>
 #include <deque>
+#include <span>
 #include <unordered_map>
 #include <vector>
+
+#include "threads.h"
 
 namespace emulator::races {
 namespace {
@@ -39,51 +41,72 @@ struct History {
   Id latest, other;
 };
 
-struct Byte {
+// Neighbouring bytes that have only ever been accessed together.
+struct Cell {
   History writes, reads;
 };
-using Page = std::array<Byte, kPageBytes>;
+
+// A page's cells all have the size of the narrowest access to it so far.
+struct Page {
+  unsigned cellShift;
+  Cell cells[kPageBytes];
+
+  void splitFor(unsigned shift) {
+    for (unsigned i = kPageBytes >> shift; i-- > 0;) cells[i] = cells[i >> (cellShift - shift)];
+    cellShift = shift;
+  }
+};
 
 // A fence, and the address of the atomic that goes with it.
 struct FenceAndAtomic {
   Id fence;
-  const void* address;
+  uint64_t address;
 };
 
 bool enabled;
-const Kernel* kernel;
 uint64_t block;
 std::vector<Access> accesses;
-Id firstOfBlock, currentPlain;
+Id firstOfBlock;
+Id firstAfterBarrier[kMaxThreads / kLanes];  // By warp.
 
 std::deque<Page> pagePool;
 std::unordered_map<uintptr_t, Page*> pages;
 std::pair<uintptr_t, Page*> recentPages[64];
 
 struct {
-  Id fence, atomic;
-  const void* atomicAddress;
+  Id plain, fence, atomic;
+  uint64_t atomicAddress;
 } latestOfThread[kMaxThreads];
 std::unordered_map<uint64_t, FenceAndAtomic> releases;  // By block.
 FenceAndAtomic acquire;                                 // The running block's.
 
-Id newAccess(bool isAtomic) {
-  accesses.push_back({block, position(), isAtomic});
-  currentPlain = 0;
+Id newAccess(unsigned thread, bool isAtomic) {
+  accesses.push_back({block, position(thread), isAtomic});
+  latestOfThread[thread].plain = 0;
   return accesses.size() - 1;
 }
 
-Page& pageOf(uintptr_t address) {
+Id plainAccess(unsigned thread) {
+  Id& id = latestOfThread[thread].plain;
+  if (id < firstAfterBarrier[thread / kLanes]) id = newAccess(thread, false);
+  return id;
+}
+
+Page& pageOf(uintptr_t address, unsigned shift) {
   const uintptr_t number = address / kPageBytes;
   auto& recent = recentPages[number * 0x9e3779b97f4a7c15 >> 58];
-  if (recent.first == number) return *recent.second;
-  Page*& page = pages[number];
-  if (!page) {
-    if (pagePool.size() < pages.size()) pagePool.emplace_back();
-    page = &(pagePool[pages.size() - 1] = {});
+  if (recent.first != number) {
+    Page*& page = pages[number];
+    if (!page) {
+      if (pagePool.size() < pages.size()) pagePool.emplace_back();
+      page = &pagePool[pages.size() - 1];
+      page->cellShift = shift;
+      std::fill_n(page->cells, kPageBytes >> shift, Cell{});
+    }
+    recent = {number, page};
   }
-  recent = {number, page};
-  return *page;
+  if (shift < recent.second->cellShift) recent.second->splitFor(shift);
+  return *recent.second;
 }
 
 inline bool precedesInBlock(Id first, Id second) {
@@ -115,7 +138,7 @@ inline History extend(History history, Id id) {
 }
 
 [[noreturn]] void report(bool isShared, Id id, const char* does, Id earlier, const char* did) {
-  static char message[200];
+  char message[200];
   const Access &now = accesses[id], &then = accesses[earlier];
   snprintf(message, sizeof message,
            "a race in %s memory: thread %u of block %lu %s what thread %u of block %lu %s",
@@ -135,46 +158,23 @@ inline Id conflict(History history, Id id) {
   return 0;
 }
 
-// Returns the byte's history after the access.
-[[gnu::always_inline]] inline Byte checkByte(Byte byte, Id id, bool isWrite, bool isShared) {
-  if (isShared && byte.writes.latest < firstOfBlock) {
+inline void checkCell(Cell& cell, Id id, bool isWrite, bool isShared) {
+  if (isShared && cell.writes.latest < firstOfBlock) {
     if (!isWrite) trap("a read of shared memory that the block has not written");
-    byte = {};
+    cell = {};
   }
   const char* does = isWrite ? "writes" : "reads";
-  if (const Id other = conflict(byte.writes, id)) report(isShared, id, does, other, "wrote");
-  if (const Id other = isWrite ? conflict(byte.reads, id) : 0) {
+  if (const Id other = conflict(cell.writes, id)) report(isShared, id, does, other, "wrote");
+  if (const Id other = isWrite ? conflict(cell.reads, id) : 0) {
     report(isShared, id, does, other, "read");
   }
-  return isWrite ? Byte{extend(byte.writes, id), byte.reads}
-                 : Byte{byte.writes, extend(byte.reads, id)};
-}
-
-[[gnu::noinline]] void checkRange(const char* start, size_t bytes, bool isWrite, bool isAtomic) {
-  const Id id = isAtomic       ? newAccess(true)
-                : currentPlain ? currentPlain
-                               : currentPlain = newAccess(false);
-  const bool isShared = start >= kernel->sharedStart && start < kernel->sharedEnd;
-  for (uintptr_t at = uintptr_t(start), end = at + bytes; at < end;) {
-    Byte* byte = &pageOf(at)[at % kPageBytes];
-    const Byte before = *byte, after = checkByte(before, id, isWrite, isShared);
-    // Its neighbours mostly have the same history, and so the same result.
-    do {
-      *byte++ = after;
-    } while (++at < end && at % kPageBytes != 0 && memcmp(byte, &before, sizeof before) == 0);
-  }
-}
-
-inline void check(const void* address, size_t bytes, bool isWrite, bool isAtomic) {
-  if (!isPrivate(address) && enabled) {
-    checkRange(static_cast<const char*>(address), bytes, isWrite, isAtomic);
-  }
+  History& history = isWrite ? cell.writes : cell.reads;
+  history = extend(history, id);
 }
 
 }  // namespace
 
-void beginLaunch(const Kernel& launched) {
-  kernel = &launched;
+void beginLaunch() {
   accesses.resize(1);
   // Unlike clear(), these also drop the buckets that a large launch has left.
   pages = decltype(pages)();
@@ -187,41 +187,34 @@ void beginBlock(uint64_t index) {
   enabled = pages.size() < kMaxPages && accesses.size() < kMaxAccesses;
   block = index;
   firstOfBlock = accesses.size();
+  std::ranges::fill(firstAfterBarrier, firstOfBlock);
   acquire = {};
 }
 
-void resume() { currentPlain = 0; }
+void passBarrier(unsigned warp) { firstAfterBarrier[warp] = accesses.size(); }
 
-void atomic(const void* address, size_t bytes) {
+void fence(unsigned thread) {
   if (!enabled) return;
-  check(address, bytes, true, true);
-  auto& latest = latestOfThread[position().thread];
-  if (latest.fence >= firstOfBlock) releases[block] = {latest.fence, address};
-  latest.atomic = accesses.size() - 1;
-  latest.atomicAddress = address;
-}
-
-void fence() {
-  if (!enabled) return;
-  auto& latest = latestOfThread[position().thread];
-  latest.fence = newAccess(false);
+  auto& latest = latestOfThread[thread];
+  latest.fence = newAccess(thread, false);
   if (latest.atomic >= firstOfBlock) acquire = {latest.fence, latest.atomicAddress};
 }
 
-// What -fsanitize=thread calls, in place of its own library.
-#define HOOK(name) extern "C" EXPORTED void __tsan_##name
-#define HOOKS(kind, isAtomic, bytes)                                                       \
-  HOOK(kind##read##bytes)(const void* address) { check(address, bytes, false, isAtomic); } \
-  HOOK(kind##write##bytes)(const void* address) { check(address, bytes, true, isAtomic); }
-#define HOOKS_OF_SIZE(bytes) HOOKS(, false, bytes) HOOKS(volatile_, true, bytes)
-
-HOOKS_OF_SIZE(1)
-HOOKS_OF_SIZE(2)
-HOOKS_OF_SIZE(4)
-HOOKS_OF_SIZE(8)
-HOOKS_OF_SIZE(16)
-HOOK(read_range)(const void* address, size_t bytes) { check(address, bytes, false, false); }
-HOOK(write_range)(const void* address, size_t bytes) { check(address, bytes, true, false); }
-HOOK(init)() {}
+void check(const MemoryAccess& access) {
+  if (!enabled) return;
+  const auto& [thread, address, bytes, use, isVolatile, isShared] = access;
+  const Id id = use == kAtomic || isVolatile ? newAccess(thread, true) : plainAccess(thread);
+  Page& page = pageOf(address, __builtin_ctz(bytes));
+  Cell* first = page.cells + (address % kPageBytes >> page.cellShift);
+  for (Cell& cell : std::span(first, bytes >> page.cellShift)) {
+    checkCell(cell, id, use != kRead, isShared);
+  }
+  if (use == kAtomic) {
+    auto& latest = latestOfThread[thread];
+    if (latest.fence >= firstOfBlock) releases[block] = {latest.fence, address};
+    latest.atomic = id;
+    latest.atomicAddress = address;
+  }
+}
 
 }  // namespace emulator::races

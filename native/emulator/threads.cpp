@@ -1,236 +1,275 @@
-// Threads run one after another on one stack. Only a thread that has to wait keeps its stack and
-// becomes a fiber, so a block without barriers or shuffles is a plain loop.
+// The interpreter. A warp runs until all its lanes wait or have exited. Where its lanes have taken
+// different branches, those furthest back in the code run first, so that they meet again.
 #include "threads.h"
 
+#include <immintrin.h>
+
+#include <algorithm>
 #include <cstring>
 #include <numeric>
-#include <utility>
 
+#include "emulator.h"
 #include "races.h"
 
 namespace emulator {
 
-Indices indices;
-PrivateMemory privateMemory;
+BlockMemory blockMemory;
 
 namespace {
 
-constexpr unsigned kLanes = 32;
-constexpr size_t kStackBytes = PrivateMemory::kStackBytes;
-
-struct Registers {
-  void *instruction, *stack, *frame;
-};
-
-struct Thread {
-  Registers saved;
-  uint3 index;
-  unsigned mask;
-  int source;
-  uint64_t sent, received;
-};
+using Kind = Instruction::Kind;
 
 struct Warp {
-  unsigned live, waiting, barriers;
+  Row* registers;
+  Mask live, atBarrier, atExchange;  // An exchange is a shuffle, a vote or a warp's barrier.
+  unsigned barriers;
+  uint32_t next[kLanes];  // Each lane's next instruction.
+
+  Mask runnable() const { return live & ~atBarrier & ~atExchange; }
+  uint32_t& at(uint32_t row, unsigned lane) { return registers[row].lanes[lane]; }
 };
 
-char* freeStacks[kMaxThreads];
-unsigned freeCount, usedStacks;
-
-Thread threads[kMaxThreads];
-Warp warps[kMaxThreads / kLanes];
-unsigned unstarted[kMaxThreads], unstartedCount;
-unsigned ready[kMaxThreads], readyCount;
-unsigned atBarrier[kMaxThreads], barrierCount, barrierVotes, barriers;
-unsigned count, live, current;
+const Kernel* kernel;
+std::vector<Row> registerFile;
+std::vector<Warp> warps;
+unsigned barriers;
 uint64_t randomState;
 
-Registers host;
-void (*body)(const void*);
-
-const char* fault;
-
-// Every other register is declared clobbered, so the compiler saves just those in use.
-inline void jump(Registers* from, const Registers* to) {
-  asm volatile(
-      "lea 1f(%%rip), %%rax; mov %%rax, (%0); mov %%rsp, 8(%0); mov %%rbp, 16(%0);"
-      "mov 8(%1), %%rsp; mov 16(%1), %%rbp; jmp *(%1); 1:"
-      : "+D"(from), "+S"(to)
-      :
-      : "rax", "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "xmm0",
-        "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11",
-        "xmm12", "xmm13", "xmm14", "xmm15", "memory", "cc");
-}
-
 // The high bits of Knuth's linear congruential generator.
-inline unsigned randomBelow(unsigned limit) {
+unsigned randomBelow(unsigned limit) {
   randomState = randomState * 6364136223846793005 + 1442695040888963407;
   return (randomState >> 32) * limit >> 32;
 }
 
-// Removes a random thread from a list, and makes it the running one.
-inline void selectFrom(unsigned* list, unsigned& size) {
-  const unsigned place = randomBelow(size);
-  current = std::exchange(list[place], list[--size]);
-  indices.threadIdx = threads[current].index;
-  races::resume();
-}
-
-inline void wake(unsigned thread, uint64_t received) {
-  threads[thread].received = received;
-  ready[readyCount++] = thread;
-}
-
-void startThreads();
-char* newStack;
-
-// Gives the processor to a woken thread, else to a new one, else back to the host.
-inline void yield(Registers* from) {
-  Registers next = host;
-  if (readyCount > 0) {
-    selectFrom(ready, readyCount);
-    if (from == &threads[current].saved) return;
-    next = threads[current].saved;
-  } else if (unstartedCount > 0) {
-    newStack = freeCount > 0 ? freeStacks[--freeCount] : privateMemory.stacks[usedStacks++];
-    next = {reinterpret_cast<void*>(startThreads), newStack + kStackBytes - 8, nullptr};
+Mask lanesWhere(const Row& predicate) {
+  Mask mask = 0;
+  for (unsigned first = 0; first < kLanes; first += 8) {
+    const __m256i eight = _mm256_load_si256(reinterpret_cast<const __m256i*>(predicate.lanes + first));
+    mask |= Mask(_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_slli_epi32(eight, 31)))) << first;
   }
-  jump(from, &next);
+  return mask;
 }
 
-void releaseBarrier() {
-  if (barrierCount == 0 || barrierCount < live) return;
-  for (unsigned i = 0; i < barrierCount; i++) wake(atBarrier[i], barrierVotes);
-  barrierCount = barrierVotes = 0;
-  barriers++;
-}
-
-inline void releaseLanes(unsigned warpIndex, unsigned mask) {
-  Warp& warp = warps[warpIndex];
-  const unsigned group = mask & warp.live;
-  if (group & ~warp.waiting) return;
-  const Thread* lanes = threads + warpIndex * kLanes;
-  unsigned ballot = 0;
-  bool isBarrier = group == warp.live;
-  for (unsigned rest = group; rest; rest &= rest - 1) {
-    const int lane = __builtin_ctz(rest);
-    if (lanes[lane].mask != mask) return;
-    isBarrier &= lanes[lane].source == kSyncWarp;
-    ballot |= unsigned{lanes[lane].sent != 0} << lane;
+void computeInSomeLanes(const Instruction& instruction, Row* registers, Mask lanes) {
+  Row all[2];
+  instruction.compute(all, registers, instruction.operands);
+  for (unsigned half = 0; half < instruction.resultRows; half++) {
+    uint32_t* result = registers[instruction.result + half].lanes;
+    for (unsigned lane = 0; lane < kLanes; lane++) {
+      const uint32_t taken = -(lanes >> lane & 1);
+      result[lane] = (all[half].lanes[lane] & taken) | (result[lane] & ~taken);
+    }
   }
-  warp.waiting &= ~group;
-  warp.barriers += isBarrier;
-  for (unsigned rest = group; rest; rest &= rest - 1) {
-    const int lane = __builtin_ctz(rest);
-    const int source = lanes[lane].source;
+}
+
+void moveTo(Warp& warp, Mask lanes, uint32_t next) {
+  for (unsigned lane = 0; lane < kLanes; lane++) {
+    warp.next[lane] = lanes >> lane & 1 ? next : warp.next[lane];
+  }
+}
+
+const Instruction& waitingAt(const Warp& warp, unsigned lane) {
+  return kernel->code[warp.next[lane] - 1];
+}
+
+// Completes the exchange that one lane waits at, if all live lanes of its mask wait with that mask.
+void tryExchange(Warp& warp, unsigned first) {
+  const auto maskOf = [&](unsigned lane) { return warp.at(waitingAt(warp, lane).operands[0], lane); };
+  const Mask mask = maskOf(first), group = mask & warp.live;
+  const Kind kind = waitingAt(warp, first).kind;
+  if (!(mask >> first & 1)) trap("a shuffle's mask leaves out the calling lane");
+  if (group & ~warp.atExchange) return;
+  bool matches = true;
+  uint32_t sent[kLanes];
+  Mask ballot = 0;
+  eachLane(group, [&](unsigned lane) {
+    matches &= maskOf(lane) == mask && waitingAt(warp, lane).kind == kind;
+    sent[lane] = warp.at(waitingAt(warp, lane).operands[1], lane);
+    ballot |= (sent[lane] & 1) << lane;
+  });
+  if (!matches) return;
+  warp.atExchange &= ~group;
+  if (kind == Kind::kWarpBarrier) {
+    warp.barriers += group == warp.live;
+    return races::passBarrier(&warp - warps.data());
+  }
+  eachLane(group, [&](unsigned lane) {
+    const Instruction& instruction = waitingAt(warp, lane);
+    const unsigned source = warp.at(instruction.operands[2], lane);
     // The value of a lane that takes no part is undefined on a GPU, and NaN here.
-    wake(warpIndex * kLanes + lane, source < 0            ? ballot
-                                    : group >> source & 1 ? lanes[source].sent
-                                                          : ~uint64_t{0});
+    warp.at(instruction.result, lane) = kind == Kind::kBallot ? ballot
+                                        : group >> source & 1 ? sent[source]
+                                                              : ~0u;
+  });
+}
+
+// Runs an instruction after which the lanes may no longer be together.
+void divert(Warp& warp, const Instruction& instruction, Mask lanes) {
+  switch (instruction.kind) {
+    case Kind::kBranch:
+      return moveTo(warp, lanes, instruction.target);
+    case Kind::kBarrier:
+      warp.atBarrier |= lanes;
+      return;
+    case Kind::kTrap:
+      trap("trap");
+    case Kind::kExit:  // A thread that has returned holds up nobody.
+      warp.live &= ~lanes;
+      break;
+    default:
+      warp.atExchange |= lanes;
+  }
+  for (Mask rest = warp.atExchange; rest; rest &= (rest - 1) & warp.atExchange) {
+    tryExchange(warp, __builtin_ctz(rest));
   }
 }
 
-// A thread that has returned holds up nobody.
-inline void retire(unsigned thread) {
-  const unsigned warpIndex = thread / kLanes;
-  Warp& warp = warps[warpIndex];
-  warp.live &= ~(1u << thread % kLanes);
-  live--;
-  for (unsigned rest = warp.waiting; rest; rest &= (rest - 1) & warp.waiting) {
-    releaseLanes(warpIndex, threads[warpIndex * kLanes + __builtin_ctz(rest)].mask);
+// Runs some lanes from one instruction on, until they part, wait or reach `others`.
+void runTogether(Warp& warp, Mask lanes, uint32_t next, uint32_t others) {
+  const Instruction* const code = kernel->code.data();
+  uint8_t* const marks = kernel->marks;
+  Row* const registers = warp.registers;
+  const unsigned index = &warp - warps.data();
+  while (next < others) {
+    const Instruction& instruction = code[next++];
+    Mask active = lanes;
+    if (instruction.guard != kZero) {
+      active &= lanesWhere(registers[instruction.guard]) ^ -Mask{instruction.skipsIf};
+    }
+    // A branch has run even if no lane takes it.
+    if (!marks[instruction.mark] && (active || instruction.kind == Kind::kBranch)) {
+      marks[instruction.mark] = 1;
+    }
+    if (!active) continue;
+    if (instruction.kind == Kind::kCompute && active == warp.live) {
+      instruction.compute(registers + instruction.result, registers, instruction.operands);
+    } else if (instruction.kind == Kind::kCompute) {
+      computeInSomeLanes(instruction, registers, active);
+    } else if (instruction.kind <= Kind::kAtomic) {
+      access(*kernel, instruction, registers, index, active, randomBelow(kLanes * kLanes));
+    } else if (instruction.kind == Kind::kFence) {
+      eachLane(active, [&](unsigned lane) { races::fence(index * kLanes + lane); });
+    } else if (instruction.kind == Kind::kBranch && active == lanes) {
+      next = instruction.target;
+    } else {
+      moveTo(warp, lanes, next);
+      return divert(warp, instruction, active);
+    }
   }
-  releaseBarrier();
+  moveTo(warp, lanes, next);
 }
 
-void startThreads() {
-  char* stack = newStack;
-  while (unstartedCount > 0 && readyCount == 0) {
-    selectFrom(unstarted, unstartedCount);
-    body(privateMemory.arguments);
-    retire(current);
+void runWarp(Warp& warp) {
+  while (const Mask runnable = warp.runnable()) {
+    uint32_t first = ~0u, second = ~0u;
+    Mask lanes = 0;
+    for (unsigned lane = 0; lane < kLanes; lane++) {
+      first = std::min(first, warp.next[lane] | ((runnable >> lane & 1) - 1));
+    }
+    for (unsigned lane = 0; lane < kLanes; lane++) lanes |= Mask{warp.next[lane] == first} << lane;
+    eachLane(runnable & ~lanes, [&](unsigned lane) { second = std::min(second, warp.next[lane]); });
+    runTogether(warp, lanes & runnable, first, second);
   }
-  freeStacks[freeCount++] = stack;
-  Registers discarded;
-  yield(&discarded);
 }
 
-void runBlock() {
-  live = unstartedCount = count;
-  std::iota(unstarted, unstarted + count, 0);
-  readyCount = barriers = barrierCount = barrierVotes = freeCount = usedStacks = 0;
-  for (unsigned first = 0; first < count; first += kLanes) {
-    warps[first / kLanes] = {count - first >= kLanes ? ~0u : (1u << (count - first)) - 1, 0, 0};
+// Every live thread is at a barrier. Lets them go on, each with the count of their votes.
+void releaseBarrier() {
+  unsigned votes = 0;
+  for (Warp& warp : warps) {
+    eachLane(warp.live, [&](unsigned lane) { votes += warp.at(waitingAt(warp, lane).operands[0], lane); });
   }
-  yield(&host);
-  if (!fault && live > 0) fault = "deadlock: threads wait at different barriers or shuffles";
+  barriers++;
+  for (Warp& warp : warps) {
+    eachLane(warp.live, [&](unsigned lane) { warp.at(waitingAt(warp, lane).result, lane) = votes; });
+    warp.atBarrier = 0;
+    races::passBarrier(&warp - warps.data());
+  }
+}
+
+void fill(Warp& warp, uint32_t row, uint32_t value) {
+  std::fill_n(warp.registers[row].lanes, kLanes, value);
+}
+
+void fill(Warp& warp, uint32_t row, Extent value) {
+  fill(warp, row, value.x), fill(warp, row + 1, value.y), fill(warp, row + 2, value.z);
+}
+
+Extent coordinates(uint64_t index, Extent size) {
+  return {unsigned(index % size.x), unsigned(index / size.x % size.y),
+          unsigned(index / size.x / size.y)};
+}
+
+void runBlock(Extent index, unsigned threads) {
+  barriers = 0;
+  memset(blockMemory.shared, 0xff, kernel->sharedBytes);  // NaN in every type.
+  for (Warp& warp : warps) {
+    warp = {warp.registers, threads >= kLanes ? ~0u : (1u << threads) - 1};
+    threads -= kLanes;
+    fill(warp, kBlockIndex, index);
+  }
+  while (std::ranges::any_of(warps, &Warp::live)) {
+    unsigned order[kMaxThreads / kLanes];
+    std::iota(order, order + warps.size(), 0);
+    for (unsigned left = warps.size(); left > 0; left--) {
+      runWarp(warps[std::exchange(order[randomBelow(left)], order[left - 1])]);
+    }
+    if (std::ranges::any_of(warps, &Warp::atExchange)) {
+      trap("deadlock: threads wait at different barriers or shuffles");
+    }
+    releaseBarrier();
+  }
+}
+
+// Fills the rows that hold for a whole launch.
+void prepareWarps(Extent grid, Extent block) {
+  warps.resize((block.count() + kLanes - 1) / kLanes);
+  registerFile.resize(std::max(registerFile.size(), warps.size() * kernel->rows));
+  for (unsigned index = 0; index < warps.size(); index++) {
+    Warp& warp = warps[index];
+    warp.registers = &registerFile[index * kernel->rows];
+    for (const auto& [row, value] : kernel->literals) fill(warp, row, value);
+    fill(warp, kBlockSize, block);
+    fill(warp, kGridSize, grid);
+    for (unsigned lane = 0; lane < kLanes; lane++) {
+      const unsigned thread = index * kLanes + lane;
+      const auto setAddress = [&](uint32_t row, const void* address) {
+        warp.at(row, lane) = uintptr_t(address), warp.at(row + 1, lane) = uintptr_t(address) >> 32;
+      };
+      setAddress(kZero, nullptr);
+      setAddress(kArgumentBase, blockMemory.arguments);
+      setAddress(kSharedBase, blockMemory.shared);
+      setAddress(kLocalBase, blockMemory.local[thread]);
+      const auto [x, y, z] = coordinates(thread, block);
+      warp.at(kThreadIndex, lane) = x;
+      warp.at(kThreadIndex + 1, lane) = y;
+      warp.at(kThreadIndex + 2, lane) = z;
+      warp.at(kLaneIndex, lane) = lane;
+    }
+  }
 }
 
 }  // namespace
 
-const char* runGrid(const Kernel& kernel, uint3 grid, uint3 block, const void* arguments,
-                    uint64_t seed) {
-  indices.gridDim = grid;
-  indices.blockDim = block;
-  body = kernel.thread;
-  memcpy(privateMemory.arguments, arguments, kernel.argumentBytes);
+void runGrid(const Kernel& launched, Extent grid, Extent block, const void* arguments,
+             uint64_t seed) {
+  kernel = &launched;
   randomState = seed;
-  races::beginLaunch(kernel);
-  fault = nullptr;
-  count = 0;
-  for (unsigned z = 0; z < block.z; z++) {
-    for (unsigned y = 0; y < block.y; y++) {
-      for (unsigned x = 0; x < block.x; x++) threads[count++].index = {x, y, z};
-    }
-  }
+  memcpy(blockMemory.arguments, arguments, kernel->argumentBytes);
+  prepareWarps(grid, block);
+  races::beginLaunch();
   // A stride with no factor in common with the number of blocks visits each of them once.
-  const uint64_t blocks = uint64_t{grid.x} * grid.y * grid.z;
+  const uint64_t blocks = grid.count();
   uint64_t stride = randomBelow(~0u), i = randomBelow(~0u);
   while (std::gcd(stride, blocks) != 1) stride++;
-  for (uint64_t done = 0; done < blocks && !fault; done++) {
+  for (uint64_t done = 0; done < blocks; done++) {
     i = (i + stride) % blocks;
-    indices.blockIdx = {unsigned(i % grid.x), unsigned(i / grid.x % grid.y),
-                        unsigned(i / grid.x / grid.y)};
-    memset(kernel.sharedStart, 0xff, kernel.sharedEnd - kernel.sharedStart);  // NaN in every type.
     races::beginBlock(i);
-    runBlock();
+    runBlock(coordinates(i, grid), block.count());
   }
-  return fault;
 }
 
-Position position() { return {current, barriers, warps[current / kLanes].barriers}; }
+Position position(unsigned thread) { return {thread, barriers, warps[thread / kLanes].barriers}; }
 
-int barrier(bool vote) {
-  Thread& self = threads[current];
-  atBarrier[barrierCount++] = current;
-  barrierVotes += vote;
-  releaseBarrier();
-  yield(&self.saved);
-  return self.received;
-}
-
-uint64_t exchange(unsigned mask, uint64_t value, int source) {
-  Thread& self = threads[current];
-  const unsigned lane = 1u << current % kLanes;
-  if (!(mask & lane)) trap("a shuffle's mask leaves out the calling lane");
-  self.mask = mask;
-  self.sent = value;
-  self.source = source;
-  warps[current / kLanes].waiting |= lane;
-  releaseLanes(current / kLanes, mask);
-  yield(&self.saved);
-  return self.received;
-}
-
-void trap(const char* reason) {
-  fault = reason;
-  Registers discarded;
-  jump(&discarded, &host);
-  __builtin_unreachable();
-}
+void trap(const std::string& reason) { throw Error{kLaunchFailed, kernel->name + ": " + reason}; }
 
 }  // namespace emulator
-
-// Kernels are compiled with -fsanitize=alignment, which calls this.
-extern "C" EXPORTED void __ubsan_handle_type_mismatch_v1(void*, void*) {
-  emulator::trap("misaligned address");
-}

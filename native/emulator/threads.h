@@ -1,53 +1,39 @@
 // Runs a kernel's threads on the host, one block at a time.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
-#define EXPORTED __attribute__((visibility("default")))
-
-struct uint3 {
-  unsigned x, y, z;
-};
+#include "kernel.h"
 
 namespace emulator {
 
-constexpr unsigned kMaxThreads = 1024;
+struct Extent {
+  unsigned x, y, z;
 
-struct Indices {
-  uint3 threadIdx, blockIdx, blockDim, gridDim;
-};
-extern EXPORTED Indices indices;
-
-struct Kernel {
-  const char* name;
-  void (*thread)(const void* arguments);
-  size_t argumentBytes;
-  unsigned maxThreads;
-  char *sharedStart, *sharedEnd;  // The shared memory of all kernels in its file.
+  uint64_t count() const { return uint64_t{x} * y * z; }
 };
 
-// Runs a whole launch, in an order of blocks and threads that the seed decides. Returns null, or
-// what went wrong. Not reentrant.
-const char* runGrid(const Kernel& kernel, uint3 grid, uint3 block, const void* arguments,
-                    uint64_t seed);
-
-// Waits for the block's live threads, and returns how many of them passed true.
-EXPORTED int barrier(bool vote);
-
-// Waits for the live lanes in `mask`. Returns the value that lane `source` passed or, for kBallot,
-// one bit for each lane whose value is not zero.
-EXPORTED uint64_t exchange(unsigned mask, uint64_t value, int source);
-constexpr int kBallot = -1;
-constexpr int kSyncWarp = -2;  // Returns nothing, but orders the lanes' memory accesses.
-
-// What the race detector cannot learn from the compiler's hooks.
-namespace races {
-EXPORTED void atomic(const void* address, size_t bytes);
-EXPORTED void fence();
-}  // namespace races
+// Runs a whole launch, in an order of blocks, warps and lanes that the seed decides. Throws at the
+// first fault. Not reentrant.
+void runGrid(const Kernel& kernel, Extent grid, Extent block, const void* arguments, uint64_t seed);
 
 // Abandons the launch.
-[[noreturn]] EXPORTED void trap(const char* reason);
+[[noreturn]] void trap(const std::string& reason);
+
+// A thread of the running block, and how many barriers its block and its warp have passed.
+struct Position {
+  unsigned thread, barriers, warpBarriers;
+};
+Position position(unsigned thread);
+
+// The running block's memory, apart from global memory.
+struct BlockMemory {
+  alignas(256) char arguments[kMaxArgumentBytes];
+  alignas(256) char shared[kMaxSharedBytes];
+  alignas(256) char local[kMaxThreads][kMaxLocalBytes];
+};
+extern BlockMemory blockMemory;
+
+// Runs a load, store or atomic in some lanes of a warp. `order` picks the order of the lanes.
+void access(const Kernel& kernel, const Instruction& instruction, Row* registers, unsigned warp,
+            Mask lanes, unsigned order);
 
 }  // namespace emulator

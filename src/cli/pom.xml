@@ -17,7 +17,6 @@
 
   <properties>
     <module.name>dev.descent.cli</module.name>
-    <emulator.skip>true</emulator.skip>
   </properties>
 
   <dependencies>
@@ -120,22 +119,6 @@
                   </arguments>
                 </configuration>
               </execution>
-              <execution>
-                <id>emulator</id>
-                <phase>process-test-resources</phase>
-                <goals>
-                  <goal>exec</goal>
-                </goals>
-                <configuration>
-                  <skip>${emulator.skip}</skip>
-                  <arguments>
-                    <argument>../../native/build</argument>
-                    <argument>cli-tests</argument>
-                    <argument>${project.build.directory}</argument>
-                    <argument>${cuda.architectures}</argument>
-                  </arguments>
-                </configuration>
-              </execution>
             </executions>
           </plugin>
         </plugins>
@@ -150,9 +133,6 @@
           <value>!true</value>
         </property>
       </activation>
-      <properties>
-        <emulator.skip>false</emulator.skip>
-      </properties>
       <dependencies>
         <dependency>
           <groupId>dev.descent</groupId>

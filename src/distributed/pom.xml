@@ -92,22 +92,6 @@
                   </arguments>
                 </configuration>
               </execution>
-              <execution>
-                <id>emulator</id>
-                <phase>process-test-resources</phase>
-                <goals>
-                  <goal>exec</goal>
-                </goals>
-                <configuration>
-                  <skip>${emulator.skip}</skip>
-                  <arguments>
-                    <argument>../../native/build</argument>
-                    <argument>distributed-tests</argument>
-                    <argument>${project.build.directory}</argument>
-                    <argument>${cuda.architectures}</argument>
-                  </arguments>
-                </configuration>
-              </execution>
             </executions>
           </plugin>
         </plugins>
@@ -122,9 +106,6 @@
           <value>!true</value>
         </property>
       </activation>
-      <properties>
-        <emulator.skip>false</emulator.skip>
-      </properties>
       <dependencies>
         <dependency>
           <groupId>dev.descent</groupId>

@@ -41,6 +41,7 @@ class EmulatorTest extends OnCuda {
   @CsvSource({
     "store, 8, 1, wrote past an allocation of 32 bytes",
     "store, -1, 1, wrote before",
+    "store, 1000000000000, 1, store: illegal address",
     "add, 9, 9, wrote past",
     "load_vector, 2, 1, load_vector: misaligned address",
     "store_pair, 1, 1, store_pair: misaligned address",

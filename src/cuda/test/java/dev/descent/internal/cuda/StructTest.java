@@ -7,7 +7,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
-import java.io.OutputStream;
 import java.lang.foreign.AddressLayout;
 import java.lang.foreign.MemoryLayout;
 import java.lang.foreign.ValueLayout;
@@ -16,7 +15,9 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 
 class StructTest {
   private static final StructType SAMPLE =
@@ -43,7 +44,7 @@ class StructTest {
 
   @Test
   @NeedsCuda(emulator = true)
-  void theCompilerConfirmsEveryLayout() throws Exception {
+  void theCompilerConfirmsEveryLayout(@TempDir Path folder) throws Exception {
     assumeTrue(Files.isDirectory(Path.of("../../kernels")), "The sources are not here");
     List<StructType> types = new ArrayList<>();
     for (Field constant : Structs.class.getFields()) {
@@ -61,27 +62,32 @@ class StructTest {
               own.forEach(type -> appendAssertions(type, source));
               source.append("}\n");
             });
+    Path file = Files.writeString(folder.resolve("layouts.cu"), source);
     Process compiler =
         new ProcessBuilder(
-                "g++",
+                nvcc(),
                 "-std=c++17",
-                "-fsyntax-only",
                 "-w",
-                "-mf16c",
                 "-I../../kernels",
-                "-I../../native/emulator",
                 "-Itarget/classes/dev/descent/internal/cuda/native",
-                "-xc++",
-                "-")
+                "--fdevice-syntax-only",
+                "-ptx",
+                "-o",
+                folder.resolve("layouts.ptx").toString(),
+                file.toString())
             .redirectErrorStream(true)
             .start();
-    try (OutputStream input = compiler.getOutputStream()) {
-      input.write(source.toString().getBytes(UTF_8));
-    }
     String errors = new String(compiler.getInputStream().readAllBytes(), UTF_8);
     assertThat(compiler.waitFor())
         .as("Structs.java differs from the kernels:%n%s", errors)
         .isZero();
+  }
+
+  /** Looks for nvcc in the places that {@code native/build} does. */
+  private static String nvcc() {
+    Map<String, String> variables = System.getenv();
+    Path inHome = Path.of(variables.getOrDefault("CUDA_HOME", "/usr/local/cuda"), "bin", "nvcc");
+    return variables.getOrDefault("NVCC", Files.exists(inHome) ? inHome.toString() : "nvcc");
   }
 
   private static void appendAssertions(StructType type, StringBuilder source) {

@@ -50,14 +50,14 @@ class BarrierTest {
     device.close();
   }
 
-  /** The rules whose files the detector watches. */
-  static Stream<Rule> watchedRules() {
+  /** One element-wise rule stands for all, since they share their barriers. */
+  static Stream<Rule> rules() {
     return Rule.all().stream()
         .filter(rule -> rule instanceof AdaGrad || Rules.spec(rule).needsWholeTensor());
   }
 
   @ParameterizedTest
-  @MethodSource("watchedRules")
+  @MethodSource("rules")
   void noOrderOfThreadsChangesABit(Rule rule) {
     Map<String, String> first = train(rule);
     try (var _ = Emulator.isActive() ? Emulator.set(Emulator.Value.ORDER_SEED, 1) : null) {
