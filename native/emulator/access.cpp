@@ -71,7 +71,7 @@ class WarpAccess {
     if (isUniform && instruction.kind == Kind::kLoad) {
       checked = (lanes & -lanes) | 1u << (31 - __builtin_clz(lanes));
     }
-    const races::Use use = instruction.kind == Kind::kAtomic ? races::kAtomic
+    const races::Use use = instruction.kind == Kind::kAtomic  ? races::kAtomic
                            : instruction.kind == Kind::kStore ? races::kWrite
                                                               : races::kRead;
     Region region{};
@@ -80,7 +80,8 @@ class WarpAccess {
       if (!region.holds(address, bytes())) {
         region = regionOf(kernel, firstThread + lane, address, bytes());
         const Space space = instruction.address.space;
-        if (!region.holds(address, bytes()) || (space != Space::kGeneric && space != region.space) ||
+        if (!region.holds(address, bytes()) ||
+            (space != Space::kGeneric && space != region.space) ||
             (region.space == Space::kArguments && use != races::kRead)) {
           trap("illegal address");
         }

@@ -141,7 +141,8 @@ void defineBits() {
     const T mask = at >= kBits ? 0 : T(bits >= kBits ? ~T{0} : (T{1} << bits) - 1) << at;
     return (into & ~mask) | (field << at % kBits & mask);
   });
-  for (const char* name : {"shr", "setp.eq", "setp.ne"}) table[name + t] = table[name + suffix<T>()];
+  for (const char* name : {"shr", "setp.eq", "setp.ne"})
+    table[name + t] = table[name + suffix<T>()];
 }
 
 // Signed overflow wraps, by -fwrapv. A lane that takes no part computes too, so no division traps.
@@ -220,14 +221,17 @@ To saturate(From a) {
   } else if (a != a) {
     return sizeof(To) == 8 || sizeof(From) == 8 ? To(uint64_t{1} << (kType<To>.bits - 1)) : 0;
   } else {
-    return a <= From(Limits::min()) ? Limits::min() : a >= From(Limits::max()) ? Limits::max() : To(a);
+    return a <= From(Limits::min())   ? Limits::min()
+           : a >= From(Limits::max()) ? Limits::max()
+                                      : To(a);
   }
 }
 
 template <class To, class From>
 void defineConversion() {
   const string t = suffix<To>() + suffix<From>();
-  constexpr bool kToFloat = std::is_floating_point_v<To>, kFromFloat = std::is_floating_point_v<From>;
+  constexpr bool kToFloat = std::is_floating_point_v<To>,
+                 kFromFloat = std::is_floating_point_v<From>;
   if constexpr (kFromFloat && (!kToFloat || std::is_same_v<To, From>)) {
     define<To, From>("cvt.rni", t, [](From a) { return saturate<To>(std::nearbyint(a)); });
     define<To, From>("cvt.rzi", t, [](From a) { return saturate<To>(std::trunc(a)); });
@@ -242,15 +246,13 @@ void defineConversion() {
 
 template <class To>
 void defineConversionsTo() {
-  []<class... From>(From...) {
-    (defineConversion<To, From>(), ...);
-  }(int16_t{}, uint16_t{}, int32_t{}, uint32_t{}, int64_t{}, uint64_t{}, float{}, double{});
+  []<class... From>(From...) { (defineConversion<To, From>(), ...); }(
+      int16_t{}, uint16_t{}, int32_t{}, uint32_t{}, int64_t{}, uint64_t{}, float{}, double{});
 }
 
 void defineConversions() {
-  []<class... To>(To...) {
-    (defineConversionsTo<To>(), ...);
-  }(int32_t{}, uint32_t{}, int64_t{}, uint64_t{}, float{}, double{});
+  []<class... To>(To...) { (defineConversionsTo<To>(), ...); }(int32_t{}, uint32_t{}, int64_t{},
+                                                               uint64_t{}, float{}, double{});
   defineConversion<uint16_t, uint32_t>();
   defineConversion<uint16_t, uint64_t>();
   defineConversion<int16_t, int8_t>();
@@ -319,8 +321,9 @@ void defineAll() {
   define<P, P, P>("and.pred", "", [](P a, P b) { return a & b; });
   define<P, P, P>("or.pred", "", [](P a, P b) { return a | b; });
   define<P, P, P>("xor.pred", "", [](P a, P b) { return a ^ b; });
-  define<U, U, U, U>("shf.l.wrap.b32", "",
-                     [](U low, U high, U n) { return (uint64_t{high} << 32 | low) << n % 32 >> 32; });
+  define<U, U, U, U>("shf.l.wrap.b32", "", [](U low, U high, U n) {
+    return (uint64_t{high} << 32 | low) << n % 32 >> 32;
+  });
   define<U, U, U, U>("shf.r.wrap.b32", "",
                      [](U low, U high, U n) { return (uint64_t{high} << 32 | low) >> n % 32; });
   // Each nibble of the selector picks one of eight bytes, or with its top bit that byte's sign.

@@ -35,10 +35,12 @@ Counts count(const std::filesystem::path& fatbin) {
   for (const auto& [name, offset] : module.entries) {
     const Kernel& kernel = module.kernel(std::string(name));
     const bool wasLaunched = kernel.marks[kernel.code[0].mark];
-    if (!wasLaunched) printf("No test launches %s of %s.\n", kernel.name.c_str(), fatbin.stem().c_str());
+    if (!wasLaunched)
+      printf("No test launches %s of %s.\n", kernel.name.c_str(), fatbin.stem().c_str());
     counts.add({1, wasLaunched});
     for (const Instruction& instruction : kernel.code) {
-      if (seen.insert(instruction.mark).second) counts.add({0, 0, 1, kernel.marks[instruction.mark]});
+      if (seen.insert(instruction.mark).second)
+        counts.add({0, 0, 1, kernel.marks[instruction.mark]});
     }
   }
   return counts;

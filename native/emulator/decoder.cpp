@@ -155,9 +155,10 @@ class Decoder {
   }
 
   Symbol place(const Variable& variable, Space space) {
-    auto [used, limit] = space == Space::kShared  ? std::pair{&kernel.sharedBytes, kMaxSharedBytes}
-                         : space == Space::kLocal ? std::pair{&kernel.localBytes, kMaxLocalBytes}
-                                                  : std::pair{&kernel.argumentBytes, kMaxArgumentBytes};
+    auto [used, limit] = space == Space::kShared ? std::pair{&kernel.sharedBytes, kMaxSharedBytes}
+                         : space == Space::kLocal
+                             ? std::pair{&kernel.localBytes, kMaxLocalBytes}
+                             : std::pair{&kernel.argumentBytes, kMaxArgumentBytes};
     const size_t start = (*used + variable.alignment - 1) / variable.alignment * variable.alignment;
     *used = start + variable.bytes;
     if (*used > limit) fail("there is no room for ", variable.name);
@@ -192,8 +193,10 @@ class Decoder {
       if (Tokens(name, digits).number() >= count) continue;
       return scope->registers[name] = {newRows(type), type.bits};
     }
-    static const std::map<string_view, uint32_t> vectors{
-        {"%tid.", kThreadIndex}, {"%ntid.", kBlockSize}, {"%ctaid.", kBlockIndex}, {"%nctaid.", kGridSize}};
+    static const std::map<string_view, uint32_t> vectors{{"%tid.", kThreadIndex},
+                                                         {"%ntid.", kBlockSize},
+                                                         {"%ctaid.", kBlockIndex},
+                                                         {"%nctaid.", kGridSize}};
     const auto vector = vectors.find(name.substr(0, name.size() - 1));
     if (vector != vectors.end() && name.back() >= 'x' && name.back() <= 'z') {
       return Register{vector->second + (name.back() - 'x'), 32};
@@ -374,7 +377,8 @@ class Decoder {
     const Operation& found = operation(string(opcode));
     const uint32_t result = destination(found.result);
     Rows rows{};
-    for (size_t i = 0; i < found.operands.size(); i++) rows[i] = nextSource(found.operands[i], converts);
+    for (size_t i = 0; i < found.operands.size(); i++)
+      rows[i] = nextSource(found.operands[i], converts);
     compute(string(opcode), result, rows);
   }
 
@@ -390,7 +394,8 @@ class Decoder {
       const uint32_t low = destination(half), high = (tokens.expect(","), destination(half));
       const uint32_t from = (tokens.expect("}"), nextSource(whole));
       compute("mov.b32", low, {from});
-      is64Bit ? compute("mov.b32", high, {from + 1}) : compute("shr.u32", high, {from, literal(16)});
+      is64Bit ? compute("mov.b32", high, {from + 1})
+              : compute("shr.u32", high, {from, literal(16)});
       return;
     }
     const uint32_t to = destination(whole);
@@ -408,7 +413,8 @@ class Decoder {
     Instruction access{loads ? Kind::kLoad : Kind::kStore};
     access.isVolatile = words.accept({"volatile"});
     const Space space = words.space();
-    while (words.accept({"ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc"})) continue;  // Cache hints.
+    while (words.accept({"ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc"}))
+      continue;  // Cache hints.
     access.count = words.accept({"v2"}) ? 2 : words.accept({"v4"}) ? 4 : 1;
     access.element = lastType(words);
     if (access.element.kind == 'p' || access.element.bits * access.count > 128) unknown();
@@ -444,7 +450,8 @@ class Decoder {
     const uint32_t old = returnsOld ? destination(found.result) : 0;
     if (returnsOld) tokens.expect(",");
     access.address = address(space);
-    for (size_t i = 1; i < found.operands.size(); i++) access.operands[i] = nextSource(found.result);
+    for (size_t i = 1; i < found.operands.size(); i++)
+      access.operands[i] = nextSource(found.result);
     emit(access);
     if (returnsOld) compute("mov.b" + std::to_string(found.result.bits), old, {access.operands[0]});
   }
@@ -458,7 +465,8 @@ class Decoder {
   }
 
   void barrier(Opcode words) {
-    if (words.rest == "warp.sync") return emit({.kind = Kind::kWarpBarrier, .operands = {source(kB32)}});
+    if (words.rest == "warp.sync")
+      return emit({.kind = Kind::kWarpBarrier, .operands = {source(kB32)}});
     if (words.rest == "sync") {
       tokens.expect("0");
       return emit({.kind = Kind::kBarrier, .result = newRows(kB32)});
@@ -475,7 +483,8 @@ class Decoder {
     if (!isBallot && !needsAll && words.rest != "any.pred") unknown();
     const uint32_t result = destination(isBallot ? kB32 : kPredicate);
     const uint32_t predicate = nextSource(kPredicate);
-    reduce({.kind = Kind::kBallot, .operands = {nextSource(kB32)}}, 1, predicate, isBallot, needsAll, result);
+    reduce({.kind = Kind::kBallot, .operands = {nextSource(kB32)}}, 1, predicate, isBallot,
+           needsAll, result);
   }
 
   // Has `gather` collect a predicate, as its operand `place`. The result is what it collects, or
@@ -485,7 +494,8 @@ class Decoder {
     gather.operands[place] = needsAll ? temporary("not.pred", {predicate}) : predicate;
     gather.result = keepsTotal ? result : newRows(kB32);
     emit(gather);
-    if (!keepsTotal) compute(needsAll ? "setp.eq.u32" : "setp.ne.u32", result, {gather.result, kZero});
+    if (!keepsTotal)
+      compute(needsAll ? "setp.eq.u32" : "setp.ne.u32", result, {gather.result, kZero});
   }
 
   void shuffle(Opcode words) {
@@ -522,7 +532,8 @@ class Decoder {
     if (tokens.accept(",")) list(pass);
     if (!kernel.module->functions.contains(name)) fail("nothing defines ", name);
 
-    const Tokens caller = std::exchange(tokens, {kernel.module->text, kernel.module->functions.at(name)});
+    const Tokens caller =
+        std::exchange(tokens, {kernel.module->text, kernel.module->functions.at(name)});
     scopes.emplace_back();
     const auto receive = [&] {
       if (passed.empty()) fail("too few arguments for ", name);

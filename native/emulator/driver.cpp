@@ -40,9 +40,8 @@ void requireLaunchLimits(const Kernel& kernel, Extent grid, Extent block, size_t
           "the block is empty or too large");
   require(threads <= kernel.maxThreads, kInvalidValue, "the block exceeds the launch bounds");
   if (argumentBytes != kernel.argumentBytes) {
-    throw Error{kInvalidValue, kernel.name + " takes " +
-                                   std::to_string(kernel.argumentBytes) + " bytes, not " +
-                                   std::to_string(argumentBytes)};
+    throw Error{kInvalidValue, kernel.name + " takes " + std::to_string(kernel.argumentBytes) +
+                                   " bytes, not " + std::to_string(argumentBytes)};
   }
 }
 

@@ -41,7 +41,8 @@ F* function(const char* library, const char* name) {
 }
 
 std::string expand(const EntryHeader& entry, const char* content) {
-  if (!(entry.flags & (EntryHeader::kLz4 | EntryHeader::kZstd))) return {content, entry.contentBytes};
+  if (!(entry.flags & (EntryHeader::kLz4 | EntryHeader::kZstd)))
+    return {content, entry.contentBytes};
   std::string text(entry.expandedBytes, 0);
   const size_t bytes =
       entry.flags & EntryHeader::kZstd
@@ -58,7 +59,8 @@ uint8_t* mapMarks(const std::string& text) {
   const size_t bytes = text.size() / Module::kCharactersPerMark + 1;
   const char* folder = getenv("DESCENT_COVERAGE");
   if (!folder) return static_cast<uint8_t*>(calloc(bytes, 1));
-  const std::string path = std::string(folder) + "/" + std::to_string(std::hash<std::string>()(text));
+  const std::string path =
+      std::string(folder) + "/" + std::to_string(std::hash<std::string>()(text));
   const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
   void* marks = file < 0 || ftruncate(file, bytes)
                     ? MAP_FAILED

@@ -44,7 +44,8 @@ unsigned randomBelow(unsigned limit) {
 Mask lanesWhere(const Row& predicate) {
   Mask mask = 0;
   for (unsigned first = 0; first < kLanes; first += 8) {
-    const __m256i eight = _mm256_load_si256(reinterpret_cast<const __m256i*>(predicate.lanes + first));
+    const __m256i eight =
+        _mm256_load_si256(reinterpret_cast<const __m256i*>(predicate.lanes + first));
     mask |= Mask(_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_slli_epi32(eight, 31)))) << first;
   }
   return mask;
@@ -74,7 +75,9 @@ const Instruction& waitingAt(const Warp& warp, unsigned lane) {
 
 // Completes the exchange that one lane waits at, if all live lanes of its mask wait with that mask.
 void tryExchange(Warp& warp, unsigned first) {
-  const auto maskOf = [&](unsigned lane) { return warp.at(waitingAt(warp, lane).operands[0], lane); };
+  const auto maskOf = [&](unsigned lane) {
+    return warp.at(waitingAt(warp, lane).operands[0], lane);
+  };
   const Mask mask = maskOf(first), group = mask & warp.live;
   const Kind kind = waitingAt(warp, first).kind;
   if (!(mask >> first & 1)) trap("a shuffle's mask leaves out the calling lane");
@@ -176,11 +179,13 @@ void runWarp(Warp& warp) {
 void releaseBarrier() {
   unsigned votes = 0;
   for (Warp& warp : warps) {
-    eachLane(warp.live, [&](unsigned lane) { votes += warp.at(waitingAt(warp, lane).operands[0], lane); });
+    eachLane(warp.live,
+             [&](unsigned lane) { votes += warp.at(waitingAt(warp, lane).operands[0], lane); });
   }
   barriers++;
   for (Warp& warp : warps) {
-    eachLane(warp.live, [&](unsigned lane) { warp.at(waitingAt(warp, lane).result, lane) = votes; });
+    eachLane(warp.live,
+             [&](unsigned lane) { warp.at(waitingAt(warp, lane).result, lane) = votes; });
     warp.atBarrier = 0;
     races::passBarrier(&warp - warps.data());
   }

@@ -3,6 +3,7 @@ package dev.descent.cli;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import java.io.File;
 import java.io.IOException;
 import java.io.PrintWriter;
 import java.io.StringWriter;
@@ -25,8 +26,8 @@ public record Run(int status, String out, String err) {
     return new Run(status, out.toString(), err.toString());
   }
 
-  /** Runs a command in a JVM that looks for the CUDA driver in a folder. */
-  public static Run withDriverIn(Path folder, String words)
+  /** Runs a command in a JVM that has a folder first on its class path. */
+  public static Run withResourcesIn(Path folder, String words)
       throws IOException, InterruptedException {
     List<String> command =
         new ArrayList<>(
@@ -34,12 +35,13 @@ public record Run(int status, String out, String err) {
                 System.getProperty("java.home") + "/bin/java",
                 "--add-modules=jdk.incubator.vector",
                 "--enable-native-access=ALL-UNNAMED",
-                "--class-path=" + System.getProperty("java.class.path"),
+                "--class-path="
+                    + folder
+                    + File.pathSeparator
+                    + System.getProperty("java.class.path"),
                 Main.class.getName()));
     command.addAll(List.of(arguments(words)));
-    ProcessBuilder java = new ProcessBuilder(command);
-    java.environment().put("LD_LIBRARY_PATH", folder.toString());
-    Process process = java.start();
+    Process process = new ProcessBuilder(command).start();
     String out = new String(process.getInputStream().readAllBytes(), UTF_8);
     String err = new String(process.getErrorStream().readAllBytes(), UTF_8);
     return new Run(process.waitFor(), out, err);

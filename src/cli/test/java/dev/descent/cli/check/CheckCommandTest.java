@@ -1,16 +1,14 @@
 package dev.descent.cli.check;
 
-import static java.nio.file.StandardCopyOption.REPLACE_EXISTING;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.descent.cli.Run;
 import dev.descent.internal.cuda.Emulator;
 import dev.descent.internal.cuda.NeedsCuda;
-import java.io.File;
+import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -29,17 +27,14 @@ class CheckCommandTest {
   @Test
   @NeedsCuda(emulator = true)
   void aWrongKernelFailsTheCheck(@TempDir Path copy) throws Exception {
-    Path emulator = Path.of(System.getenv("LD_LIBRARY_PATH").split(File.pathSeparator, -1)[0]);
-    Path kernels = Files.createDirectory(copy.resolve("kernels"));
-    Files.copy(emulator.resolve("libcuda.so.1"), copy.resolve("libcuda.so.1"));
-    try (Stream<Path> files = Files.list(emulator.resolve("kernels"))) {
-      for (Path file : files.toList()) {
-        Files.copy(file, kernels.resolve(file.getFileName()));
-      }
-    }
+    String kernels = "dev/descent/internal/cuda/native/";
+    Path nesterov = Files.createDirectories(copy.resolve(kernels)).resolve("nesterov.fatbin");
     // Plain momentum is Nesterov's rule with its look-ahead forgotten.
-    Files.copy(kernels.resolve("momentum.so"), kernels.resolve("nesterov.so"), REPLACE_EXISTING);
-    Run run = Run.withDriverIn(copy, "check --rule momentum,nesterov");
+    try (InputStream momentum =
+        ClassLoader.getSystemResourceAsStream(kernels + "momentum.fatbin")) {
+      Files.copy(momentum, nesterov);
+    }
+    Run run = Run.withResourcesIn(copy, "check --rule momentum,nesterov");
     assertThat(run.out())
         .as(run.err())
         .endsWith(

@@ -26,26 +26,26 @@ class PtxTest extends OnCuda {
       .address_size 64
       .const .align 4 .b32 table[3] = {7, 8, 9};
       .func (.param .b32 result) twice(.param .b32 x) {
-        .reg .b32 %%r;
-        ld.param.b32 %%r, [x];
-        add.s32 %%r, %%r, %%r;
-        st.param.b32 [result], %%r;
+        .reg .b32 %r;
+        ld.param.b32 %r, [x];
+        add.s32 %r, %r, %r;
+        st.param.b32 [result], %r;
         ret;
       }
       .visible .entry run(.param .align 8 .b8 args[24]) {
-        .reg .pred %%p;
-        .reg .b16 %%h;
-        .reg .b32 %%r, %%lane;
-        .reg .b64 %%d, %%a<2>;
-        mov.u32 %%lane, %%tid.x;
-        mov.b32 %%r, 0;
-        mov.b64 %%d, 0;
-        %s
-        cvt.u64.u32 %%a0, %%r;
-        or.b64 %%d, %%d, %%a0;
-        ld.param.u64 %%a0, [args];
-        mad.wide.u32 %%a1, %%lane, 8, %%a0;
-        st.u64 [%%a1], %%d;
+        .reg .pred %p;
+        .reg .b16 %h;
+        .reg .b32 %r, %lane;
+        .reg .b64 %d, %a<2>;
+        mov.u32 %lane, %tid.x;
+        mov.b32 %r, 0;
+        mov.b64 %d, 0;
+        STATEMENTS
+        cvt.u64.u32 %a0, %r;
+        or.b64 %d, %d, %a0;
+        ld.param.u64 %a0, [args];
+        mad.wide.u32 %a1, %lane, 8, %a0;
+        st.u64 [%a1], %d;
       }
       """;
 
@@ -185,7 +185,9 @@ class PtxTest extends OnCuda {
     Context context = Gpu.open(0).context();
     CUmodule module = new CUmodule();
     CUfunction function = new CUfunction();
-    context.call("Loading", () -> JCudaDriver.cuModuleLoadData(module, MODULE.formatted(statements)));
+    context.call(
+        "Loading",
+        () -> JCudaDriver.cuModuleLoadData(module, MODULE.replace("STATEMENTS", statements)));
     context.call("Finding", () -> JCudaDriver.cuModuleGetFunction(function, module, "run"));
     try (Arena arena = Arena.ofConfined()) {
       PinnedBuffer results = cuda.allocatePinned(32 * Long.BYTES, arena);
