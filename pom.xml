@@ -28,6 +28,7 @@
     <module>src/djl</module>
     <module>src/distributed</module>
     <module>src/spark</module>
+    <module>src/bom</module>
     <module>benchmarks/harness</module>
     <module>benchmarks</module>
     <module>benchmarks/adapters</module>

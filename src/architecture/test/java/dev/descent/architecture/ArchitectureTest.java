@@ -44,7 +44,7 @@ class ArchitectureTest {
             .matcher(Files.readString(ROOT.resolve("pom.xml")))
             .results()
             .map(module -> ROOT.resolve(module.group(1)))
-            .filter(module -> !module.endsWith("architecture"))
+            .filter(module -> Files.isDirectory(module.resolve("main")))
             .map(module -> module.resolve("target/classes"))
             .toList();
     assertThat(folders).as("Run mvn compile first").isNotEmpty().allMatch(Files::isDirectory);
