@@ -1,5 +1,6 @@
 package dev.descent.examples.training;
 
+import dev.descent.pytorch.Modules;
 import java.util.HashSet;
 import java.util.Locale;
 import java.util.Set;
@@ -17,7 +18,7 @@ record MemoryEstimate(
     long trainable = 0;
     long weightBytes = 0;
     Set<Long> addresses = new HashSet<>(); // A tied weight is listed twice.
-    for (Tensor weight : model.parameters().get()) {
+    for (Tensor weight : Modules.namedParameters(model).values()) {
       if (addresses.add(weight.data_ptr().address())) {
         parameters += weight.numel();
         trainable += weight.requires_grad() ? weight.numel() : 0;

@@ -5,6 +5,7 @@ import dev.descent.Rule;
 import dev.descent.Schedule;
 import dev.descent.distributed.Worker;
 import dev.descent.examples.training.TrainingOptions.RuleName;
+import dev.descent.pytorch.Modules;
 import dev.descent.pytorch.TorchOptimizer;
 import org.bytedeco.javacpp.PointerScope;
 import org.bytedeco.pytorch.NoGradGuard;
@@ -35,7 +36,7 @@ public final class Trainer implements AutoCloseable {
     // A sum of micro-batches in bf16 would round the later ones away, so it is kept in fp32.
     boolean accumulates = Math.ceilDiv(options.batch, process.worldSize()) > microBatch;
     ScalarType gradientType = options.bf16 && !accumulates ? ScalarType.BFloat16 : ScalarType.Float;
-    for (Tensor weight : model.parameters().get()) {
+    for (Tensor weight : Modules.namedParameters(model).values()) {
       weight.set_grad_dtype(new ScalarTypeOptional(gradientType));
     }
 

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.within;
 import dev.descent.examples.training.Corpus;
 import dev.descent.examples.training.ProcessContext;
 import dev.descent.examples.training.Trainer;
+import dev.descent.pytorch.Modules;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -44,7 +45,7 @@ class TrainingTest {
   void staysNearItInBf16WithFp32Gradients() throws IOException {
     options.bf16 = true;
     assertThat(train().losses).containsExactly(recorded(0), within(0.02));
-    for (Tensor weight : model.parameters().get()) {
+    for (Tensor weight : Modules.namedParameters(model).values()) {
       assertThat(weight.scalar_type().intern()).isEqualTo(ScalarType.BFloat16);
       assertThat(weight.grad().scalar_type().intern()).isEqualTo(ScalarType.Float);
     }
