@@ -81,6 +81,37 @@ abstract class MembershipContract extends Contract {
     assertThat(optimizer.stateBytes()).isEqualTo(bytes);
   }
 
+  @Test
+  void parametersThatJoinOneAtATimeAreCheckedAgainstEachOtherAndAllTrain() {
+    Tensor flat = device.allocate(DType.F32, 40);
+    Tensor shared = tensor(device, DType.F32, new float[] {1, 1}); // It is only read.
+    Optimizer optimizer = builderOf(Rule.momentum(1), vector("first", 0)).build();
+    for (int i = 0; i < 20; i++) {
+      Tensor gradient = i % 8 == 0 ? shared : tensor(device, DType.F32, new float[] {1, 1});
+      optimizer.add(0, List.of(new Parameter("w" + i, flat.slice(2L * i, 2), gradient)));
+    }
+    assertThatThrownBy(() -> optimizer.add(0, List.of(vector("w19", 0))))
+        .hasMessageContaining("both named");
+    optimizer.add(0, List.of(vector("last", 0)));
+    assertThatThrownBy(
+            () -> optimizer.add(0, List.of(new Parameter("late", flat.slice(39, 1), null))))
+        .hasMessageContainingAll("'w19'", "overlaps");
+    optimizer.step();
+    assertThat(flat.toFloatArray()).containsOnly(-1);
+    assertThat(optimizer.parameters()).hasSize(22);
+  }
+
+  @Test
+  void aWeightInTheOptimizersOwnStateIsRefused() {
+    Optimizer optimizer = builderOf(Rule.momentum(1), vector("first", 0, 0)).build();
+    Tensor velocity = optimizer.state("first").get("velocity");
+    assertThatThrownBy(
+            () -> optimizer.add(0, List.of(new Parameter("w", velocity.slice(1, 1), null))))
+        .hasMessageContainingAll("'w'", "own state");
+    assertThatThrownBy(() -> optimizer.replace(List.of(new Parameter("first", velocity, null))))
+        .hasMessageContaining("own state");
+  }
+
   @ParameterizedTest
   @EnumSource
   void aWeightThatMovesToAnotherAlignmentKeepsItsState(Storage storage) {

@@ -32,6 +32,10 @@ public final class Allocations implements AutoCloseable {
     return offloadedBytes;
   }
 
+  public List<Tensor> tensors() {
+    return List.copyOf(tensors);
+  }
+
   public long bytes() {
     return tensors.stream().mapToLong(Tensor::byteSize).sum();
   }

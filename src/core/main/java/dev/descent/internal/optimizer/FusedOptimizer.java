@@ -459,7 +459,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   /** Runs a change of the parameters, which gives the table a new engine. */
   private void changeParameters(String call, Runnable change) {
     checkNotSwapped(call);
-    if (table.engine().wasCaptured()) {
+    if (table.wasCaptured()) {
       throw new IllegalStateException(
           call
               + " cannot run, because a CUDA graph has captured a step with the present"
@@ -499,7 +499,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   private @Nullable RuntimeException takeFaults() {
     RuntimeException earlier = pendingFault;
     pendingFault = null;
-    Faults faults = table.engine().takeFaults();
+    Faults faults = table.takeFaults();
     if (faults == null) {
       return earlier;
     }

@@ -2,8 +2,6 @@ package dev.descent.internal.optimizer;
 
 import dev.descent.Parameter;
 import dev.descent.Tensor;
-import dev.descent.internal.device.DeviceTensor;
-import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -16,7 +14,6 @@ import org.jspecify.annotations.Nullable;
  * ranges sorted, so rebinding a few gradients costs one pass and allocates nothing.
  */
 public final class Overlaps {
-  private static final Object NATIVE = new Object();
   private static final Comparator<AddressRange> ORDER =
       Comparator.<AddressRange>comparingInt(range -> range.spaceHash)
           .thenComparingLong(range -> range.start);
@@ -27,7 +24,7 @@ public final class Overlaps {
     final boolean written;
 
     /** Native memory, or a Java array. */
-    Object space = NATIVE;
+    Object space = AddressSet.spaceOf(MemorySegment.NULL);
 
     int spaceHash;
     long start;
@@ -40,10 +37,8 @@ public final class Overlaps {
     }
 
     void cover(@Nullable Tensor tensor) {
-      Span span = tensor == null ? null : DeviceTensor.of(tensor).spanIfOpen();
-      MemorySegment memory = span == null ? MemorySegment.NULL : span.memory();
-      // A read-only heap segment hides its array, so it cannot be compared with others.
-      space = memory.isNative() ? NATIVE : memory.heapBase().orElse(memory);
+      MemorySegment memory = AddressSet.memoryOf(tensor);
+      space = AddressSet.spaceOf(memory);
       spaceHash = System.identityHashCode(space);
       start = memory.address();
       end = start + memory.byteSize();

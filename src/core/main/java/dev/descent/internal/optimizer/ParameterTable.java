@@ -1,5 +1,7 @@
 package dev.descent.internal.optimizer;
 
+import static dev.descent.internal.settings.Require.invalidParameter;
+
 import dev.descent.NormReducer;
 import dev.descent.OptimizerSpec;
 import dev.descent.OutOfDeviceMemoryException;
@@ -11,6 +13,7 @@ import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.optimizer.ParameterCounters.Counter;
 import dev.descent.internal.optimizer.ParameterState.StateRequest;
 import dev.descent.internal.plan.Engine;
+import dev.descent.internal.plan.Faults;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.ScratchDemand;
@@ -23,14 +26,19 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Function;
 import java.util.function.ToIntFunction;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * An optimizer's parameters with their state and step counts, and the engine that steps them. When
  * parameters join, move or leave, a new engine takes over, and the state stays where it is.
+ *
+ * <p>Making an engine takes time in proportion to all parameters. So where nothing about it can
+ * fail, {@link #add} leaves that to the next call that needs one, and many adds share one.
  */
 public final class ParameterTable implements AutoCloseable {
   /** A parameter with its index before a change, or -1 if it is new. */
@@ -57,6 +65,12 @@ public final class ParameterTable implements AutoCloseable {
   private final DeviceCounters counters;
   private Contents contents;
 
+  /** Parameters that have their state, and that {@link #contents} does not have yet. */
+  private final List<ParameterRow> waiting = new ArrayList<>();
+
+  /** Null if anything but {@link #add} has run since it was made. */
+  private @Nullable UsedNamesAndMemory used;
+
   ParameterTable(MutableSettings settings, Shards shards, DeviceCounters counters) {
     this.settings = settings;
     this.counters = counters;
@@ -73,24 +87,33 @@ public final class ParameterTable implements AutoCloseable {
   }
 
   Bindings bindings() {
-    return contents.bindings();
+    return current().bindings();
   }
 
   Engine engine() {
-    return contents.engine();
+    return current().engine();
+  }
+
+  boolean wasCaptured() {
+    return contents.engine().wasCaptured();
+  }
+
+  @Nullable Faults takeFaults() {
+    return contents.engine().takeFaults();
   }
 
   List<Slot> slots() {
-    return contents.states().stream().map(ParameterState::slot).toList();
+    return current().states().stream().map(ParameterState::slot).toList();
   }
 
   ParameterState state(String name) {
-    return contents.states().get(bindings().indexOf(name));
+    return current().states().get(bindings().indexOf(name));
   }
 
   /** Returns the bytes of the state and of the engine's working memory. */
   long bytes() {
-    return allocations().stream().mapToLong(Allocations::bytes).sum() + engine().scratchBytes();
+    return allocations().stream().mapToLong(Allocations::bytes).sum()
+        + contents.engine().scratchBytes();
   }
 
   /** Returns how many of the {@link #bytes} lie in pinned host memory. */
@@ -104,7 +127,7 @@ public final class ParameterTable implements AutoCloseable {
   }
 
   ParameterCounters counters() {
-    return contents.counters();
+    return current().counters();
   }
 
   void add(List<Parameter> parameters, ToIntFunction<Parameter> groupOf, Shards shards) {
@@ -115,7 +138,15 @@ public final class ParameterTable implements AutoCloseable {
       check(parameter, group);
       requests.add(StateRequest.of(parameter, group, settings.spec(group), spec, shards));
     }
-    change(extend(rows(), requests));
+    UsedNamesAndMemory index = mayWait(requests) ? used() : null;
+    if (index != null && parameters.stream().allMatch(index::add)) {
+      List<ParameterRow> rows = allocate(requests, Long.MAX_VALUE, added -> added);
+      waiting.addAll(rows);
+      index.add(rows.getFirst().state().memory());
+    } else {
+      refuseOwnState(parameters);
+      change(extend(rows(), requests));
+    }
   }
 
   /** Makes a new engine, with the settings as they are now. */
@@ -134,6 +165,8 @@ public final class ParameterTable implements AutoCloseable {
   }
 
   void replace(List<Parameter> parameters) {
+    current();
+    refuseOwnState(parameters);
     List<ParameterRow> rows = rows();
     for (Parameter parameter : parameters) {
       int index = bindings().indexOf(parameter.name());
@@ -182,11 +215,56 @@ public final class ParameterTable implements AutoCloseable {
         parameter, settings.rule(group), spec.groups().get(group).storage(), spec);
   }
 
+  /** Returns the contents with every parameter in them. */
+  private Contents current() {
+    used = null; // The caller may bind other gradients.
+    if (!waiting.isEmpty()) {
+      change(assemble(rows()));
+    }
+    return contents;
+  }
+
+  /**
+   * An engine must be made at once if its working memory may not fit, and on CUDA, where the next
+   * step may be captured in a graph and so cannot allocate.
+   */
+  private boolean mayWait(List<StateRequest> requests) {
+    return !device.isCuda()
+        && !requests.isEmpty()
+        && requests.stream()
+            .allMatch(
+                request ->
+                    request.parameter().rows() == null
+                        && !request.layout().rule().needsWholeTensor());
+  }
+
+  private UsedNamesAndMemory used() {
+    if (used == null) {
+      UsedNamesAndMemory all = new UsedNamesAndMemory();
+      rows().forEach(row -> all.add(row.parameter()));
+      allocations().forEach(all::add);
+      used = all;
+    }
+    return used;
+  }
+
+  private void refuseOwnState(List<Parameter> parameters) {
+    AddressSet state = new AddressSet();
+    allocations().forEach(memory -> memory.tensors().forEach(state::add));
+    for (Parameter parameter : parameters) {
+      if (state.overlaps(parameter.weight()) || state.overlaps(parameter.gradient())) {
+        throw invalidParameter(
+            parameter.name(), "its weight or gradient lies in the optimizer's own state");
+      }
+    }
+  }
+
   private List<ParameterRow> rows() {
     List<ParameterRow> rows = new ArrayList<>();
     for (ParameterState state : contents.states()) {
-      rows.add(new ParameterRow(bindings().get(rows.size()), state, rows.size()));
+      rows.add(new ParameterRow(contents.bindings().get(rows.size()), state, rows.size()));
     }
+    rows.addAll(waiting);
     return rows;
   }
 
@@ -205,19 +283,28 @@ public final class ParameterTable implements AutoCloseable {
             Stream.concat(
                 old.stream().map(ParameterRow::demand),
                 requests.stream().map(StateRequest::demand)));
-    long room = old.isEmpty() ? deviceLimit(spec) : deviceRoom() + engine().scratchBytes();
-    StateAllocator allocator = new StateAllocator(requests, room - scratch);
+    long room = old.isEmpty() ? deviceLimit(spec) : deviceRoom() + contents.engine().scratchBytes();
+    return allocate(
+        requests,
+        room - scratch,
+        added -> assemble(Stream.concat(old.stream(), added.stream()).toList()));
+  }
+
+  /** Allocates state and passes the new rows on. If that throws, the state is freed. */
+  private <T> T allocate(
+      List<StateRequest> requests, long deviceRoom, Function<List<ParameterRow>, T> use) {
+    StateAllocator allocator = new StateAllocator(requests, deviceRoom);
     Allocations memory = new Allocations(device);
     try {
       allocator.allocate(memory, true);
       try {
         allocator.allocate(memory, false);
-        List<ParameterRow> rows = new ArrayList<>(old);
+        List<ParameterRow> rows = new ArrayList<>();
         List<ParameterState> states = allocator.initialize(memory, device.backend());
         for (int i = 0; i < states.size(); i++) {
           rows.add(new ParameterRow(requests.get(i).parameter(), states.get(i), -1));
         }
-        return assemble(rows);
+        return use.apply(rows);
       } catch (OutOfDeviceMemoryException e) {
         throw device.isCuda() ? suggestOffload(e) : e;
       }
@@ -286,13 +373,15 @@ public final class ParameterTable implements AutoCloseable {
     Contents old = contents;
     Set<Allocations> unused = allocations();
     contents = next;
+    waiting.clear();
+    used = null;
     unused.removeAll(allocations());
     old.free();
     unused.forEach(Allocations::close);
   }
 
   private Set<Allocations> allocations() {
-    return contents.states().stream()
+    return Stream.concat(contents.states().stream(), waiting.stream().map(ParameterRow::state))
         .map(ParameterState::memory)
         .collect(Collectors.toCollection(HashSet::new));
   }
