@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct Asgd {
-  static constexpr StateKind kStates[] = {kSigned.atLeast(kFull)};
+  static constexpr StateKind kStates[] = {kSigned.startingAtWeight()};
   struct Settings {
     double decay, power, averagingStart;
   };

@@ -10,6 +10,7 @@ template <Storage kStorage, int N, class Rule, int kCount>
 struct StatePacks {
   static constexpr bool kHasSign = Rule::kStates[kCount - 1].isSigned;
   static constexpr bool kMayBeAbsent = Rule::kStates[kCount - 1].mayBeAbsent;
+  static constexpr bool kStartsAtWeight = Rule::kStates[kCount - 1].startsAtWeight;
   static constexpr Storage kNarrowest = Rule::kStates[kCount - 1].narrowest;
   static constexpr Storage kOwn = kStorage < kNarrowest ? kStorage : kNarrowest;
 
@@ -60,6 +61,13 @@ struct StatePacks {
     earlier.each(f);
     f(last, kCount - 1);
   }
+
+  // Calls f(index). Such a rule must not use the state's old value in its first step.
+  template <class F>
+  __device__ void eachStartingAtWeight(F f) {
+    earlier.eachStartingAtWeight(f);
+    if constexpr (kStartsAtWeight) f(kCount - 1);
+  }
 };
 
 template <Storage kStorage, int N, class Rule>
@@ -71,6 +79,9 @@ struct StatePacks<kStorage, N, Rule, 0> {
 
   template <class F>
   __device__ void each(F) {}
+
+  template <class F>
+  __device__ void eachStartingAtWeight(F) {}
 };
 
 // The coefficients that prepare.cu has worked out for a tensor's step.
@@ -168,7 +179,10 @@ struct Frame {
   __device__ uint32_t update(bool measures) {
     WorkOf<Rule, N> work;
     work.load(slot, window);
-    if (slot.average && slot.step.isFirst) startAverage();
+    if (slot.average && slot.step.isFirst) startAtWeight(slot.average);
+    states.eachStartingAtWeight([&](int i) {
+      if (slot.step.isFirst) startAtWeight(slot.states[i]);
+    });
     if (measures) {
       measure(ChunkSquares::kGradient, window, [&](int j) { return gradient(j); });
       measure(ChunkSquares::kWeight, window, [&](int j) { return weights.value(j); });
@@ -261,9 +275,9 @@ struct Frame {
     if constexpr (Work::kTakesDirection) work.store(slot, window);
   }
 
-  // The first step starts the average from the weight that it finds, if that is finite.
-  __device__ void startAverage() {
-    float* average = static_cast<float*>(slot.average) + window.first;
+  // The first step starts an average from the weight that it finds, if that is finite.
+  __device__ void startAtWeight(void* array) {
+    float* average = static_cast<float*>(array) + window.first;
 #pragma unroll
     for (int j = 0; j < N; j++) {
       if (window.has(j) && isFinite(weights.value(j))) average[j] = weights.value(j);
@@ -276,8 +290,9 @@ struct Frame {
     average.bits.load(slot.average, changed);
 #pragma unroll
     for (int j = 0; j < N; j++) {
-      const float step = slot.step.averageWeight * (next[j] - average.value(j));
-      const float moved = addStochastically(average.value(j), step, noise + j);
+      const float old = average.value(j), share = slot.step.averageWeight;
+      float moved = addStochastically(old, share * (next[j] - old), noise + j);
+      if (!isFinite(moved)) moved = old - share * old + share * next[j];
       if (isFinite(moved)) average.bits.set(j, __float_as_uint(moved));
     }
     average.bits.store(slot.average, changed);

@@ -2,7 +2,7 @@
 #include "rule.cuh"
 
 struct Lion {
-  static constexpr StateKind kStates[] = {kSigned};
+  static constexpr StateKind kStates[] = {kSigned.atLeast(kBf16)};
   struct Settings {
     double beta1, beta2;
   };

@@ -3,7 +3,8 @@
 
 #include "tuning.cuh"
 
-constexpr int kMaxStates = 3;
+// Mirror RuleSpec.java.
+constexpr int kMaxStates = 3, kMaxSettings = 16, kMaxCoefficients = 16;
 
 // Mirrors Control.java.
 struct Control {
@@ -18,7 +19,7 @@ struct Group {
   double rate;
   int64_t family, maximize, decaysCautiously;
   double coupledDecay, decoupledDecay;
-  double settings[8];  // The rule's own Settings.
+  double settings[kMaxSettings];  // The rule's own Settings.
 };
 
 enum class Action : int {
@@ -29,7 +30,7 @@ enum class Action : int {
 
 // What prepare.cu works out for one tensor. The update kernels only read it.
 struct Step {
-  float rule[10];  // The rule's own coefficients.
+  float rule[kMaxCoefficients];  // The rule's own coefficients.
   float unscale, limit, rescale, coupledDecay, decoupledDecay, averageWeight;
   float factor;  // A whole-tensor rule's tensorFactor, which finish_norms adds.
   uint32_t noise;
@@ -51,7 +52,7 @@ struct Slot {
   __device__ void* gradient() const { return reinterpret_cast<void*>(gradientWord & ~1ull); }
   __device__ bool gradientIsWide() const { return gradientWord & 1; }
 };
-static_assert(sizeof(Slot) == 30 * 8);
+static_assert(sizeof(Slot) == 33 * 8);
 
 // The elements from index * kChunk - lead on.
 struct Chunk {

@@ -1,6 +1,7 @@
-// What every kernel file includes first. It lets one source compile for the GPU, with nvcc, and
-// for the tests' emulator, with g++.
+// What every kernel file includes first.
 #pragma once
+
+#include <cuda_fp16.h>
 
 #include <cfloat>
 #include <cmath>
@@ -12,19 +13,9 @@
 // struct `args`:
 //   DESCENT_KERNEL(scale, 256, ScaleArgs) { args.x[threadIdx.x] *= args.factor; }
 // DESCENT_KERNEL_BOUNDED also limits its registers, so that `blocks` blocks fit a multiprocessor.
-#ifdef __CUDACC__
-#include <cuda_fp16.h>
-
 #define DESCENT_KERNEL(name, threads, ...)              \
   extern "C" __global__ void __launch_bounds__(threads) \
       name(const __grid_constant__ __VA_ARGS__ args)
 #define DESCENT_KERNEL_BOUNDED(name, threads, blocks, ...)      \
   extern "C" __global__ void __launch_bounds__(threads, blocks) \
       name(const __grid_constant__ __VA_ARGS__ args)
-#else
-#include "device.h"
-
-#define DESCENT_KERNEL(name, threads, ...) EMULATED_KERNEL(name, threads, __VA_ARGS__)
-#define DESCENT_KERNEL_BOUNDED(name, threads, blocks, ...) \
-  EMULATED_KERNEL(name, threads, __VA_ARGS__)
-#endif

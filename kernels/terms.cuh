@@ -20,11 +20,15 @@ struct StateKind {
   bool isSigned;
   Storage narrowest = kCompact;
   bool mayBeAbsent = false;  // Its kernels also serve settings that leave it unused.
+  bool startsAtWeight = false;
 
   __host__ __device__ constexpr StateKind atLeast(Storage storage) const {
     return {isSigned, storage, mayBeAbsent};
   }
   __host__ __device__ constexpr StateKind optional() const { return {isSigned, narrowest, true}; }
+  __host__ __device__ constexpr StateKind startingAtWeight() const {
+    return {isSigned, kFull, mayBeAbsent, true};
+  }
 };
 constexpr StateKind kSigned{true}, kUnsigned{false};
 

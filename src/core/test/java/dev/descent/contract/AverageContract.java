@@ -6,19 +6,27 @@ import static dev.descent.contract.Fixtures.gaussian;
 import static dev.descent.contract.Fixtures.step;
 import static dev.descent.contract.Fixtures.weights;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
 import dev.descent.DType;
+import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
+import dev.descent.Storage;
+import dev.descent.Tensor;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.List;
+import java.util.Map;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** The averages of the weights: that of {@code averageWeights}, and those that rules keep. */
 abstract class AverageContract extends Contract {
@@ -101,6 +109,78 @@ abstract class AverageContract extends Contract {
         tolerance);
     optimizer.swapOutAverage();
     assertThat(weights(parameter)).isEqualTo(y);
+  }
+
+  @ParameterizedTest
+  @CsvSource({"F32, FULL", "BF16, FULL", "BF16, BF16", "BF16, COMPACT", "F16, FULL"})
+  void theScheduleFreeAverageIsTheNearestValueToThatOfTheMaster(DType type, Storage storage) {
+    int size = 4096 + 37;
+    Parameter parameter = Fixtures.parameter(device, "w", type, gaussian(0, size));
+    Rule rule = Rule.scheduleFreeAdamW(0.01).withBetas(0.5, 0.9);
+    Optimizer optimizer = builderOf(rule, parameter).storage(storage).build();
+    for (int t = 1; t <= 3; t++) {
+      step(optimizer, parameter, gaussian(t, size));
+    }
+    float[] average = masters(optimizer, parameter);
+    float[] offsets = Fixtures.state(optimizer, "w", "iterateOffset");
+    for (int i = 0; i < size; i++) {
+      average[i] -= offsets[i];
+    }
+    Map<String, String> before = Fixtures.snapshot(optimizer);
+    optimizer.swapInAverage();
+    assertThat(weights(parameter)).isEqualTo(Fixtures.tensor(device, type, average).toFloatArray());
+    optimizer.swapOutAverage();
+    assertThat(Fixtures.snapshot(optimizer)).isEqualTo(before);
+  }
+
+  private static float[] masters(Optimizer optimizer, Parameter parameter) {
+    Map<String, Tensor> state = optimizer.state(parameter.name());
+    float[] masters = state.getOrDefault("master", parameter.weight()).toFloatArray();
+    Tensor low = state.getOrDefault("residual", state.get("correction"));
+    if (low != null) {
+      ByteBuffer bits = ByteBuffer.wrap(Fixtures.bytes(low)).order(ByteOrder.LITTLE_ENDIAN);
+      for (int i = 0; i < masters.length; i++) {
+        int rest = low.type() == DType.I16 ? bits.getShort() : bits.get() << 8;
+        masters[i] = Float.intBitsToFloat(Float.floatToIntBits(masters[i]) + rest);
+      }
+    }
+    return masters;
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, 2, 3})
+  void asgdsAverageStartsAtAWeightThatTheGuardHeldBack(int badSteps) {
+    Parameter parameter = vector("w", 5, 5);
+    Optimizer optimizer =
+        builderOf(Rule.asgd(1).withDecay(0).withAveragingStart(0), parameter).build();
+    for (int t = 1; t <= 4; t++) {
+      if (t <= badSteps) {
+        assertThatThrownBy(
+                () -> {
+                  step(optimizer, parameter, Float.NaN, 0);
+                  optimizer.synchronize();
+                })
+            .isInstanceOf(NonFiniteException.class);
+      } else {
+        step(optimizer, parameter, 0, 0);
+      }
+      assertThat(Fixtures.state(optimizer, "w", "iterateAverage")).containsExactly(5, 5);
+    }
+  }
+
+  /** The difference between such a weight and its average is beyond fp32. */
+  @ParameterizedTest
+  @ValueSource(doubles = {0, 0.25, 0.75})
+  void aHugeWeightThatChangesSignIsAveraged(double decay) {
+    Parameter parameter = vector("w", 0x1.8p127f, -0x1.8p127f, 1);
+    Optimizer optimizer = builderOf(Rule.sgd(1), parameter).averageWeights(decay).build();
+    optimizer.step();
+    parameter.weight().copyFrom(new float[] {-0x1.8p127f, 0x1.8p127f, 1});
+    step(optimizer, parameter, -0x1p126f, 0x1p126f, 0);
+    optimizer.synchronize();
+    float average = (float) (decay * 0x1.8p127 - (1 - decay) * 0x1p127);
+    assertThat(weights(parameter)).containsExactly(-0x1p127f, 0x1p127f, 1);
+    assertThat(Fixtures.state(optimizer, "w", "average")).containsExactly(average, -average, 1);
   }
 
   @Test

@@ -295,4 +295,21 @@ abstract class StorageContract extends Contract {
   private static float[] decode(Optimizer optimizer, String name) {
     return Fixtures.state(optimizer, "w", name);
   }
+
+  /** With β₂ at 0.5, the moments that get no gradient fall 40 powers of two below the others. */
+  @ParameterizedTest
+  @EnumSource(Storage.class)
+  void lionKeepsItsDirectionWhereGradientsStop(Storage storage) {
+    Parameter parameter = vector("w", new float[4096]);
+    Optimizer optimizer =
+        builderOf(Rule.lion(1).withBetas(0.5, 0.5), parameter).storage(storage).build();
+    float[] gradient = Fixtures.filled(4096, 1);
+    for (int t = 0; t <= 40; t++) {
+      step(optimizer, parameter, gradient);
+      for (int i = 0; i < gradient.length; i += 2) {
+        gradient[i] = 0;
+      }
+    }
+    assertThat(weights(parameter)).containsOnly(-41);
+  }
 }

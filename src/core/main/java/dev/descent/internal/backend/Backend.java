@@ -5,6 +5,7 @@ import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.ScratchDemand;
+import dev.descent.internal.plan.Slot;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Space;
 import java.lang.foreign.Arena;
@@ -50,10 +51,10 @@ public interface Backend extends AutoCloseable {
   void copy(Span source, Span target, long stream);
 
   /**
-   * Does target += factor × source in fp32, in stream order and without waiting. The source is F32,
-   * and the target an equally long span of F32, BF16 or F16.
+   * Sets a slot's weight to its master + factor × source, rounded to nearest even, in stream order
+   * and without waiting. The source is F32. The buffer that completes the master is only read.
    */
-  void addScaled(float factor, Span source, Span target, long stream);
+  void addToMaster(float factor, Span source, Slot slot, long stream);
 
   /** Sets a span to zero, in stream order and without waiting. */
   void clear(Span target, long stream);

@@ -13,11 +13,13 @@ import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.Plan;
 import dev.descent.internal.plan.ScratchDemand;
+import dev.descent.internal.plan.Slot;
 import dev.descent.internal.solve.Allocator;
 import dev.descent.internal.solve.Space;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /** Host memory and a thread pool. */
 public final class CpuBackend implements Backend {
@@ -75,18 +77,19 @@ public final class CpuBackend implements Backend {
     if (source.type() == target.type()) {
       target.memory().copyFrom(source.memory());
     } else {
-      runKeepingAlive(CopyLoops.assign(source, target), 1, source, target);
+      runKeepingAlive(CopyLoops.assign(source, target), 1, source, target, null);
     }
   }
 
   /** Does target += source, for equally long spans that are each F32, BF16 or F16. */
   public void add(Span source, Span target) {
-    runKeepingAlive(CopyLoops.add(source, target), 1, source, target);
+    runKeepingAlive(CopyLoops.add(source, target), 1, source, target, null);
   }
 
   @Override
-  public void addScaled(float factor, Span source, Span target, long stream) {
-    runKeepingAlive(CopyLoops.addScaled(source, target), factor, source, target);
+  public void addToMaster(float factor, Span source, Slot slot, long stream) {
+    Program program = CopyLoops.addToMaster(source, slot.weight(), slot.layout().weightFormat());
+    runKeepingAlive(program, factor, source, slot.weight(), slot.extra());
   }
 
   @Override
@@ -123,17 +126,23 @@ public final class CpuBackend implements Backend {
     pool.close();
   }
 
-  private void runKeepingAlive(Program program, float factor, Span source, Span target) {
+  private void runKeepingAlive(
+      Program program, float factor, Span source, Span target, @Nullable Span extra) {
     ArenaKeepAlive.whileAlive(
-        new MemorySegment[] {source.memory(), target.memory()},
-        () -> run(program, factor, source, target));
+        new MemorySegment[] {
+          source.memory(), target.memory(), (extra == null ? target : extra).memory()
+        },
+        () -> run(program, factor, source, target, extra));
   }
 
-  private void run(Program program, float factor, Span source, Span target) {
+  private void run(Program program, float factor, Span source, Span target, @Nullable Span extra) {
     Operands operands = new Operands();
     operands.factor = factor;
     operands.place(Operand.GRADIENT, source);
     operands.place(Operand.WEIGHT, target);
+    if (extra != null) {
+      operands.place(Operand.EXTRA, extra);
+    }
     TaskRunner runner = copiers.get();
     long size = source.size();
     runner.run(

@@ -94,7 +94,7 @@ final class AverageSwap implements AutoCloseable {
         Objects.requireNonNull(
             slot.buffers().get(own == null ? Layout.AVERAGE : own.averageState()));
     if (own != null && own.offsetFactor().isPresent()) {
-      backend.addScaled((float) own.offsetFactor().getAsDouble(), state, slot.weight(), 0);
+      backend.addToMaster((float) own.offsetFactor().getAsDouble(), state, slot, 0);
     } else {
       backend.copy(state, slot.weight(), 0);
     }

@@ -15,8 +15,7 @@ import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.ScratchDemand;
 import dev.descent.internal.plan.Slot;
-import dev.descent.internal.rules.Formula;
-import dev.descent.internal.rules.Rules;
+import dev.descent.internal.plan.StateSpec;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -113,10 +112,9 @@ record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory
   /** Copies the weight to each average of it that holds only zeros, and so was never filled. */
   void startAverages(Tensor weight) {
     List<String> names = new ArrayList<>(List.of(Layout.AVERAGE));
-    if (Rules.formula(slot.layout().rule().rule()) instanceof Formula.Averaging own
-        && own.offsetFactor().isEmpty()) {
-      names.add(own.averageState());
-    }
+    slot.layout().rule().states().stream()
+        .filter(StateSpec::startsAtWeight)
+        .forEach(state -> names.add(state.name()));
     for (String name : names) {
       Tensor average = buffers.get(name);
       if (average != null && isZero(average)) {

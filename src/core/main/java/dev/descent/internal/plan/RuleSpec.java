@@ -34,7 +34,10 @@ public record RuleSpec(
   public static final int MAX_STATES = 3;
 
   /** The most settings that a kernel can take. */
-  private static final int MAX_SETTINGS = 8;
+  public static final int MAX_SETTINGS = 16;
+
+  /** The most numbers that a kernel can work out once for each tensor and step. */
+  public static final int MAX_COEFFICIENTS = 16;
 
   public RuleSpec {
     if (states.size() > MAX_STATES || settings.size() > MAX_SETTINGS) {

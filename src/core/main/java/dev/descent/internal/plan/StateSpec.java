@@ -8,6 +8,8 @@ import java.util.List;
  *
  * @param isSigned whether it can be negative
  * @param narrowest the smallest storage that holds it safely
+ * @param startsAtWeight whether the first step sets it to the weight that it finds, even where the
+ *     guard then holds the element back
  * @param used whether the rule's options call for it. An unused one keeps its place in the list,
  *     since kernels number their states
  * @param extent what it has one value for
@@ -17,28 +19,35 @@ public record StateSpec(
     boolean isSigned,
     Storage narrowest,
     double initial,
+    boolean startsAtWeight,
     boolean optional,
     boolean used,
     Extent extent) {
   public static StateSpec signed(String name) {
-    return new StateSpec(name, true, Storage.COMPACT, 0, false, true, Extent.ELEMENTS);
+    return new StateSpec(name, true, Storage.COMPACT, 0, false, false, true, Extent.ELEMENTS);
   }
 
   public static StateSpec unsigned(String name) {
-    return new StateSpec(name, false, Storage.COMPACT, 0, false, true, Extent.ELEMENTS);
+    return new StateSpec(name, false, Storage.COMPACT, 0, false, false, true, Extent.ELEMENTS);
   }
 
   /** Returns a state that is kept in {@code storage} whenever the parameter's is smaller. */
   public StateSpec atLeast(Storage storage) {
-    return new StateSpec(name, isSigned, storage, initial, optional, used, extent);
+    return new StateSpec(name, isSigned, storage, initial, startsAtWeight, optional, used, extent);
   }
 
   public StateSpec onlyIf(boolean used) {
-    return new StateSpec(name, isSigned, narrowest, initial, true, used, extent);
+    return new StateSpec(name, isSigned, narrowest, initial, startsAtWeight, true, used, extent);
   }
 
   public StateSpec startingAt(double initial) {
-    return new StateSpec(name, isSigned, narrowest, initial, optional, used, extent);
+    return new StateSpec(
+        name, isSigned, narrowest, initial, startsAtWeight, optional, used, extent);
+  }
+
+  /** Returns an fp32 state that starts as a copy of the weight. */
+  public StateSpec startingAtWeight() {
+    return new StateSpec(name, isSigned, Storage.FULL, initial, true, optional, used, extent);
   }
 
   /**
@@ -46,7 +55,8 @@ public record StateSpec(
    * It must come after the rule's states for each element.
    */
   public StateSpec oneFor(Extent extent) {
-    return new StateSpec(name, isSigned, Storage.FULL, initial, optional, used, extent);
+    return new StateSpec(
+        name, isSigned, Storage.FULL, initial, startsAtWeight, optional, used, extent);
   }
 
   public boolean isPerElement() {

@@ -37,6 +37,12 @@ public final class Rules {
   /** It is only ever multiplied, so the errors of 8 bits would compound. */
   private static final StateSpec STEP_SIZE = unsigned("stepSize").atLeast(Storage.BF16);
 
+  /**
+   * Lion follows its sign, however small it is. Where gradients stop it decays far below its
+   * neighbours, and 8 bits would round it to zero.
+   */
+  private static final StateSpec LION_MOMENT = FIRST_MOMENT.atLeast(Storage.BF16);
+
   /** Each row's rate trains the command line's classifier well, and is its default there. */
   private static final List<Row<?>> TABLE =
       List.of(
@@ -130,7 +136,11 @@ public final class Rules {
           new Row<>(
               Rule.asgd(0.2),
               r ->
-                  new Definition("asgd", new AsgdFormula(r), COUPLED, longLived("iterateAverage"))
+                  new Definition(
+                          "asgd",
+                          new AsgdFormula(r),
+                          COUPLED,
+                          longLived("iterateAverage").startingAtWeight())
                       .settings(r.decay(), r.power(), r.averagingStart())),
           new Row<>(
               Rule.rprop(0.002),
@@ -164,7 +174,7 @@ public final class Rules {
           new Row<>(
               Rule.lion(0.0003),
               r ->
-                  new Definition("lion", new LionFormula(r), DECOUPLED, FIRST_MOMENT)
+                  new Definition("lion", new LionFormula(r), DECOUPLED, LION_MOMENT)
                       .settings(r.beta1(), r.beta2())),
           new Row<>(
               Rule.lamb(0.01),

@@ -4,6 +4,7 @@ import static jcuda.driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE;
 
 import dev.descent.internal.backend.Backend;
 import dev.descent.internal.memory.Span;
+import dev.descent.internal.plan.Slot;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.function.IntSupplier;
@@ -74,8 +75,8 @@ public abstract class CudaBackend implements Backend {
   }
 
   @Override
-  public void addScaled(float factor, Span source, Span target, long stream) {
-    gpu.copies().addScaled(factor, source, target, stream);
+  public void addToMaster(float factor, Span source, Slot slot, long stream) {
+    gpu.copies().addToMaster(factor, source, slot, stream);
   }
 
   @Override

@@ -2,6 +2,8 @@ package dev.descent.internal.cuda;
 
 import dev.descent.DType;
 import dev.descent.internal.memory.Span;
+import dev.descent.internal.plan.Slot;
+import dev.descent.internal.plan.WeightFormat;
 import java.util.EnumMap;
 import java.util.HashMap;
 import java.util.List;
@@ -12,7 +14,7 @@ import jcuda.driver.JCudaDriver;
 /** Copies within a device. Those that change the type run {@code kernels/copy.cu}. */
 final class DeviceCopies {
   private static final List<DType> CONVERTIBLE = List.of(DType.F32, DType.BF16, DType.F16);
-  private static final int THREADS = 256;
+  private static final int THREADS = Build.tuning("kThreads");
   private static final int ELEMENTS_PER_BLOCK = THREADS * 8;
   private static final int BLOCKS_PER_MULTIPROCESSOR = 32;
 
@@ -21,14 +23,16 @@ final class DeviceCopies {
   private final Context context;
   private final int maxBlocks;
   private final Map<Conversion, Launch> conversions = new HashMap<>();
-  private final Map<DType, Launch> sums = new EnumMap<>(DType.class);
+  private final Map<WeightFormat, Launch> sums = new EnumMap<>(WeightFormat.class);
 
   DeviceCopies(Context context, Modules modules, int multiprocessors) {
     this.context = context;
     this.maxBlocks = multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+    for (WeightFormat format : WeightFormat.values()) {
+      CudaKernel sum = modules.kernel(DeviceCopies.class, "copy", "add_to_master_" + format);
+      sums.put(format, sum.newLaunch(Structs.COPY_ARGS));
+    }
     for (DType from : CONVERTIBLE) {
-      CudaKernel sum = modules.kernel(DeviceCopies.class, "copy", "add_scaled_" + from.name());
-      sums.put(from, sum.newLaunch(Structs.COPY_ARGS));
       for (DType to : CONVERTIBLE) {
         if (from != to) {
           CudaKernel kernel =
@@ -62,11 +66,11 @@ final class DeviceCopies {
     }
   }
 
-  synchronized void addScaled(float factor, Span source, Span target, long stream) {
+  synchronized void addToMaster(float factor, Span source, Slot slot, long stream) {
     if (source.size() > 0) {
-      Launch launch = Objects.requireNonNull(sums.get(target.type()));
-      launch.arguments().set("factor", factor);
-      run(launch, source, target, stream);
+      Launch launch = Objects.requireNonNull(sums.get(slot.layout().weightFormat()));
+      launch.arguments().set("factor", factor).set("extra", slot.extra());
+      run(launch, source, slot.weight(), stream);
     }
   }
 

@@ -1,5 +1,7 @@
 package dev.descent.internal.cuda;
 
+import static dev.descent.internal.plan.RuleSpec.MAX_COEFFICIENTS;
+import static dev.descent.internal.plan.RuleSpec.MAX_SETTINGS;
 import static dev.descent.internal.plan.RuleSpec.MAX_STATES;
 import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
@@ -16,12 +18,12 @@ public final class Structs {
           .float64("rate")
           .int64("family", "maximize", "decaysCautiously")
           .float64("coupledDecay", "decoupledDecay")
-          .array("settings", JAVA_DOUBLE, 8);
+          .array("settings", JAVA_DOUBLE, MAX_SETTINGS);
 
   /** Only kernels write it. */
   public static final StructType STEP =
       StructType.in("plan.cuh", "Step")
-          .array("rule", JAVA_FLOAT, 10)
+          .array("rule", JAVA_FLOAT, MAX_COEFFICIENTS)
           .float32("unscale", "limit", "rescale", "coupledDecay", "decoupledDecay")
           .float32("averageWeight", "factor")
           .int32("noise", "isFirst", "action")
@@ -120,7 +122,7 @@ public final class Structs {
 
   public static final StructType COPY_ARGS =
       StructType.in("copy.cu", "CopyArgs")
-          .pointer("source", "target")
+          .pointer("source", "target", "extra")
           .int64("size")
           .float64("factor");
 

@@ -6,19 +6,25 @@ import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.MemoryKind;
 import dev.descent.internal.cpu.trace.Trace;
 import dev.descent.internal.memory.Span;
+import dev.descent.internal.plan.WeightFormat;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
 
 /** Loops from {@link Operand#GRADIENT} to {@link Operand#WEIGHT}, among F32, BF16 and F16. */
 public final class CopyLoops {
-  private enum CopyKind {
-    ASSIGN,
-    ADD,
-    ADD_SCALED
-  }
-
+  /**
+   * What decides a loop.
+   *
+   * @param scalesOnto null, or the target's format if the source is scaled and added to its master
+   */
   private record Key(
-      DType from, MemoryKind fromKind, DType to, MemoryKind toKind, CopyKind operation) {}
+      DType from,
+      MemoryKind fromKind,
+      DType to,
+      MemoryKind toKind,
+      boolean adds,
+      @Nullable WeightFormat scalesOnto) {}
 
   private static final Map<Key, Program> PROGRAMS = new ConcurrentHashMap<>();
 
@@ -26,37 +32,39 @@ public final class CopyLoops {
 
   /** Returns the loop target = source. */
   public static Program assign(Span source, Span target) {
-    return program(source, target, CopyKind.ASSIGN);
+    return program(source, target, false, null);
   }
 
   /** Returns the loop target += source. */
   public static Program add(Span source, Span target) {
-    return program(source, target, CopyKind.ADD);
+    return program(source, target, true, null);
   }
 
-  /** Returns the loop target += factor × source, with the factor of its operands. */
-  public static Program addScaled(Span source, Span target) {
-    return program(source, target, CopyKind.ADD_SCALED);
+  /** Returns the loop target = its master + factor × source, with the factor of its operands. */
+  public static Program addToMaster(Span source, Span target, WeightFormat format) {
+    return program(source, target, true, format);
   }
 
-  private static Program program(Span source, Span target, CopyKind operation) {
+  private static Program program(
+      Span source, Span target, boolean adds, @Nullable WeightFormat scalesOnto) {
     MemoryKind fromKind = MemoryKind.of(source);
     MemoryKind toKind = MemoryKind.of(target);
     return PROGRAMS.computeIfAbsent(
-        new Key(source.type(), fromKind, target.type(), toKind, operation), CopyLoops::trace);
+        new Key(source.type(), fromKind, target.type(), toKind, adds, scalesOnto),
+        CopyLoops::trace);
   }
 
   private static Program trace(Key key) {
     Trace trace = new Trace(1);
     Cell target = trace.cell(Operand.WEIGHT, key.to(), key.toKind());
     Floats value = HalfPrecision.load(trace.cell(Operand.GRADIENT, key.from(), key.fromKind()), 0);
-    HalfPrecision.store(
-        target,
-        switch (key.operation()) {
-          case ASSIGN -> value;
-          case ADD -> HalfPrecision.load(target, 0).add(value);
-          case ADD_SCALED -> HalfPrecision.load(target, 0).add(trace.factor().mul(value));
-        });
+    if (key.scalesOnto() != null) {
+      Floats master = Formats.ofWeight(key.scalesOnto(), target, new Noise(trace)).value();
+      value = master.add(trace.factor().mul(value));
+    } else if (key.adds()) {
+      value = HalfPrecision.load(target, 0).add(value);
+    }
+    HalfPrecision.store(target, value);
     return Program.of(trace, "Copy");
   }
 }

@@ -1,5 +1,8 @@
 package dev.descent.internal.cpu.frame;
 
+import static dev.descent.internal.cpu.trace.MemoryKind.NATIVE;
+import static java.util.Objects.requireNonNull;
+
 import dev.descent.internal.cpu.trace.Cell;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Ints;
@@ -9,6 +12,20 @@ import dev.descent.internal.plan.WeightFormat;
 /** The formats of weights and of state, apart from compact blocks. Mirrors formats.cuh. */
 final class Formats {
   private Formats() {}
+
+  /** Reads a weight, together with {@link Operand#EXTRA} if its format has that. */
+  static StoredValue ofWeight(WeightFormat format, Cell cell, Noise noise) {
+    return switch (format) {
+      case F32 -> new Fp32(cell);
+      case BF16_RESIDUAL, BF16_CORRECTION -> new SplitBf16(cell, extraCell(format, cell), noise);
+      case BF16_STOCHASTIC -> new StochasticBf16(cell, noise);
+      case F16_MASTER -> new MasteredF16(cell, extraCell(format, cell));
+    };
+  }
+
+  private static Cell extraCell(WeightFormat format, Cell weight) {
+    return weight.trace().cell(Operand.EXTRA, requireNonNull(format.extra(0)).type(), NATIVE);
+  }
 
   record Fp32(Cell cell, Floats value) implements StoredValue {
     Fp32(Cell cell) {

@@ -12,7 +12,6 @@ import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Kernel;
 import dev.descent.internal.cpu.trace.Mask;
 import dev.descent.internal.cpu.trace.Trace;
-import dev.descent.internal.plan.BufferSpec;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.ParameterSquares;
 import dev.descent.internal.plan.StateSpec;
@@ -57,11 +56,16 @@ final class Frame implements Element {
     this.stages = stages;
     layout = signature.layout();
     gradientCell = trace.cell(Operand.GRADIENT, signature.gradientType(), signature.gradientKind());
-    weight = loadWeight();
+    weight =
+        Formats.ofWeight(
+            layout.weightFormat(),
+            trace.cell(Operand.WEIGHT, layout.weightType(), signature.weightKind()),
+            noise);
     Floats raw = HalfPrecision.load(gradientCell, 0);
     guard.require(raw);
     unscaled = new UnscaleAndClip(trace, stages).apply(raw);
     gradient = prepareGradient();
+    guard.require(gradient); // Adding the decay can overflow.
     List<StateSpec> specs = layout.rule().elementStates();
     for (int i = 0; i < specs.size(); i++) {
       if (specs.get(i).used()) {
@@ -138,7 +142,7 @@ final class Frame implements Element {
   private void finish(Floats next, boolean slowPath) {
     writes.add(weight.replace(next, guard));
     if (stages.averages()) {
-      writes.add(WeightAverage.update(trace, weight(), next, noise, guard));
+      writes.add(WeightAverage.update(trace, weight(), next, noise, guard, slowPath));
     }
     if (stages.measuresParameters()) {
       writes.add(selector -> measure(selector.of(next.sub(weight()), trace.constant(0f))));
@@ -262,25 +266,11 @@ final class Frame implements Element {
         : g.add(trace.coefficient(Coefficients.COUPLED_DECAY).mul(weight()));
   }
 
-  private StoredValue loadWeight() {
-    Cell cell = trace.cell(Operand.WEIGHT, layout.weightType(), signature.weightKind());
-    return switch (layout.weightFormat()) {
-      case F32 -> new Formats.Fp32(cell);
-      case BF16_RESIDUAL, BF16_CORRECTION -> new Formats.SplitBf16(cell, extraCell(), noise);
-      case BF16_STOCHASTIC -> new Formats.StochasticBf16(cell, noise);
-      case F16_MASTER -> new Formats.MasteredF16(cell, extraCell());
-    };
-  }
-
-  private Cell extraCell() {
-    BufferSpec extra = requireNonNull(layout.weightFormat().extra(0));
-    return trace.cell(Operand.EXTRA, extra.type(), NATIVE);
-  }
-
   private StoredValue loadState(int index, StateSpec spec, boolean staged) {
     Cell cell = trace.cell(Operand.STATE + index, layout.typeOf(spec), NATIVE);
     return switch (layout.storageOf(spec)) {
-      case FULL -> new Formats.Fp32(cell);
+      case FULL ->
+          spec.startsAtWeight() ? WeightAverage.load(cell, weight()) : new Formats.Fp32(cell);
       case BF16 -> new Formats.StochasticBf16(cell, noise);
       case COMPACT -> new CompactState(cell, index, staged);
     };

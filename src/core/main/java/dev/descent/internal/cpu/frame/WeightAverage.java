@@ -12,15 +12,29 @@ import dev.descent.internal.cpu.trace.Trace;
 final class WeightAverage {
   private WeightAverage() {}
 
-  /** The first step starts the average from the weight that it finds, if that is finite. */
-  static StoredValue.Write update(
-      Trace trace, Floats weight, Floats next, Noise noise, Guard guard) {
-    Cell cell = trace.cell(Operand.AVERAGE, DType.F32, NATIVE);
-    Floats start = trace.coefficient(Coefficients.AVERAGE_START);
+  /**
+   * Loads an average. The first step starts it from the weight that it finds, if that is finite.
+   */
+  static Formats.Fp32 load(Cell cell, Floats weight) {
+    Floats start = cell.trace().coefficient(Coefficients.AVERAGE_START);
     // start is 0 in the first step and NaN later, so one NaN test covers both conditions.
-    Floats old = weight.blend(cell.loadFloats(0), start.mul(weight).isNaN());
-    Floats step = trace.coefficient(Coefficients.AVERAGE_WEIGHT).mul(next.sub(old));
-    return new Formats.Fp32(cell, old).replace(addStochastically(old, step, noise), guard);
+    return new Formats.Fp32(cell, weight.blend(cell.loadFloats(0), start.mul(weight).isNaN()));
+  }
+
+  /**
+   * Moves the average towards the new weight. Their difference overflows if they are huge and of
+   * opposite signs. That ends the fast path, and the slow one then adds their shares instead.
+   */
+  static StoredValue.Write update(
+      Trace trace, Floats weight, Floats next, Noise noise, Guard guard, boolean slowPath) {
+    Formats.Fp32 average = load(trace.cell(Operand.AVERAGE, DType.F32, NATIVE), weight);
+    Floats old = average.value();
+    Floats share = trace.coefficient(Coefficients.AVERAGE_WEIGHT);
+    Floats moved = addStochastically(old, share.mul(next.sub(old)), noise);
+    if (slowPath) {
+      moved = moved.blend(old.sub(share.mul(old)).add(share.mul(next)), moved.sub(moved).isNaN());
+    }
+    return average.replace(moved, guard);
   }
 
   /**
