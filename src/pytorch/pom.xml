@@ -17,6 +17,9 @@
 
   <properties>
     <module.name>dev.descent.pytorch</module.name>
+    <!-- The oldest version that the adapter supports. scripts/check-newer-pytorch overrides these. -->
+    <torch.version>2.10.0</torch.version>
+    <openblas.version>0.3.31</openblas.version>
   </properties>
 
   <dependencies>
@@ -27,27 +30,27 @@
     <dependency>
       <groupId>org.bytedeco</groupId>
       <artifactId>pytorch</artifactId>
-      <version>2.10.0-${javacpp.version}</version>
+      <version>${torch.version}-${javacpp.version}</version>
       <scope>provided</scope>
     </dependency>
     <!-- The Java class of a CUDA stream. PyTorch's GPU build brings it. -->
     <dependency>
       <groupId>org.bytedeco</groupId>
       <artifactId>cuda</artifactId>
-      <version>13.1-9.19-${javacpp.version}</version>
+      <version>13.1-9.19-1.5.13</version>
       <scope>provided</scope>
     </dependency>
     <dependency>
       <groupId>org.bytedeco</groupId>
       <artifactId>pytorch</artifactId>
-      <version>2.10.0-${javacpp.version}</version>
+      <version>${torch.version}-${javacpp.version}</version>
       <classifier>linux-x86_64</classifier>
       <scope>test</scope>
     </dependency>
     <dependency>
       <groupId>org.bytedeco</groupId>
       <artifactId>openblas</artifactId>
-      <version>0.3.31-${javacpp.version}</version>
+      <version>${openblas.version}-${javacpp.version}</version>
       <classifier>linux-x86_64</classifier>
       <scope>test</scope>
     </dependency>

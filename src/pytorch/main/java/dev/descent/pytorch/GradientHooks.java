@@ -3,123 +3,149 @@ package dev.descent.pytorch;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.function.Consumer;
-import org.bytedeco.javacpp.Pointer;
 import org.bytedeco.javacpp.PointerScope;
-import org.bytedeco.pytorch.AutoGradMode;
-import org.bytedeco.pytorch.FunctionPostHook;
-import org.bytedeco.pytorch.Node;
 import org.bytedeco.pytorch.Tensor;
-import org.bytedeco.pytorch.TensorVector;
+import org.bytedeco.pytorch.TensorBase;
+import org.bytedeco.pytorch.VoidTensorHook;
+import org.bytedeco.pytorch.global.torch;
 import org.jspecify.annotations.Nullable;
 
-/** Reports each gradient as soon as a backward pass has accumulated it, as DDP's hooks do. */
+/**
+ * Tells a listener which gradients a backward pass has accumulated, while that pass still runs.
+ *
+ * <p>The one hook that all versions of JavaCPP PyTorch bind, {@code register_hook}, runs just
+ * before a gradient is accumulated. So each gradient is reported when the next one arrives, and the
+ * last of a pass is left for the step.
+ */
 final class GradientHooks implements AutoCloseable {
-  private final Consumer<String> ready;
+  /** What to do with the gradients. Each method runs inside a {@code PointerScope}. */
+  interface Listener extends AutoCloseable {
+    /**
+     * Called just before a gradient is accumulated. An exception ends the backward pass.
+     *
+     * @param pass autograd's ID of the backward pass
+     */
+    default void beforeAccumulation(TorchParameter parameter, int pass) {}
+
+    /** Called for a gradient that is final in its pass. That pass may have ended by now. */
+    void afterAccumulation(TorchParameter parameter, int pass, boolean passHasEnded);
+
+    /** Called before the step reads the gradients. */
+    default void beforeStep() {}
+
+    /** Forgets the gradients, which a step has used or the user has discarded. */
+    void reset();
+
+    @Override
+    default void close() {
+      reset();
+    }
+  }
+
+  private final Object lock;
+  private final TorchMemory memory;
+  private final Listener listener;
 
   /** By identity, so that a tied weight has one. */
   private final Map<Object, Hook> hooks = new HashMap<>();
 
-  GradientHooks(Consumer<String> ready) {
-    this.ready = ready;
+  /** The parameter whose hook ran last, in the pass {@link #pass}. */
+  private @Nullable TorchParameter previous;
+
+  private int pass = -1;
+
+  /** The CUDA stream of the pass's first gradient. */
+  private long stream;
+
+  /** The hooks hold {@code lock} while they run, which on CUDA is on autograd's own thread. */
+  GradientHooks(Object lock, TorchMemory memory, Listener listener) {
+    this.lock = lock;
+    this.memory = memory;
+    this.listener = listener;
   }
 
-  /** Returns whether a gradient has been changed in place since it was reported. */
-  boolean anyChanged() {
-    return hooks.values().stream().anyMatch(Hook::hasChanged);
-  }
-
-  /**
-   * Lets go of the gradients that a step has used, and hooks the parameters that have been
-   * unfrozen.
-   */
-  void afterStep(List<TorchParameter> parameters) {
-    hooks.values().forEach(Hook::releaseGradient);
+  /** Hooks the parameters that have no hook yet, and frozen ones too, which may be unfrozen. */
+  void install(List<TorchParameter> parameters) {
     for (TorchParameter parameter : parameters) {
-      if (!hooks.containsKey(parameter.identity()) && parameter.isTrainable()) {
-        hooks.put(parameter.identity(), install(parameter));
+      Tensor weight = parameter.tensor();
+      if (weight.is_leaf() && weight.is_floating_point() && !weight.is_inference()) {
+        hooks.computeIfAbsent(parameter.identity(), _ -> new Hook(parameter));
       }
     }
+  }
+
+  void beforeStep() {
+    try (PointerScope _ = new PointerScope()) {
+      listener.beforeStep();
+    }
+  }
+
+  /** As {@link Listener#reset}. */
+  void reset() {
+    previous = null;
+    listener.reset();
   }
 
   @Override
   public void close() {
     hooks.values().forEach(Hook::remove);
     hooks.clear();
+    listener.close();
   }
 
-  private Hook install(TorchParameter parameter) {
-    Tensor weight = parameter.tensor();
-    try (PointerScope _ = new PointerScope();
-        AutoGradMode _ = new AutoGradMode(true)) {
-      // The node that accumulates into the weight's gradient is the one input of any view's node.
-      return new Hook(parameter, weight.view_as(weight).grad_fn().next_edge(0).function());
+  private void arrive(TorchParameter parameter) {
+    TorchParameter accumulated = previous;
+    int itsPass = pass;
+    long current = memory.stream();
+    pass = torch.get_current_graph_task_id();
+    previous = null;
+    // autograd.grad runs the hooks too, but accumulates nothing.
+    if (accumulated != null && current == stream && accumulated.tensor().grad().defined()) {
+      listener.afterAccumulation(accumulated, itsPass, itsPass != pass);
     }
+    stream = itsPass == pass ? stream : current;
+    listener.beforeAccumulation(parameter, pass);
+    // A gradient on another stream is left for the step, since backward() joins all of them.
+    previous = current == stream ? parameter : null;
   }
 
-  private final class Hook extends FunctionPostHook {
+  private final class Hook extends VoidTensorHook {
     private final TorchParameter parameter;
 
-    /**
-     * Autograd would make a new one for each graph, without the hook, unless we held this
-     * reference.
-     */
-    private final Node accumulator;
+    /** A handle of our own, since the parameter's closes first. */
+    private final Tensor weight;
 
-    private final long key;
+    private final int index;
 
-    /**
-     * Keeps the reported gradient's memory alive while it is being sent, and shares its version.
-     */
-    private @Nullable Tensor reported;
-
-    private long reportedVersion;
-
-    Hook(TorchParameter parameter, Node accumulator) {
+    Hook(TorchParameter parameter) {
       this.parameter = parameter;
-      this.accumulator = accumulator.retainReference();
-      // From here on the node owns the native object, and neither a scope nor the GC may free it.
-      retainReference();
-      deallocate(false);
-      key = accumulator.add_post_hook(new FunctionPostHook(new Address(address())));
+      retainReference(); // No scope may free it while autograd can call it.
+      weight = new Tensor(parameter.tensor()).retainReference();
+      boolean trainable = weight.requires_grad();
+      weight.set_requires_grad(true); // A frozen tensor takes no new hook, but keeps its old ones.
+      try {
+        index = weight.register_hook(this);
+      } finally {
+        weight.set_requires_grad(trainable);
+      }
     }
 
     @Override
-    public TensorVector apply(TensorVector outputs, TensorVector inputs) {
-      ready.accept(parameter.name());
-      releaseGradient();
-      try (PointerScope _ = new PointerScope()) {
-        Tensor gradient = parameter.tensor().grad();
-        if (gradient.defined()) {
-          reportedVersion = gradient._version();
-          reported = gradient.detach().retainReference();
+    public void call(TensorBase gradient) {
+      // JavaCPP passes a reference of our own. Autograd would copy the gradient while that lives,
+      // and the original would stay until the next garbage collection.
+      gradient.close();
+      synchronized (lock) {
+        try (PointerScope _ = new PointerScope()) {
+          arrive(parameter);
         }
-      }
-      return outputs;
-    }
-
-    boolean hasChanged() {
-      return reported != null && reported._version() != reportedVersion;
-    }
-
-    void releaseGradient() {
-      if (reported != null) {
-        reported.deallocate();
-        reported = null;
       }
     }
 
     void remove() {
-      releaseGradient();
-      accumulator.del_post_hook(key);
-      accumulator.deallocate();
-    }
-  }
-
-  /** A pointer that owns nothing, which JavaCPP may therefore hand to a {@code unique_ptr}. */
-  private static final class Address extends Pointer {
-    Address(long address) {
-      this.address = address;
+      weight.remove_hook(index);
+      weight.deallocate();
+      deallocate();
     }
   }
 }

@@ -51,6 +51,13 @@ final class TorchMemory implements AutoCloseable {
     return ordinal == HOST ? 0 : Streams.current(ordinal);
   }
 
+  /** Returns to the driver the GPU memory that PyTorch holds but does not use. */
+  void emptyCache() {
+    if (ordinal != HOST) {
+      torch.emptyCache();
+    }
+  }
+
   /**
    * Describes a tensor's memory as it is now.
    *

@@ -43,7 +43,13 @@ public final class TorchOptimizer extends ModelOptimizer {
     super(source, source.groups(), stages, workers);
     this.source = source;
     hooks =
-        workers == null || workers.worldSize() == 1 ? null : new GradientHooks(this::gradientReady);
+        workers == null || workers.worldSize() == 1
+            ? null
+            : new GradientHooks(
+                this,
+                source.memory(),
+                new OverlappedGradients(this::gradientReady, this::cancelReadyGradients));
+    installHooks();
   }
 
   /** Starts an optimizer for a module's parameters, under their names. */
@@ -74,18 +80,24 @@ public final class TorchOptimizer extends ModelOptimizer {
   public synchronized void add(Map<String, Tensor> parameters) {
     checkOpen();
     source.add(NamedTensors.of(parameters));
+    installHooks();
     broadcastNewWeights();
   }
 
   @Override
   public synchronized void step() {
-    if (hooks != null && hooks.anyChanged()) {
-      cancelReadyGradients();
+    checkOpen();
+    if (hooks != null) {
+      hooks.beforeStep();
     }
     super.step();
-    if (hooks != null) {
-      hooks.afterStep(source.parameters());
-    }
+    resetHooks();
+  }
+
+  @Override
+  public synchronized void zeroGrad() {
+    super.zeroGrad();
+    resetHooks();
   }
 
   /**
@@ -101,6 +113,18 @@ public final class TorchOptimizer extends ModelOptimizer {
   public synchronized void close() {
     try (hooks) { // Last, since they hold gradients that may be in flight.
       super.close();
+    }
+  }
+
+  private void installHooks() {
+    if (hooks != null) {
+      hooks.install(source.parameters());
+    }
+  }
+
+  private void resetHooks() {
+    if (hooks != null) {
+      hooks.reset();
     }
   }
 

@@ -18,20 +18,18 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
   private final Tensor tensor;
 
   private final TensorImpl implementation;
+
+  /** A frozen weight from inference mode has no version counter. */
+  private final boolean isInference;
+
   private dev.descent.@Nullable Tensor weight;
   private @Nullable Gradient dense;
 
   /** Whether the parameter is in a group of {@code addSparse}. */
   boolean sparse;
 
-  /**
-   * The gradient that the last step zeroed, or null. Backward has reached the parameter if there is
-   * another gradient now, or this one's version has risen. Holding it keeps a new gradient from
-   * taking its address.
-   */
-  private @Nullable Tensor zeroed;
-
-  private long zeroedVersion;
+  private final ZeroedGradient zeroed = new ZeroedGradient();
+  private @Nullable String failure;
 
   TorchParameter(String name, Tensor tensor, TorchSource source) {
     this.name = name;
@@ -39,6 +37,7 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
     memory = source.memory();
     this.tensor = new Tensor(tensor).retainReference();
     implementation = this.tensor.unsafeGetTensorImpl();
+    isInference = tensor.is_inference();
   }
 
   Tensor tensor() {
@@ -61,6 +60,11 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
   }
 
   @Override
+  public boolean isSparse() {
+    return sparse;
+  }
+
+  @Override
   public dev.descent.Tensor weight() {
     if (weight != null && !TorchMemory.describes(weight, tensor, TorchMemory.address(tensor))) {
       weight.close();
@@ -75,11 +79,20 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
 
   @Override
   public @Nullable Gradient gradient() {
+    if (failure != null) {
+      IllegalStateException exception = new IllegalStateException(failure);
+      failure = null;
+      throw exception;
+    }
     if (weight == null) {
       checkLeaf(); // A non-leaf never gets a gradient, and would be skipped silently.
     }
     Tensor gradient = tensor.grad();
-    if (!gradient.defined() || isStillZeroed(gradient)) {
+    if (!gradient.defined()) {
+      return null;
+    }
+    boolean wasZeroed = zeroed.is(gradient);
+    if (wasZeroed && zeroed.isUntouched(gradient)) {
       return null;
     }
     if (gradient.is_sparse() != sparse) {
@@ -92,6 +105,9 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
     if (sparse) {
       return rowsOf(gradient);
     }
+    if (source.zeroesGradients() && !wasZeroed && sharesMemory(gradient)) {
+      copyGradient();
+    }
     long address = TorchMemory.address(gradient);
     if (dense == null || !TorchMemory.describes(dense.values(), gradient, address)) {
       dense = new Gradient(memory.wrap(name, "gradient", gradient, address));
@@ -101,22 +117,17 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
 
   @Override
   public void afterStep(boolean zeroedByStep) {
-    implementation.bump_version(); // Autograd then refuses a graph that saved the old weight.
+    bumpVersion();
     if (zeroedByStep && sparse) {
       clearGradient(); // Zeroed rows would pile up, since autograd appends to a sparse gradient.
     } else if (zeroedByStep) {
-      Tensor gradient = tensor.grad();
-      if (zeroed == null || !zeroed.is_same(gradient)) {
-        releaseZeroed();
-        zeroed = new Tensor(gradient).retainReference();
-      }
-      zeroedVersion = gradient._version();
+      zeroed.remember(tensor.grad());
     }
   }
 
   @Override
   public void clearGradient() {
-    releaseZeroed();
+    zeroed.close();
     if (tensor.is_leaf() && tensor.grad().defined()) {
       tensor.mutable_grad().reset();
     }
@@ -124,8 +135,28 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
 
   @Override
   public void close() {
-    releaseZeroed();
+    zeroed.close();
     tensor.deallocate();
+  }
+
+  /** Makes autograd refuse a backward pass through a graph that saved the weight's old values. */
+  void bumpVersion() {
+    if (!isInference) {
+      implementation.bump_version();
+    }
+  }
+
+  /**
+   * Replaces the gradient with a copy, which has its own memory. What {@code grad()} returned
+   * earlier follows it.
+   */
+  void copyGradient() {
+    tensor.mutable_grad().put(tensor.grad().detach().clone());
+  }
+
+  /** Makes the step throw as it asks for this gradient. A sharded step then throws everywhere. */
+  void failNextStep(String message) {
+    failure = message;
   }
 
   private void checkLeaf() {
@@ -135,15 +166,29 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
     }
   }
 
-  private boolean isStillZeroed(Tensor gradient) {
-    return zeroed != null && zeroed.is_same(gradient) && gradient._version() == zeroedVersion;
+  /**
+   * Returns whether a parameter that has been asked before this one has its gradient in the same
+   * memory, as after {@code a.view(n) + b.view(n)}. Zeroing one would then erase the other.
+   */
+  private boolean sharesMemory(Tensor gradient) {
+    if (gradient.storage().use_count() == 1) {
+      return false;
+    }
+    long start = TorchMemory.address(gradient);
+    long end = start + gradient.nbytes();
+    return source.parameters().stream()
+        .anyMatch(other -> other.hasGradientIn(start, end) && !other.tensor.is_same(tensor));
   }
 
-  private void releaseZeroed() {
-    if (zeroed != null) {
-      zeroed.deallocate();
-      zeroed = null;
+  private boolean hasGradientIn(long start, long end) {
+    if (dense == null) {
+      return false;
     }
+    long address = dense.values().address();
+    return address < end
+        && start < address + dense.values().byteSize()
+        && tensor.grad().defined()
+        && TorchMemory.address(tensor.grad()) == address;
   }
 
   /** Tables whose outputs were added share one tensor of values, so a step zeroes only a copy. */

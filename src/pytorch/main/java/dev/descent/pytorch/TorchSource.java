@@ -129,6 +129,14 @@ final class TorchSource implements ParameterSource {
     }
   }
 
+  void beforeAllocation() {
+    memory.emptyCache();
+  }
+
+  void afterWeightsChange() {
+    parameters.forEach(TorchParameter::bumpVersion);
+  }
+
   @Override
   public float[] probe(float[] values, Consumer<dev.descent.Tensor> update) {
     try {

@@ -129,21 +129,25 @@ class ShardedTest {
     network.run(
         2,
         worker -> {
-          try (Replica early = new Replica(worker, 33);
-              Replica plain = new Replica(worker, 33)) {
+          // Large enough for several rounds, since the last gradient waits for the step.
+          try (Replica early = new Replica(worker, 40_000);
+              Replica plain = new Replica(worker, 40_000)) {
             plain.optimizer.setOverlap(false);
             List<Consumer<Replica>> changes =
                 List.of(
                     _ -> System.gc(), // The hooks must outlive it.
                     r -> r.weights.get("out").grad().mul_(new Scalar(3)),
+                    r -> torch.clip_grad_norm_(r.weights.get("out"), 1e-3),
+                    r -> r.weights.get("out").grad().data_ptr_float().put(7),
                     r -> r.weights.get("out").mutable_grad().put(matrix(7, WIDTH, WIDTH)),
                     r -> {
                       r.optimizer.zeroGrad();
                       r.backward(51);
                     });
             for (Consumer<Replica> change : changes) {
-              early.train((int) early.optimizer.report().steps() + 6);
-              plain.train((int) plain.optimizer.report().steps() + 6);
+              int until = Math.max(6, (int) early.optimizer.report().steps() + 1);
+              early.train(until);
+              plain.train(until);
               long before = network.bytes(1);
               worker.sum(0);
               early.backward(50);
