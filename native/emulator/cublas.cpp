@@ -99,15 +99,6 @@ void multiply(S alpha, Matrix<T> a, Matrix<T> b, S beta, Matrix<T> c, Part part 
   }
 }
 
-template <class T>
-void multiplySymmetric(T alpha, Matrix<T> a, Matrix<T> x, T beta, Matrix<T> y) {
-  for (int64_t i = 0; i < a.rows; i++) {
-    T sum = 0;
-    for (int64_t k = 0; k < a.rows; k++) sum += a(std::max(i, k), std::min(i, k)) * x(k, 0);
-    y(i, 0) = alpha * sum + (beta == 0 ? 0 : beta * y(i, 0));
-  }
-}
-
 // b = alpha l⁻¹ b, or alpha l⁻ᵀ b.
 template <class T>
 void solve(T alpha, Matrix<T> l, bool transpose, Matrix<T> b) {
@@ -198,28 +189,11 @@ API cublasGemmStridedBatchedEx(Handle* h, int ta, int tb, int m, int n, int k, f
                        vector(y, op.rows, incy), kWhole);                                          \
     });                                                                                            \
   }                                                                                                \
-  API cublas##X##symv_v2(Handle* h, int upper, int n, T* alpha, T* a, int lda, T* x, int incx,     \
-                         T* beta, T* y, int incy) {                                                \
-    return submit(h, !upper, [&] {                                                                 \
-      return std::bind(multiplySymmetric<T>, *alpha, matrix(a, n, n, lda), vector(x, n, incx),     \
-                       *beta, vector(y, n, incy));                                                 \
-    });                                                                                            \
-  }                                                                                                \
   API cublas##X##ger_v2(Handle* h, int m, int n, T* alpha, T* x, int incx, T* y, int incy, T* a,   \
                         int lda) {                                                                 \
     return submit(h, true, [&] {                                                                   \
       return std::bind(multiply<T, T>, *alpha, vector(x, m, incx),                                 \
                        vector(y, n, incy).transposed(), 1, matrix(a, m, n, lda), kWhole);          \
-    });                                                                                            \
-  }                                                                                                \
-  API cublas##X##syr2_v2(Handle* h, int upper, int n, T* alpha, T* x, int incx, T* y, int incy,    \
-                         T* a, int lda) {                                                          \
-    return submit(h, !upper, [&] {                                                                 \
-      return                                                                                       \
-          [s = *alpha, u = vector(x, n, incx), v = vector(y, n, incy), c = matrix(a, n, n, lda)] { \
-            multiply<T>(s, u, v.transposed(), 1, c, kLower);                                       \
-            multiply<T>(s, v, u.transposed(), 1, c, kLower);                                       \
-          };                                                                                       \
     });                                                                                            \
   }                                                                                                \
   API cublas##X##syrk_v2(Handle* h, int upper, int ta, int n, int k, T* alpha, T* a, int lda,      \

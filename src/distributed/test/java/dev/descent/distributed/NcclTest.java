@@ -63,7 +63,8 @@ class NcclTest {
             twins.assertSame("a stream");
             assertThat(twins.toy.parameters().get(2).gradient().toFloatArray()).containsOnly(0);
 
-            try (CudaGraph graph = stream.capture(() -> twins.sharded.step(stream.handle()))) {
+            try (CudaGraph graph =
+                CudaGraph.capture(stream, () -> twins.sharded.step(stream.handle()))) {
               for (int replay = 0; replay < 2; replay++) {
                 twins.backward();
                 graph.replay(stream.handle());
@@ -195,7 +196,7 @@ class NcclTest {
           try (Device device = Device.cuda(0);
               CudaStream stream = ((CudaBackend) Internals.backend(device)).newStream();
               Twins twins = new Twins(worker, device, ADAMW, b -> b);
-              CudaGraph _ = stream.capture(() -> twins.sharded.step(stream.handle()))) {
+              CudaGraph _ = CudaGraph.capture(stream, () -> twins.sharded.step(stream.handle()))) {
             if (worker.rank() == 0) {
               twins.sharded.close();
             }

@@ -172,25 +172,11 @@ public final class Cublas {
         1);
   }
 
-  /** y = α A x + β y, for symmetric A. */
-  public void symv(
-      DType type, int n, double alpha, long a, int lda, long x, double beta, long y, long stream) {
-    Pointer scale = scalar(type, alpha);
-    Pointer keep = scalar(type, beta);
-    call(routine(type, "symv"), stream, LOWER, n, scale, at(a), lda, at(x), 1, keep, at(y), 1);
-  }
-
   /** A += α x yᵀ, where A is m x n. */
   public void ger(
       DType type, int m, int n, double alpha, long x, long y, long a, int lda, long stream) {
     Pointer scale = scalar(type, alpha);
     call(routine(type, "ger"), stream, m, n, scale, at(x), 1, at(y), 1, at(a), lda);
-  }
-
-  /** A += α (x yᵀ + y xᵀ), for symmetric A. */
-  public void syr2(DType type, int n, double alpha, long x, long y, long a, int lda, long stream) {
-    Pointer scale = scalar(type, alpha);
-    call(routine(type, "syr2"), stream, LOWER, n, scale, at(x), 1, at(y), 1, at(a), lda);
   }
 
   /** C = α op(A) op(A)ᵀ + β C, for symmetric C, where op(A) is n x k. */

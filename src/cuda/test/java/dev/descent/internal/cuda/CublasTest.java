@@ -37,8 +37,6 @@ class CublasTest extends OnCuda {
     assertThat(y.toFloatArray()).containsExactly(14, 32, 1);
     cuda.cublas().gemv(type, true, 2, 3, -1, a, 2, x, 2, y.address(), 0);
     assertThat(y.toFloatArray()).containsExactly(19, 52, -13);
-    cuda.cublas().symv(type, 2, 2, of(type, 1, 2, 99, 3).address(), 2, x, 1, y.address(), 0);
-    assertThat(y.toFloatArray()).containsExactly(29, 68, -13);
   }
 
   @ParameterizedTest
@@ -49,10 +47,8 @@ class CublasTest extends OnCuda {
     Tensor a = of(type, 1, 1, 1, 1);
     cuda.cublas().ger(type, 2, 2, 2, x, y, a.address(), 2, 0);
     assertThat(a.toFloatArray()).containsExactly(7, 13, 11, 21);
-    cuda.cublas().syr2(type, 2, -1, x, y, a.address(), 2, 0);
-    assertThat(a.toFloatArray()).containsExactly(1, 2, 11, 1);
     cuda.cublas().syrk(type, false, 2, 2, 1, x, 2, 2, a.address(), 2, 0);
-    assertThat(a.toFloatArray()).containsExactly(12, 18, 11, 22);
+    assertThat(a.toFloatArray()).containsExactly(24, 40, 11, 62);
     cuda.cublas().syrk(type, true, 2, 2, 2, x, 2, 0, a.address(), 2, 0);
     assertThat(a.toFloatArray()).containsExactly(10, 22, 11, 50);
   }
@@ -127,7 +123,8 @@ class CublasTest extends OnCuda {
     Tensor a = floats(0);
     try (CudaStream stream = cuda.newStream();
         CudaGraph graph =
-            stream.capture(
+            CudaGraph.capture(
+                stream,
                 () -> cublas.ger(DType.F32, 1, 1, 1, x, x, a.address(), 1, stream.handle()))) {
       graph.replay(0);
       graph.replay(0);
@@ -143,7 +140,8 @@ class CublasTest extends OnCuda {
     try (CudaStream stream = cuda.newStream()) {
       assertThatThrownBy(
               () ->
-                  stream.capture(() -> cublas.trsv(DType.F32, false, 1, x, 1, x, stream.handle())))
+                  CudaGraph.capture(
+                      stream, () -> cublas.trsv(DType.F32, false, 1, x, 1, x, stream.handle())))
           .hasMessageContaining("trsv");
     }
   }

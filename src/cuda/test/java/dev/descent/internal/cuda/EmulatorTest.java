@@ -91,9 +91,9 @@ class EmulatorTest extends OnCuda {
   @Test
   void aCaptureAllowsNoWaitOrAllocation() {
     try (CudaStream stream = cuda.newStream()) {
-      assertThatThrownBy(() -> stream.capture(device::synchronize))
+      assertThatThrownBy(() -> CudaGraph.capture(stream, device::synchronize))
           .hasMessageContaining("a wait during stream capture");
-      assertThatThrownBy(() -> stream.capture(() -> floats(1)))
+      assertThatThrownBy(() -> CudaGraph.capture(stream, () -> floats(1)))
           .hasMessageContaining("an allocation during stream capture");
       assertThat(cuda.isCapturing(stream.handle())).isFalse();
     }

@@ -151,7 +151,8 @@ class LaunchTest extends OnCuda {
     Launch add = probe("add", x.address(), 2, 1);
     try (CudaStream stream = cuda.newStream();
         CudaGraph graph =
-            stream.capture(
+            CudaGraph.capture(
+                stream,
                 () -> {
                   assertThat(cuda.isCapturing(stream.handle())).isTrue();
                   cuda.fill(x.address(), (byte) 0, 4, stream.handle());

@@ -90,7 +90,7 @@ class MemoryTest extends OnCuda {
         Arena arena = Arena.ofConfined();
         CudaStream stream = cuda.newStream();
         var _ = cuda.newEvent();
-        var _ = stream.capture(() -> {})) {
+        var _ = CudaGraph.capture(stream, () -> {})) {
       other.allocate(DType.BF16, 1000);
       cuda.allocatePinned(64, arena);
       assertThat(Emulator.liveBytes()).isEqualTo(before.getFirst() + 2000);
@@ -114,7 +114,7 @@ class MemoryTest extends OnCuda {
     long before = Emulator.liveBytes();
     Tensor x = floats(1);
     try (CudaStream stream = cuda.newStream()) {
-      assertThatThrownBy(() -> stream.capture(x::close)).hasMessageContaining("capture");
+      assertThatThrownBy(() -> CudaGraph.capture(stream, x::close)).hasMessageContaining("capture");
     }
     device.close();
     assertThat(Emulator.liveBytes()).isEqualTo(before);

@@ -10,16 +10,12 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.descent.DType;
 import dev.descent.Device;
-import dev.descent.Muon;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
-import dev.descent.Schedule;
 import dev.descent.Storage;
 import dev.descent.contract.Fixtures;
-import dev.descent.contract.RuleTable;
-import dev.descent.contract.RuleTable.Row;
 import dev.descent.internal.cuda.NeedsCuda;
 import java.util.Arrays;
 import java.util.List;
@@ -32,35 +28,13 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** The CPU and CUDA give the same bits, unless a sum over a whole tensor is involved. */
+/** The CPU and CUDA agree in the cases that {@link RandomAgreementTest} does not draw. */
 @NeedsCuda
 class AgreementTest {
   static final int ROWS = 137;
   static final int COLUMNS = 31;
 
   private record Outcome(Map<String, String> snapshot, List<float[]> weights) {}
-
-  static Stream<Row> elementWise() {
-    return RuleTable.rows().stream().filter(row -> !needsWholeTensor(row));
-  }
-
-  static Stream<Row> wholeTensor() {
-    return RuleTable.rows().stream().filter(AgreementTest::needsWholeTensor);
-  }
-
-  @ParameterizedTest
-  @MethodSource("elementWise")
-  void everyFormatGivesTheSameBits(Row row) {
-    UnaryOperator<Optimizer.Builder> stages =
-        b ->
-            b.gradientScale(0.5)
-                .clipValue(1)
-                .averageWeights(0.9)
-                .schedule(Schedule.warmup(3))
-                .seed(7);
-    assertThat(train(() -> Device.cuda(0), row.rule(), stages, ROWS).snapshot())
-        .isEqualTo(train(Device::cpu, row.rule(), stages, ROWS).snapshot());
-  }
 
   /**
    * Gradients of every size, with outliers, zeros and unusable elements, in whole chunks and in a
@@ -116,25 +90,14 @@ class AgreementTest {
         .isEqualTo(train(Device::cpu, Rule.adamW(0.1), b -> b, 3001).snapshot());
   }
 
-  @ParameterizedTest
-  @MethodSource("wholeTensor")
-  void wholeTensorRulesAgreeWithinRounding(Row row) {
-    assertAgree(
-        row.rule(), b -> b, row.rule() instanceof Muon ? MuonToleranceTest.TOLERANCE : 3e-7);
-  }
-
+  /** A last bit that differs can tip a 16- or 8-bit rounding, so those get one step of slack. */
   @Test
   void clippingByNormAgreesWithinRounding() {
-    assertAgree(Rule.nesterov(1), b -> b.clipNorm(1), 3e-7);
-  }
-
-  /** A last bit that differs can tip a 16- or 8-bit rounding, so those get one step of slack. */
-  private static void assertAgree(
-      Rule rule, UnaryOperator<Optimizer.Builder> stages, double tolerance) {
-    List<float[]> cuda = train(() -> Device.cuda(0), rule, stages, ROWS).weights();
-    List<float[]> cpu = train(Device::cpu, rule, stages, ROWS).weights();
+    Rule rule = Rule.nesterov(1);
+    List<float[]> cuda = train(() -> Device.cuda(0), rule, b -> b.clipNorm(1), ROWS).weights();
+    List<float[]> cpu = train(Device::cpu, rule, b -> b.clipNorm(1), ROWS).weights();
     for (int i = 0; i < cpu.size(); i++) {
-      assertClose(cuda.get(i), widen(cpu.get(i)), i == 0 ? tolerance : 0x1p-7);
+      assertClose(cuda.get(i), widen(cpu.get(i)), i == 0 ? 3e-7 : 0x1p-7);
     }
   }
 
@@ -162,9 +125,5 @@ class AgreementTest {
       return new Outcome(
           snapshot(optimizer), optimizer.parameters().stream().map(Fixtures::weights).toList());
     }
-  }
-
-  private static boolean needsWholeTensor(Row row) {
-    return row.rule().descriptor().needsWholeTensor();
   }
 }

@@ -87,7 +87,7 @@ class OffloadTest {
     Optimizer offloaded = mixed(0);
     train(fits, 0, 4, fits::step);
     try (CudaStream stream = ((CudaBackend) Internals.backend(device)).newStream();
-        CudaGraph graph = stream.capture(() -> offloaded.step(stream.handle()))) {
+        CudaGraph graph = CudaGraph.capture(stream, () -> offloaded.step(stream.handle()))) {
       train(offloaded, 0, 4, () -> graph.replay(stream.handle()));
     }
     assertThat(snapshot(offloaded)).isEqualTo(snapshot(fits));

@@ -74,7 +74,7 @@ class StreamTest {
   void aReplayedGraphEqualsEagerStepsCountersScheduleAndSkipsIncluded() {
     Optimizer eager = everything();
     Optimizer captured = everything();
-    try (CudaGraph graph = stream.capture(() -> captured.step(stream.handle()))) {
+    try (CudaGraph graph = CudaGraph.capture(stream, () -> captured.step(stream.handle()))) {
       for (int t = 0; t < 8; t++) {
         for (Optimizer optimizer : List.of(eager, captured)) {
           for (Parameter parameter : optimizer.parameters()) {
@@ -103,7 +103,7 @@ class StreamTest {
     Parameter parameter = vector("w", 0);
     parameter.gradient().copyFrom(new float[] {1});
     Optimizer optimizer = builderOf(Rule.sgd(1), parameter).build();
-    try (CudaGraph graph = stream.capture(() -> optimizer.step(stream.handle()))) {
+    try (CudaGraph graph = CudaGraph.capture(stream, () -> optimizer.step(stream.handle()))) {
       optimizer.setGradient("w", tensor(device, DType.F32, new float[] {100}));
       for (int t = 0; t < 2; t++) {
         optimizer.step(stream.handle());
@@ -121,7 +121,7 @@ class StreamTest {
     Parameter parameter = vector("w", 0);
     parameter.gradient().copyFrom(new float[] {1});
     Optimizer optimizer = builderOf(Rule.sgd(1), parameter).build();
-    try (CudaGraph graph = stream.capture(() -> optimizer.step(stream.handle()))) {
+    try (CudaGraph graph = CudaGraph.capture(stream, () -> optimizer.step(stream.handle()))) {
       optimizer.load(folder.resolve("run"));
       graph.replay(stream.handle());
       assertThat(weights(parameter)).containsExactly(-0.25f);
@@ -132,7 +132,7 @@ class StreamTest {
   void aRateIsNeverFrozenIntoAGraph() {
     Optimizer optimizer = builderOf(Rule.sgd(1), vector("w", 0)).build();
     optimizer.setLearningRate(0, 2);
-    assertThatThrownBy(() -> stream.capture(() -> optimizer.step(stream.handle())))
+    assertThatThrownBy(() -> CudaGraph.capture(stream, () -> optimizer.step(stream.handle())))
         .isInstanceOf(IllegalStateException.class)
         .hasMessageContaining("publishLearningRates");
   }
@@ -141,14 +141,14 @@ class StreamTest {
   void aGradientScaleIsNeverFrozenIntoAGraph() {
     Optimizer optimizer = builderOf(Rule.sgd(1), vector("w", 0)).build();
     optimizer.setGradientScale(2);
-    assertThatThrownBy(() -> stream.capture(() -> optimizer.step(stream.handle())))
+    assertThatThrownBy(() -> CudaGraph.capture(stream, () -> optimizer.step(stream.handle())))
         .hasMessageContaining("publishLearningRates");
   }
 
   @Test
   void noParameterJoinsOnceAGraphHoldsAStep() {
     Optimizer optimizer = builderOf(Rule.sgd(1), vector("w", 0)).build();
-    try (CudaGraph _ = stream.capture(() -> optimizer.step(stream.handle()))) {
+    try (CudaGraph _ = CudaGraph.capture(stream, () -> optimizer.step(stream.handle()))) {
       assertThatThrownBy(() -> optimizer.add(0, List.of(vector("late", 0))))
           .hasMessageContaining("CUDA graph");
     }

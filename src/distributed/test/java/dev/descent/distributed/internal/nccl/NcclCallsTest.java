@@ -67,7 +67,7 @@ class NcclCallsTest {
       source.copyFrom(new float[] {1, 2, 3, 4, 5, 6});
       call.run();
       assertThat(target.toFloatArray()).containsExactly(1, 2, 3, 4, 0, 0);
-      try (CudaGraph graph = stream.capture(call)) {
+      try (CudaGraph graph = CudaGraph.capture(stream, call)) {
         source.copyFrom(new float[] {6, 5, 4, 3, 2, 1});
         graph.replay(stream.handle());
         assertThat(target.toFloatArray()).containsExactly(6, 5, 4, 3, 0, 0);

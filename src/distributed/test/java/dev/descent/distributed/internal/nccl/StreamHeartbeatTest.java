@@ -43,7 +43,7 @@ class StreamHeartbeatTest {
 
   private static void run(Runnable mark, CudaStream stream, boolean inGraph) {
     if (inGraph) {
-      try (CudaGraph graph = stream.capture(mark)) {
+      try (CudaGraph graph = CudaGraph.capture(stream, mark)) {
         graph.replay(stream.handle());
       }
     } else {
