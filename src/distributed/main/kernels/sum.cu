@@ -8,6 +8,7 @@ struct SumArgs {
   int64_t size;
   int64_t strideBytes;
   int64_t workers;
+  int64_t accumulates;  // Whether the sums are added to, instead of replaced.
 };
 
 constexpr int kThreads = 256;
@@ -44,7 +45,13 @@ __device__ void sumPack(const SumArgs& args, int64_t first) {
       sum.at[j] = rank == 0 ? term.at[j].get() : sum.at[j] + term.at[j].get();
     }
   }
-  *reinterpret_cast<Pack<float, kCount>*>(args.sums + first) = sum;
+  auto* target = reinterpret_cast<Pack<float, kCount>*>(args.sums + first);
+  if (args.accumulates) {
+    const auto earlier = *target;
+#pragma unroll
+    for (int j = 0; j < kCount; j++) sum.at[j] += earlier.at[j];
+  }
+  *target = sum;
 }
 
 template <class T>

@@ -96,6 +96,11 @@ public interface ForwardingControls extends OptimizerControls {
   }
 
   @Override
+  default boolean isAverageSwappedIn() {
+    return forward(new Call<>("isAverageSwappedIn", OptimizerControls::isAverageSwappedIn));
+  }
+
+  @Override
   default void save(Path file, Map<String, String> metadata) {
     forward(Call.running("save", target -> target.save(file, metadata)));
   }

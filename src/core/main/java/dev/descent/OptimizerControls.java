@@ -95,6 +95,9 @@ public interface OptimizerControls extends AutoCloseable {
   /** Puts the weights back, bit for bit. Waits for the device. */
   void swapOutAverage();
 
+  /** Returns whether the averages are in place of the weights now. */
+  boolean isAverageSwappedIn();
+
   /** Saves the weights and the state, as {@link #save(Path, Map)} does, with no metadata. */
   default void save(Path file) {
     save(file, Map.of());

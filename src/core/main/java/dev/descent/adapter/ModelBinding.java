@@ -20,9 +20,12 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.OptionalDouble;
 import java.util.SequencedMap;
 import java.util.Set;
+import java.util.function.DoubleConsumer;
 import java.util.function.Predicate;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -44,6 +47,9 @@ final class ModelBinding {
   private final @Nullable ReplicaAgreement replicas;
   private final @Nullable WorkerGroup workers;
   private ModelIndex index;
+
+  /** Null unless gradients are sharded too. */
+  private @Nullable GradientSender sender;
 
   ModelBinding(
       ParameterSource source,
@@ -121,22 +127,45 @@ final class ModelBinding {
   }
 
   /** Binds each trainable parameter's new gradient, and takes a step. */
-  void step() {
-    // A parameter joins on all workers once backward has reached it on any.
-    Set<String> joining =
-        replicas == null ? bindGradients() : replicas.beginStep(this::bindGradients);
-    List<TrackedParameter> all = index.all();
-    if (!joining.isEmpty()) {
-      addWhere(parameter -> joining.contains(parameter.name()));
-      all.forEach(this::bindGradient);
-    }
+  void step(double examples, DoubleConsumer beforeUpdate) {
     try {
-      optimizer.step(source.stream());
+      if (sharded == null || replicas == null) {
+        beforeUpdate.accept(examples);
+        join(bindGradients());
+        optimizer.step(source.stream());
+      } else {
+        stepTogether(sharded, replicas, examples, beforeUpdate);
+      }
     } catch (NonFiniteException e) {
-      afterStep(all); // The finite elements were updated.
+      afterStep(); // The finite elements were updated.
       throw e;
     }
-    afterStep(all);
+    afterStep();
+  }
+
+  /** From now on, sends each gradient to its owner during backward, and frees it. */
+  void shardGradients() {
+    if (sharded == null) {
+      throw new IllegalStateException("shardGradients needs workers; call shard(worker) too");
+    }
+    sender = sender == null ? new GradientSender(sharded) : sender;
+  }
+
+  /** Discards all gradients, and what has been sent of them. */
+  void zeroGrad() {
+    if (sharded != null) {
+      sharded.cancelReadyGradients();
+      sharded.discardSentGradients(_ -> true);
+    }
+    freeSentGradients();
+    index().all().forEach(parameter -> parameter.source().clearGradient());
+  }
+
+  /** Call it once the optimizer has stopped reading them. */
+  void freeSentGradients() {
+    if (sender != null) {
+      sender.reset();
+    }
   }
 
   void broadcastNewWeights() {
@@ -148,11 +177,28 @@ final class ModelBinding {
   /** Binds one gradient ahead of the step, so that a sharded optimizer can start to send it. */
   void gradientReady(String name) {
     TrackedParameter parameter = index().get(name);
-    if (sharded != null && parameter.added != null && parameter.isTrainable()) {
+    if (sharded == null || !parameter.isTrainable() || sharded.isAverageSwappedIn()) {
+      return;
+    }
+    if (sender != null) {
+      // A gradient can go only to a parameter's owners, so the state cannot wait for the step.
+      if (parameter.added == null && sharded.tryBarrier("allocateState")) {
+        allocateState();
+      }
+      Objects.requireNonNull(sender).add(parameter, index, source.stream());
+    } else if (parameter.added != null) {
       parameter.gradient = parameter.source().gradient();
       bindGradient(parameter);
       sharded.gradientReady(parameter.name(), source.stream());
     }
+  }
+
+  /** Gives every trainable parameter its state, once the workers agree on which those are. */
+  void allocateState() {
+    if (replicas != null) {
+      replicas.compare("allocateState");
+    }
+    update(TrackedParameter::isTrainable);
   }
 
   /** Brings the optimizer up to date between steps, and gives state to the chosen parameters. */
@@ -250,6 +296,35 @@ final class ModelBinding {
     }
   }
 
+  /** Most steps end after the first call, which makes one exchange before the update. */
+  private void stepTogether(
+      DataParallelOptimizer together,
+      ReplicaAgreement models,
+      double examples,
+      DoubleConsumer beforeUpdate) {
+    Set<String> joining = new HashSet<>();
+    Supplier<OptionalDouble> prepare =
+        () -> {
+          joining.addAll(bindGradients());
+          boolean ready = joining.isEmpty() && models.isAsCompared();
+          return ready ? OptionalDouble.of(examples) : OptionalDouble.empty();
+        };
+    if (!together.tryStep(source.stream(), prepare, beforeUpdate)) {
+      models.compare("step");
+      // A parameter joins on all workers once backward has reached it on any.
+      join(together.union("step", () -> joining));
+      var _ = together.tryStep(source.stream(), () -> OptionalDouble.of(examples), beforeUpdate);
+    }
+  }
+
+  /** Gives state to parameters that have their first gradient. */
+  private void join(Set<String> names) {
+    if (!names.isEmpty()) {
+      addWhere(parameter -> names.contains(parameter.name()));
+      index.all().forEach(this::bindGradient);
+    }
+  }
+
   /** Binds the new gradients, and returns the parameters that have a gradient but no state yet. */
   private Set<String> bindGradients() {
     List<TrackedParameter> all = index().all();
@@ -262,7 +337,10 @@ final class ModelBinding {
       if (!trainable && stages.zeroesGradients()) {
         parameter.source().clearGradient(); // It would otherwise be applied once it is unfrozen.
       }
-      anyGradient |= parameter.gradient != null;
+      if (!trainable && sender != null) {
+        sender.discard(parameter);
+      }
+      anyGradient |= parameter.gradient != null || (sender != null && sender.hasSent(parameter));
       moved |= parameter.added != null && parameter.differsFrom(parameter.added);
     }
     if (!anyGradient) {
@@ -395,12 +473,16 @@ final class ModelBinding {
     parameter.bound = gradient;
   }
 
-  private void afterStep(List<TrackedParameter> all) {
-    for (TrackedParameter parameter : all) {
-      if (parameter.gradient != null) {
-        parameter.gradient = null;
+  private void afterStep() {
+    for (TrackedParameter parameter : index.all()) {
+      if (sender != null && (parameter.gradient != null || sender.hasSent(parameter))) {
+        parameter.source().afterStep(false);
+        parameter.source().clearGradient();
+      } else if (parameter.gradient != null) {
         parameter.source().afterStep(stages.zeroesGradients());
       }
+      parameter.gradient = null;
     }
+    freeSentGradients();
   }
 }

@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.function.Consumer;
+import java.util.function.DoubleConsumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -29,7 +30,6 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
   private final ParameterSource source;
   private final ModelBinding binding;
   private final Optimizer optimizer;
-  private boolean averageSwappedIn;
   private boolean closed;
 
   /**
@@ -72,7 +72,18 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
    * @throws IllegalStateException if no trainable parameter has a gradient
    */
   public void step() {
-    run(binding::step);
+    stepOnBatch(0, _ -> {});
+  }
+
+  /**
+   * As {@link #step()}, for an adapter whose gradients are sums over a batch. Workers add up their
+   * batch sizes in the exchange that starts every step.
+   *
+   * @param beforeUpdate is given the examples of all workers together, and may set the gradient
+   *     scale from them
+   */
+  public final void stepOnBatch(double examples, DoubleConsumer beforeUpdate) {
+    run(() -> binding.step(examples, beforeUpdate));
   }
 
   @Override
@@ -82,8 +93,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
 
   @Override
   public void zeroGrad() {
-    cancelReadyGradients();
-    run(() -> binding.index().all().forEach(parameter -> parameter.source().clearGradient()));
+    run(binding::zeroGrad);
   }
 
   @Override
@@ -93,7 +103,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
 
   @Override
   public void allocateState() {
-    run(() -> binding.update(TrackedParameter::isTrainable));
+    run(binding::allocateState);
   }
 
   @Override
@@ -140,7 +150,6 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
         () -> {
           binding.update(_ -> false);
           optimizer.swapInAverage();
-          averageSwappedIn = true;
         });
   }
 
@@ -148,14 +157,13 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
   public void swapOutAverage() {
     run(
         () -> {
-          List<String> moved = averageSwappedIn ? binding.movedWeights() : List.of();
+          List<String> moved = optimizer.isAverageSwappedIn() ? binding.movedWeights() : List.of();
           if (!moved.isEmpty()) {
             throw new IllegalStateException(
                 "Parameter '%s' has moved while its average was swapped in. close() puts back the other weights"
                     .formatted(moved.getFirst()));
           }
           optimizer.swapOutAverage();
-          averageSwappedIn = false;
         });
   }
 
@@ -200,8 +208,9 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
     }
     closed = true;
     try (source;
+        SentGradients _ = binding::freeSentGradients;
         optimizer) {
-      if (averageSwappedIn) {
+      if (optimizer.isAverageSwappedIn()) {
         source.run(
             () -> {
               var _ = binding.movedWeights(); // Closes them, so that nothing writes there.
@@ -238,17 +247,36 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
   }
 
   /**
-   * Runs an adapter's own checks before a step. If the optimizer is sharded, this is collective,
-   * and throws on all workers if a check fails on one.
+   * Runs an adapter's own checks before a step. If one fails and the optimizer is sharded, the
+   * other workers' {@code step} throws too. Checks that pass cost no exchange.
    */
   public final synchronized void checkBeforeStep(Runnable checks) {
     checkOpen();
-    DataParallelOptimizer sharded = binding.sharded();
-    if (sharded == null) {
+    try {
       checks.run();
-    } else {
-      sharded.runOnAll("step", checks);
+    } catch (RuntimeException e) {
+      ifSharded(
+          sharded ->
+              sharded.runOnAll(
+                  "step",
+                  () -> {
+                    throw e;
+                  }));
+      throw e;
     }
+  }
+
+  /**
+   * Shards the gradients too, as in ZeRO stage 2. From now on {@link #gradientReady} collects them,
+   * sends each full bucket to its owners, and frees it through {@link ModelParameter#takeGradient}.
+   * Call that after every micro-batch's gradient. It may wait for the other workers, and its first
+   * call gives every trainable parameter its state. A step takes the gradients that are left, and
+   * clears them.
+   *
+   * @throws IllegalStateException if the optimizer is not sharded
+   */
+  protected final void shardGradients() {
+    run(binding::shardGradients);
   }
 
   /**
@@ -289,6 +317,12 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
     if (closed) {
       throw new IllegalStateException("The optimizer is closed");
     }
+  }
+
+  /** Frees the last bucket's gradients, after the optimizer has closed and so stopped reading. */
+  private interface SentGradients extends AutoCloseable {
+    @Override
+    void close();
   }
 
   private static <T> T within(ParameterSource source, Supplier<T> work) {

@@ -57,6 +57,15 @@ public interface ModelParameter {
   void clearGradient();
 
   /**
+   * As {@link #clearGradient}, but the gradient's memory stays alive and unchanged until the result
+   * has run. Only an adapter that offers {@link ModelOptimizer#shardGradients} needs it.
+   */
+  default Runnable takeGradient() {
+    throw new UnsupportedOperationException(
+        "Parameter '" + name() + "': its adapter cannot free a gradient during backward");
+  }
+
+  /**
    * Returns the state that the framework keeps itself, as {@link dev.descent.Parameter#withState}
    * takes it. Like the weight, it is followed when it moves.
    */

@@ -1,19 +1,20 @@
 package dev.descent.adapter;
 
 import dev.descent.Tensor;
-import java.util.ArrayList;
+import java.util.Collections;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableMap;
 import java.util.Set;
+import java.util.TreeMap;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Keeps the workers' copies of a model alike: each parameter starts from worker 0's values, and is
- * frozen on all workers or on none. Every method is collective.
+ * Keeps the workers' copies of a model alike: all have the same names, and each parameter starts
+ * from worker 0's values and is frozen on all workers or on none.
  */
 final class ReplicaAgreement {
   private static final System.Logger LOG = System.getLogger(ModelOptimizer.class.getName());
@@ -34,8 +35,15 @@ final class ReplicaAgreement {
     this.model = model;
   }
 
-  /** Gives all workers worker 0's values of the parameters that are new on any of them. */
+  /**
+   * Gives all workers worker 0's values of the parameters that are new on any of them. They are
+   * matched by name, whatever the order in which each worker lists them. Collective.
+   */
   void broadcastNewWeights() {
+    requireEverywhere(
+        "broadcast",
+        () -> names(model.get().all()),
+        "is in the model on some workers only; give all the same names and ties");
     Set<String> names = optimizer.union("broadcast", this::newNames);
     if (!names.isEmpty()) {
       List<ModelParameter> parameters =
@@ -43,57 +51,49 @@ final class ReplicaAgreement {
               .map(TrackedParameter::source)
               .filter(parameter -> names.contains(parameter.name()))
               .toList();
-      optimizer.broadcast(usableWeights(parameters));
+      NavigableMap<String, Tensor> weights = usableWeights(parameters);
+      requireEverywhere(
+          "broadcast", weights::keySet, "has a usable type and layout on some workers only");
+      optimizer.broadcast(List.copyOf(weights.values()));
       parameters.forEach(parameter -> broadcast.put(parameter.name(), parameter.identity()));
     }
   }
 
-  /**
-   * Begins a step, and returns the parameters that get their state in it on any worker.
-   *
-   * @param bindGradients this worker's part, which returns its own such parameters
-   */
-  Set<String> beginStep(Supplier<Set<String>> bindGradients) {
-    Set<String> joining = new HashSet<>();
-    Supplier<Set<String>> anyChange =
-        () -> {
-          joining.addAll(bindGradients.get());
-          return joining.isEmpty() && isAsCompared() ? Set.of() : Set.of("changed");
-        };
-    if (optimizer.union("step", anyChange).isEmpty()) {
-      return Set.of(); // Most steps end here, after one exchange.
-    }
-    requireSameFrozen();
-    broadcastNewWeights();
-    return optimizer.union("step", () -> joining);
-  }
-
-  private boolean isAsCompared() {
+  /** Returns whether this worker's model is as it was in the last {@link #compare}. */
+  boolean isAsCompared() {
     ModelIndex index = model.get();
     return index.equals(compared)
         && index.all().stream().allMatch(p -> p.isTrainable() != frozen.contains(p));
   }
 
-  private void requireSameFrozen() {
+  /** Throws unless all workers' models are alike, and broadcasts new weights. Collective. */
+  void compare(String call) {
+    broadcastNewWeights();
     ModelIndex index = model.get();
-    Set<TrackedParameter> own =
-        index.all().stream().filter(p -> !p.isTrainable()).collect(Collectors.toSet());
-    Set<String> anywhere =
-        optimizer.union(
-            "step", () -> own.stream().map(TrackedParameter::name).collect(Collectors.toSet()));
-    optimizer.runOnAll(
-        "step",
-        () -> {
-          for (TrackedParameter parameter : index.all()) {
-            if (anywhere.contains(parameter.name()) && !own.contains(parameter)) {
-              throw new IllegalStateException(
-                  "Parameter '%s' is frozen on some workers only; freeze and thaw alike on all. No step was taken"
-                      .formatted(parameter.name()));
-            }
-          }
-        });
+    List<TrackedParameter> own = index.all().stream().filter(p -> !p.isTrainable()).toList();
+    requireEverywhere(
+        call, () -> names(own), "is frozen on some workers only; freeze and thaw alike on all");
     compared = index;
-    frozen = own;
+    frozen = Set.copyOf(own);
+  }
+
+  /** Throws on every worker unless all give the same names. */
+  private void requireEverywhere(String call, Supplier<Set<String>> names, String problem) {
+    Set<String> anywhere = optimizer.union(call, names);
+    Set<String> own = names.get();
+    Set<String> lacking =
+        optimizer.union(
+            call,
+            () ->
+                anywhere.stream().filter(name -> !own.contains(name)).collect(Collectors.toSet()));
+    if (!lacking.isEmpty()) {
+      throw new IllegalStateException(
+          "Parameter '%s' %s".formatted(Collections.min(lacking), problem));
+    }
+  }
+
+  private static Set<String> names(List<TrackedParameter> parameters) {
+    return parameters.stream().map(p -> p.source().name()).collect(Collectors.toSet());
   }
 
   private Set<String> newNames() {
@@ -105,11 +105,11 @@ final class ReplicaAgreement {
   }
 
   /** A frozen weight may have a type or a layout that Descent cannot describe. */
-  private static List<Tensor> usableWeights(List<ModelParameter> parameters) {
-    List<Tensor> weights = new ArrayList<>();
+  private static NavigableMap<String, Tensor> usableWeights(List<ModelParameter> parameters) {
+    NavigableMap<String, Tensor> weights = new TreeMap<>();
     for (ModelParameter parameter : parameters) {
       try {
-        weights.add(parameter.weight());
+        weights.put(parameter.name(), parameter.weight());
       } catch (IllegalArgumentException e) {
         LOG.log(
             System.Logger.Level.WARNING,

@@ -1,17 +1,19 @@
 package dev.descent.distributed;
 
+import dev.descent.ForwardingControls;
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
 import dev.descent.ParameterReport;
-import dev.descent.Rule;
 import dev.descent.StepReport;
 import dev.descent.Tensor;
 import dev.descent.adapter.DataParallelOptimizer;
 import dev.descent.distributed.internal.sharding.GradientExchange;
 import dev.descent.distributed.internal.sharding.Member;
+import dev.descent.distributed.internal.sharding.OverlapOwner;
 import dev.descent.distributed.internal.sharding.PendingFaults;
+import dev.descent.distributed.internal.sharding.RunAgreement;
 import dev.descent.distributed.internal.sharding.ShardedCheckpoints;
 import dev.descent.distributed.internal.sharding.ShardingConfig;
 import dev.descent.distributed.internal.transport.ControlChannel;
@@ -26,7 +28,10 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.OptionalDouble;
 import java.util.Set;
+import java.util.function.DoubleConsumer;
+import java.util.function.Predicate;
 import java.util.function.Supplier;
 import java.util.function.ToIntFunction;
 import org.jspecify.annotations.Nullable;
@@ -39,10 +44,11 @@ import org.jspecify.annotations.Nullable;
  * <p>{@code step}, {@code synchronize}, {@code add}, {@code save}, {@code saveState}, {@code load},
  * {@code loadMatching} and the swaps of the average are collective: all workers call them in the
  * same order, and they throw on all or on none. The other methods are local, but a setter and
- * {@code remove} must be given the same values on every worker. Checkpoints are folders that all
+ * {@code remove} must be given the same values on every worker: the next step or save throws on all
+ * of them if their settings, counters or parameters differ. Checkpoints are folders that all
  * workers share.
  */
-public final class ShardedOptimizer implements DataParallelOptimizer {
+public final class ShardedOptimizer implements DataParallelOptimizer, ForwardingControls {
   private final ProcessGroup workers;
   private final ControlChannel control;
   private final ShardingConfig config;
@@ -54,15 +60,15 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
   private final FusedOptimizer local;
   private final PendingFaults faults = new PendingFaults();
   private final ShardedCheckpoints checkpoints;
-  private boolean swapped;
   private boolean closed;
 
-  private ShardedOptimizer(ProcessGroup workers, ShardingConfig config, int number) {
+  private ShardedOptimizer(
+      ProcessGroup workers, OverlapOwner owner, ShardingConfig config, int number) {
     this.workers = workers;
     this.config = config;
     control = workers.control();
     suffix = number == 0 ? "" : " of optimizer " + number;
-    exchange = new GradientExchange(workers, config);
+    exchange = new GradientExchange(workers, owner, config);
     local = exchange.shard().optimizer();
     checkpoints = new ShardedCheckpoints(workers, exchange);
   }
@@ -70,6 +76,7 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
   /** Checks that all workers want the same optimizer, and builds it. */
   static ShardedOptimizer open(
       ProcessGroup workers,
+      OverlapOwner owner,
       Supplier<OptimizerSpec> describe,
       @Nullable Long bucketBytes,
       int number) {
@@ -78,8 +85,9 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
     ShardingConfig config =
         control.make("shard", () -> ShardingConfig.of(spec, bucketBytes), _ -> {});
     List<Member> members = Member.of(spec);
-    ShardingConfig.requireSame(control, "shard", () -> config.describe(members));
-    ShardedOptimizer optimizer = new ShardedOptimizer(workers, config, number);
+    RunAgreement.requireSameArguments(control, "shard", config::phrases);
+    RunAgreement.requireSameArguments(control, "shard", () -> config.phrases(members));
+    ShardedOptimizer optimizer = new ShardedOptimizer(workers, owner, config, number);
     try {
       optimizer.exchange.add(members);
       return optimizer;
@@ -130,9 +138,26 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
    */
   @Override
   public void step(long stream) {
+    var _ = tryStep(stream, () -> OptionalDouble.of(0), _ -> {});
+  }
+
+  @Override
+  public boolean tryStep(
+      long stream, Supplier<OptionalDouble> prepare, DoubleConsumer beforeUpdate) {
+    Supplier<OptionalDouble> checked =
+        () -> {
+          checkTraining("step");
+          return prepare.get();
+        };
     synchronized (workers) {
-      exchange.step("step" + suffix, this::checkedSettingsHash, faults, stream);
+      return exchange.step("step" + suffix, checked, beforeUpdate, faults, stream);
     }
+  }
+
+  /** Makes a call that is not collective on this worker's shard. */
+  @Override
+  public <T> T forward(Call<T> call) {
+    return locally(() -> call.on(local));
   }
 
   /** As {@link #gradientReady(String, long)}, on the CPU or on CUDA's legacy default stream. */
@@ -156,9 +181,29 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
   }
 
   @Override
+  public Set<String> sendGradients(Map<String, Tensor> gradients, long stream) {
+    return locally(() -> exchange.sent().send("sendGradients" + suffix, gradients, stream));
+  }
+
+  @Override
+  public long sendBytes() {
+    return config.bucketBytes() * workers.worldSize();
+  }
+
+  @Override
+  public void discardSentGradients(Predicate<String> names) {
+    runLocally(() -> exchange.sent().discard(names));
+  }
+
+  @Override
+  public boolean tryBarrier(String call) {
+    return locally(() -> !control.tryGather(call + suffix, new byte[0]).isEmpty());
+  }
+
+  @Override
   public void broadcast(List<Tensor> tensors) {
     synchronized (workers) {
-      ShardingConfig.requireSame(
+      RunAgreement.requireSameArguments(
           control,
           "broadcast" + suffix,
           () -> {
@@ -206,8 +251,7 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
   @Override
   public void synchronize() {
     synchronized (workers) {
-      control.run("synchronize" + suffix, this::settle);
-      faults.share(control, "synchronize");
+      faults.share(control, "synchronize" + suffix, this::settle);
     }
   }
 
@@ -238,14 +282,14 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
   public void add(List<Parameter> parameters, ToIntFunction<Parameter> groupOf) {
     synchronized (workers) {
       List<Member> members = new ArrayList<>();
-      ShardingConfig.requireSame(
+      RunAgreement.requireSameArguments(
           control,
           "add" + suffix,
           () -> {
             checkTraining("add");
             parameters.forEach(one -> members.add(new Member(one, groupOf.applyAsInt(one))));
             config.check(members);
-            return config.describe(members);
+            return config.phrases(members);
           });
       exchange.add(members);
     }
@@ -259,42 +303,6 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
   @Override
   public void remove(List<String> names) {
     runLocally(() -> exchange.remove(names));
-  }
-
-  @Override
-  public void setGradientScale(double scale) {
-    synchronized (workers) {
-      local.setGradientScale(scale);
-    }
-  }
-
-  @Override
-  public double gradientScale() {
-    return local.gradientScale();
-  }
-
-  @Override
-  public Rule rule(int group) {
-    return local.rule(group);
-  }
-
-  @Override
-  public void setRule(int group, Rule rule) {
-    synchronized (workers) {
-      local.setRule(group, rule);
-    }
-  }
-
-  @Override
-  public double learningRate(int group) {
-    return local.learningRate(group);
-  }
-
-  @Override
-  public void setLearningRate(int group, double learningRate) {
-    synchronized (workers) {
-      local.setLearningRate(group, learningRate);
-    }
   }
 
   @Override
@@ -323,21 +331,6 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
     return locally(() -> exchange.shard().firstElement(tensors().indexOf(name)));
   }
 
-  @Override
-  public long stepCount(String name) {
-    return local.stepCount(name);
-  }
-
-  @Override
-  public void setStepCount(String name, long count) {
-    local.setStepCount(name, count);
-  }
-
-  @Override
-  public void setSchedulePosition(long steps) {
-    local.setSchedulePosition(steps);
-  }
-
   /** Returns all the bytes that this worker holds, {@link #exchangeBytes} included. */
   @Override
   public long stateBytes() {
@@ -354,15 +347,15 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
   @Override
   public void swapInAverage() {
     synchronized (workers) {
+      control.run("swapInAverage" + suffix, this::checkWeights);
+      exchange.agreement().requireSameRun("swapInAverage");
       control.make(
-          "swapInAverage" + suffix,
+          "swapInAverage",
           () -> {
-            checkWeights();
             local.swapInAverage();
             return local;
           },
           Optimizer::swapOutAverage);
-      swapped = true;
       exchange.shareWeights(() -> {});
     }
   }
@@ -374,11 +367,10 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
           "swapOutAverage" + suffix,
           () -> {
             checkWeights();
-            if (!swapped) {
+            if (!local.isAverageSwappedIn()) {
               throw new IllegalStateException("The average is not swapped in");
             }
           });
-      swapped = false;
       exchange.shareWeights(local::swapOutAverage);
     }
   }
@@ -421,7 +413,7 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
         return;
       }
       try {
-        if (swapped && workers.failure() == null) {
+        if (local.isAverageSwappedIn() && workers.failure() == null) {
           swapOutAverage();
         }
       } finally {
@@ -445,15 +437,6 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
 
   private Bindings tensors() {
     return exchange.shard().tensors();
-  }
-
-  private int checkedSettingsHash() {
-    checkTraining("step");
-    int hash = Double.hashCode(local.gradientScale());
-    for (int i = 0; i < config.spec().groups().size(); i++) {
-      hash = 31 * hash + local.rule(i).toString().hashCode();
-    }
-    return hash;
   }
 
   private String describeWritable(Tensor tensor) {
@@ -483,6 +466,7 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
   private LoadReport load(String call, Path path, boolean matching) {
     synchronized (workers) {
       prepare(call);
+      exchange.agreement().requireSameLayout(call); // The load replaces counters that differ.
       LoadReport report = checkpoints.load(path, matching);
       faults.share(control, call);
       return report;
@@ -519,7 +503,7 @@ public final class ShardedOptimizer implements DataParallelOptimizer {
 
   private void checkTraining(String call) {
     checkOpen();
-    if (swapped) {
+    if (local.isAverageSwappedIn()) {
       throw new IllegalStateException(
           call + " cannot run while the average is swapped in; call swapOutAverage first");
     }

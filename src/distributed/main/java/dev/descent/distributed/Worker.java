@@ -8,6 +8,7 @@ import dev.descent.distributed.internal.rendezvous.Rendezvous;
 import dev.descent.distributed.internal.rendezvous.RendezvousConfig;
 import dev.descent.distributed.internal.rendezvous.RendezvousException;
 import dev.descent.distributed.internal.sharding.GradientExchange;
+import dev.descent.distributed.internal.sharding.OverlapOwner;
 import dev.descent.distributed.internal.transport.ProcessGroup;
 import dev.descent.distributed.internal.transport.RankInfo;
 import dev.descent.distributed.internal.transport.TcpTransport;
@@ -40,6 +41,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Worker implements WorkerGroup, AutoCloseable {
   private final ProcessGroup group;
+  private final OverlapOwner overlapOwner;
   private final OptionalInt gpu;
   private final int threads;
   private final List<ShardedOptimizer> optimizers = new ArrayList<>();
@@ -49,6 +51,7 @@ public final class Worker implements WorkerGroup, AutoCloseable {
   private Worker(ProcessGroup group, OptionalInt gpu) {
     this.group = group;
     this.gpu = gpu;
+    overlapOwner = new OverlapOwner(group);
     threads = CpuShare.threads(group.control());
   }
 
@@ -165,9 +168,10 @@ public final class Worker implements WorkerGroup, AutoCloseable {
     }
   }
 
-  private ShardedOptimizer open(Supplier<OptimizerSpec> spec, @Nullable Long bucketBytes) {
+  ShardedOptimizer open(Supplier<OptimizerSpec> spec, @Nullable Long bucketBytes) {
     synchronized (group) {
-      ShardedOptimizer optimizer = ShardedOptimizer.open(group, spec, bucketBytes, built);
+      ShardedOptimizer optimizer =
+          ShardedOptimizer.open(group, overlapOwner, spec, bucketBytes, built);
       built++;
       optimizers.removeIf(ShardedOptimizer::isClosed);
       optimizers.add(optimizer);

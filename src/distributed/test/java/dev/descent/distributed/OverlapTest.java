@@ -177,6 +177,13 @@ class OverlapTest {
           pair.step();
 
           sendEarly(pair);
+          if (pair.worker.rank() == 0) { // One element, and the optimizer is not told.
+            pair.toy.parameters().get(5).gradient().slice(7, 1).copyFrom(new float[] {3});
+            pair.plainToy.parameters().get(5).gradient().slice(7, 1).copyFrom(new float[] {3});
+          }
+          pair.step();
+
+          sendEarly(pair);
           if (pair.worker.rank() == 1) {
             Tensor other = pair.device.allocate(F32, 3, 11);
             pair.early.setGradient("p5", other);

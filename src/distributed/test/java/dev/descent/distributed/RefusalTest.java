@@ -4,6 +4,7 @@ import static dev.descent.DType.BF16;
 import static dev.descent.DType.F32;
 import static dev.descent.DType.I32;
 import static dev.descent.distributed.StepTest.run;
+import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -13,10 +14,14 @@ import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Schedule;
 import dev.descent.Tensor;
+import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
+import java.util.function.Consumer;
 import java.util.function.UnaryOperator;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 
 /** A mistake on one worker throws on all, changes nothing, and leaves them connected. */
 class RefusalTest {
@@ -59,6 +64,7 @@ class RefusalTest {
               Map.of(
                   "clipNorm 2.0", b -> b.clipNorm(2),
                   "seed 5", b -> b.seed(5),
+                  "zeroGradients true", b -> b.zeroGradients(),
                   "a schedule", b -> b.schedule(Schedule.linear(1, 0.5)));
           for (String message : odd.keySet().stream().sorted().toList()) {
             Optimizer.Builder usual = builder(device, parameters);
@@ -125,6 +131,46 @@ class RefusalTest {
             twins.assertSame("refused changes");
             optimizer.remove(List.of("p" + worker.rank()));
             assertThatThrownBy(optimizer::step).hasMessageContaining("have different parameters");
+          }
+        });
+  }
+
+  @Test
+  void aCallOnOneWorkerAloneStopsStepsAndSavesUntilALoad(@TempDir Path folder) {
+    Map<String, Consumer<Optimizer>> slips =
+        new TreeMap<>(
+            Map.of(
+                "worker 0 has steps 1, worker 1 has steps 7", o -> o.setSchedulePosition(7),
+                "worker 1 has stepCount 9 for 'p2'", o -> o.setStepCount("p2", 9)));
+    run(
+        2,
+        (worker, device) -> {
+          try (Twins twins = new Twins(worker, device, RULE, b -> b.averageWeights(0.5))) {
+            ShardedOptimizer optimizer = twins.sharded;
+            twins.train(1);
+            optimizer.save(folder);
+            slips.forEach(
+                (message, slip) -> {
+                  if (worker.rank() == 1) {
+                    slip.accept(optimizer);
+                  }
+                  assertThatThrownBy(optimizer::step).hasMessageContaining(message);
+                  assertThatThrownBy(optimizer::swapInAverage).hasMessageContaining(message);
+                  assertThatThrownBy(() -> optimizer.save(folder)).hasMessageContaining(message);
+                  twins.assertSame(message);
+                  optimizer.load(folder);
+                });
+            if (worker.rank() == 0) {
+              optimizer.setSchedulePosition(1); // What it is anyway.
+            }
+            twins.train(1);
+            twins.assertSame("a harmless call");
+
+            optimizer.remove(worker.rank() == 1 ? List.of("p2") : List.of());
+            assertThatThrownBy(() -> optimizer.save(folder)).hasMessageContaining("'p2'");
+            assertThatThrownBy(() -> optimizer.load(folder)).hasMessageContaining("'p2'");
+            ShardedOptimizer.loadInto(twins.single, folder);
+            assertThat(twins.single.report().steps()).isEqualTo(1);
           }
         });
   }

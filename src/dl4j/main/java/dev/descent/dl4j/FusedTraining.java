@@ -324,8 +324,6 @@ public final class FusedTraining implements ModelControls, ForwardingControls {
     Model model = network.model();
     model.computeGradientAndScore(workspaces);
     notifyListeners(listener -> listener.onGradientCalculation(model));
-    // A worker that has run out of batches must not pair a sum of its own with that in divisor().
-    optimizer.checkBeforeStep(() -> {});
     step(model.batchSize(), workspaces);
   }
 
@@ -352,7 +350,7 @@ public final class FusedTraining implements ModelControls, ForwardingControls {
               + " Use DescentUpdater without FusedTraining");
     }
     try {
-      source.run(() -> update(divisor(batchSize), workspaces));
+      source.run(() -> update(batchSize, workspaces));
       if (skipped) {
         LOG.log(
             System.Logger.Level.WARNING,
@@ -377,29 +375,29 @@ public final class FusedTraining implements ModelControls, ForwardingControls {
    * Returns the divisor that turns the workers' mean gradient into the gradient of one network over
    * all their examples.
    */
-  private double divisor(int batchSize) {
-    boolean averages = network.model().conf().isMiniBatch();
+  private double divisor(double examples) {
     WorkerGroup workers = source.workers;
-    if (workers == null) {
-      return averages ? batchSize : 1;
-    }
-    return (averages ? workers.sum(batchSize) : 1) / workers.worldSize();
+    return (network.model().conf().isMiniBatch() ? examples : 1)
+        / (workers == null ? 1 : workers.worldSize());
   }
 
-  private void update(double divisor, LayerWorkspaceMgr workspaces) {
+  private void update(int batchSize, LayerWorkspaceMgr workspaces) {
     followIteration();
     if (ratesVersion != source.version()) {
       ratesVersion = copyRates() ? -1 : source.version();
     }
     double usersScale = gradientScale();
     double scale;
-    try (MemoryWorkspace _ = workspaces.notifyScopeEntered(ArrayType.UPDATER_WORKING_MEM)) {
-      scale = unfused.beforeStep(usersScale / divisor);
-    }
-    mayLackGradient = false;
-    setGradientScale(scale);
     try {
-      optimizer.step();
+      optimizer.stepOnBatch(
+          batchSize,
+          examples -> {
+            try (MemoryWorkspace _ = workspaces.notifyScopeEntered(ArrayType.UPDATER_WORKING_MEM)) {
+              setGradientScale(unfused.beforeStep(usersScale / divisor(examples)));
+            }
+            mayLackGradient = false;
+          });
+      scale = gradientScale();
     } finally {
       setGradientScale(usersScale);
     }
@@ -407,7 +405,9 @@ public final class FusedTraining implements ModelControls, ForwardingControls {
       mayHaveLostState = false;
       logLostState();
     }
-    synchronize();
+    if (source.device().isCuda()) { // A step on the CPU has thrown its own faults.
+      synchronize();
+    }
     skipped = maySkip && optimizer.report().skipped();
     if (!skipped) {
       unfused.afterStep(scale);

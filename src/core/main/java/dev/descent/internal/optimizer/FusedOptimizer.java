@@ -61,6 +61,9 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   /** Whether a load has begun to overwrite the state, and not finished. */
   private boolean halfLoaded;
 
+  /** A digest of the calls that have set counters since the last step, or 0. */
+  private long counterWrites;
+
   public FusedOptimizer(OptimizerSpec spec, Shards shards) {
     device = (BackendDevice) spec.device();
     backend = device.backend();
@@ -93,6 +96,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     } finally {
       stepping = false;
     }
+    counterWrites = 0;
     System.arraycopy(settings.rates(), 0, publishedRates, 0, publishedRates.length);
     throwFaults();
   }
@@ -268,6 +272,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
       table.state(name).startAverages(table.bindings().get(index).weight());
     }
     table.counters().get(Counter.STEPS).copyFrom(index, MemorySegment.ofArray(new long[] {count}));
+    counterWrites = RunDescription.digest(List.of(counterWrites, name, count));
   }
 
   @Override
@@ -275,6 +280,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     checkBetweenSteps("setSchedulePosition");
     Require.between("steps", steps, 0, Long.MAX_VALUE / 2);
     counters.restore(counters.progress().withSteps(steps));
+    counterWrites = RunDescription.digest(List.of(counterWrites, steps));
   }
 
   @Override
@@ -313,6 +319,11 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   }
 
   @Override
+  public synchronized boolean isAverageSwappedIn() {
+    return swap != null && !closed;
+  }
+
+  @Override
   public synchronized void save(Path file, Map<String, String> metadata) {
     save(file, true, metadata, Map.of());
     throwFaults();
@@ -333,12 +344,12 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     checkTraining("save");
     long ticket = device.reclaimer().enter();
     try {
-      SavedCounters counts = new SavedCounters(counters.progress(), stepCounts());
+      RunDescription run = describe(wholeWeights);
       Saver.save(
           file,
           memory(wholeWeights),
-          counts,
-          ResumedSettings.toSave(settings),
+          run.counters(),
+          run.settings(),
           withWeights,
           Map.copyOf(metadata));
     } finally {
@@ -374,6 +385,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
       halfLoaded = true;
       parts.forget();
       SavedCounters counts = loader.apply();
+      counterWrites = RunDescription.digest(List.of(counts));
       counters.restore(counts.progress());
       table
           .counters()
@@ -414,6 +426,33 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   }
 
   /**
+   * Describes the run, with the arguments' meaning in {@link Checkpoints}. Waits for the device.
+   */
+  public synchronized RunDescription describe(Map<String, Tensor> wholeWeights) {
+    return new RunDescription(
+        RunSettings.of(settings),
+        entries(wholeWeights),
+        new SavedCounters(counters.progress(), stepCounts()));
+  }
+
+  /** Returns the parameters of {@link #describe}, and does not wait. */
+  public synchronized List<RunDescription.Entry> entries(Map<String, Tensor> wholeWeights) {
+    return table.slots().stream()
+        .map(slot -> RunDescription.Entry.of(slot, wholeWeights.get(slot.name())))
+        .toList();
+  }
+
+  /**
+   * Returns a digest of the settings and counters, and does not wait. Two optimizers that had the
+   * same description in their last step, and have the same digest now, still agree on those. The
+   * counters of a CUDA device cannot be read without waiting, so the calls that set them count.
+   */
+  public synchronized long changesDigest() {
+    Object progress = device.isCuda() ? "" : counters.progress();
+    return RunDescription.digest(List.of(RunSettings.changed(settings), counterWrites, progress));
+  }
+
+  /**
    * Returns, for each parameter, whether it caused a skip. A sharded optimizer sums it in place.
    */
   public synchronized Tensor skipCauseFlags() {
@@ -448,6 +487,9 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
           new ResumedSettings(settings, loader.settings(), loader.savedGroups());
       for (int group = 0; group < settings.groups(); group++) {
         table.checkSparse(group, resumed.rules().get(group));
+        if (settings.needsNewEngine(group, resumed.rules().get(group))) {
+          checkNotCaptured("A load that changes Muon's Newton-Schulz settings");
+        }
       }
       return resumed;
     } catch (IllegalArgumentException e) {
@@ -459,15 +501,19 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   /** Runs a change of the parameters, which gives the table a new engine. */
   private void changeParameters(String call, Runnable change) {
     checkNotSwapped(call);
+    checkNotCaptured(call);
+    backend.synchronize();
+    pendingFault = takeFaults();
+    change.run();
+  }
+
+  private void checkNotCaptured(String call) {
     if (table.wasCaptured()) {
       throw new IllegalStateException(
           call
               + " cannot run, because a CUDA graph has captured a step with the present"
               + " parameters");
     }
-    backend.synchronize();
-    pendingFault = takeFaults();
-    change.run();
   }
 
   private void bind(String name, @Nullable Tensor gradient, @Nullable Tensor rows) {

@@ -1,10 +1,12 @@
 package dev.descent.internal.optimizer;
 
+import static dev.descent.internal.optimizer.RunSettings.GRADIENT_SCALE;
+import static dev.descent.internal.optimizer.RunSettings.describe;
+import static dev.descent.internal.optimizer.RunSettings.printable;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.Optimizer;
 import dev.descent.Rule;
-import dev.descent.Stages;
 import dev.descent.internal.checkpoint.SavedSettings;
 import dev.descent.internal.settings.Require;
 import java.nio.file.Path;
@@ -24,7 +26,10 @@ import java.util.regex.Pattern;
  */
 final class ResumedSettings {
   private static final System.Logger LOG = System.getLogger(Optimizer.class.getName());
-  private static final String GRADIENT_SCALE = "gradientScale";
+
+  /** Settings whose change is not logged, since it does not change how the run continues. */
+  private static final Set<String> UNLOGGED =
+      Set.of("seed", "storage", "measureNorm", "measureParameters", "reduceNorm", "zeroGradients");
 
   private final SavedSettings saved;
   private final List<Rule> rules = new ArrayList<>();
@@ -69,22 +74,10 @@ final class ResumedSettings {
       for (String prefix : prefixes) {
         noteDifferences("group " + group + "'s ", prefix, resumed);
       }
-      resumed.remove("rule");
+      resumed.remove(RunSettings.RULE);
       rules.add(Rule.of(rule.name(), resumed));
       settings.checkChange(group, rules.getLast());
     }
-  }
-
-  static SavedSettings toSave(MutableSettings settings) {
-    SavedSettings saved = new SavedSettings(new LinkedHashMap<>(), new LinkedHashMap<>());
-    flatten("", describe(settings.built().stages()), saved.built());
-    flatten("", Map.of(GRADIENT_SCALE, settings.gradientScale()), saved.changed());
-    for (int group = 0; group < settings.groups(); group++) {
-      flatten(group + ".", describe(settings.built().groups().get(group).rule()), saved.built());
-      flatten(group + ".", describe(settings.rule(group)), saved.changed());
-    }
-    saved.changed().entrySet().removeIf(saved.built().entrySet()::contains);
-    return saved;
   }
 
   List<Rule> rules() {
@@ -136,45 +129,15 @@ final class ResumedSettings {
   }
 
   private void noteDifferences(String owner, String prefix, Map<String, Object> resumed) {
-    Map<String, String> values = new LinkedHashMap<>();
-    flatten("", resumed, values);
+    Map<String, String> values = RunSettings.flatten("", resumed);
+    values.keySet().removeIf(name -> prefix.isEmpty() && UNLOGGED.contains(name));
     values.forEach(
         (name, value) -> {
           String latest = saved.latest(prefix + name);
           if (latest != null && !latest.equals(value)) {
             differences.add(
                 "%s%s is %s, and was %s"
-                    .formatted(owner, name, value, latest.replaceAll("\\p{Cc}", "?")));
-          }
-        });
-  }
-
-  private static Map<String, Object> describe(Rule rule) {
-    Map<String, Object> settings = new LinkedHashMap<>(Map.of("rule", rule.name()));
-    settings.putAll(rule.settings());
-    return settings;
-  }
-
-  private static Map<String, Object> describe(Stages stages) {
-    Map<String, Object> settings = new LinkedHashMap<>();
-    settings.put(GRADIENT_SCALE, stages.gradientScale());
-    settings.put("clipValue", stages.clipsValue() ? Double.toString(stages.clipValue()) : "off");
-    settings.put("clipNorm", stages.clipsNorm() ? Double.toString(stages.clipNorm()) : "off");
-    settings.put("lossScaling", stages.lossScaling().toString());
-    settings.put("schedule", stages.schedule().toString());
-    settings.put(
-        "averageWeights", stages.averages() ? Double.toString(stages.averageDecay()) : "off");
-    settings.put("averageWeightsDebiased", stages.debiasesAverage());
-    return settings;
-  }
-
-  private static void flatten(String prefix, Map<?, ?> settings, Map<String, String> into) {
-    settings.forEach(
-        (name, value) -> {
-          if (value instanceof Map<?, ?> nested) {
-            flatten(prefix + name + ".", nested, into);
-          } else {
-            into.put(prefix + name, value.toString());
+                    .formatted(owner, name, printable(value), printable(latest)));
           }
         });
   }

@@ -10,6 +10,7 @@ import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** Reads a record's components by name, and copies it with some changed. */
@@ -71,14 +72,24 @@ public final class Records {
   /** Returns the components in order. A record among them becomes a map, and an enum its name. */
   public static Map<String, Object> toMap(Object record) {
     Map<String, Object> map = new LinkedHashMap<>();
+    components(record)
+        .forEach(
+            (name, value) ->
+                map.put(
+                    name,
+                    switch (Objects.requireNonNull(value)) {
+                      case Record nested -> toMap(nested);
+                      case Enum<?> constant -> constant.name();
+                      case Object other -> other;
+                    }));
+    return map;
+  }
+
+  /** Returns the components in order, as they are. */
+  public static Map<String, @Nullable Object> components(Object record) {
+    Map<String, @Nullable Object> map = new LinkedHashMap<>();
     for (RecordComponent component : MEMBERS.get(record.getClass()).components()) {
-      Object plain =
-          switch (read(record, component)) {
-            case Record nested -> toMap(nested);
-            case Enum<?> constant -> constant.name();
-            case Object value -> value;
-          };
-      map.put(component.getName(), plain);
+      map.put(component.getName(), read(record, component));
     }
     return map;
   }

@@ -211,7 +211,11 @@ public final class NcclCollectives implements Collectives {
         () -> {
           for (Run run : own.runs()) {
             Span target = run.inPiece(reduction.sums().apply(run.tensor()));
-            sum.run(run.inBucket(incoming(0)), target, stream);
+            sum.run(
+                run.inBucket(incoming(0)),
+                target,
+                reduction.accumulates().test(run.tensor()),
+                stream);
           }
         });
   }

@@ -17,7 +17,7 @@ final class RankSum {
   private static final StructType SUM_ARGS =
       StructType.in("sum.cu", "SumArgs")
           .pointer("terms", "sums")
-          .int64("size", "strideBytes", "workers");
+          .int64("size", "strideBytes", "workers", "accumulates");
 
   private final Map<DType, Launch> launches = new EnumMap<>(DType.class);
 
@@ -31,9 +31,10 @@ final class RankSum {
   }
 
   /** Queues the sum of all workers' gradients, given that of worker 0. */
-  void run(Span firstTerm, Span sums, long stream) {
+  void run(Span firstTerm, Span sums, boolean accumulates, long stream) {
     Launch launch = Objects.requireNonNull(launches.get(firstTerm.type()));
     launch.arguments().set("terms", firstTerm).set("sums", sums).set("size", sums.size());
+    launch.arguments().set("accumulates", accumulates ? 1 : 0);
     launch.run(Math.toIntExact(Math.ceilDiv(sums.size(), ELEMENTS_PER_BLOCK)), THREADS, stream);
   }
 }

@@ -9,6 +9,7 @@ import dev.descent.distributed.internal.transport.ProcessGroup;
 import dev.descent.internal.Internals;
 import dev.descent.internal.device.Reclaimer;
 import dev.descent.internal.memory.Span;
+import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
@@ -23,7 +24,10 @@ import org.jspecify.annotations.Nullable;
  * become ready. All workers take the rounds in the plan's order, whatever the order of their calls.
  *
  * <p>It writes only the sums, which each step replaces. So if a gradient changes after all, or the
- * step is refused, nothing is lost: the step runs those rounds again.
+ * step is refused, nothing is lost: the step runs those rounds again. On the CPU, checksums show
+ * every such change.
+ *
+ * <p>The last round is left to the step, since it could start only when backward has ended.
  */
 final class EarlyReduction {
   private final ProcessGroup group;
@@ -33,6 +37,7 @@ final class EarlyReduction {
   private final BucketPlan plan;
   private final IntFunction<Span> sums;
   private final Map<Integer, Tensor> ready = new ConcurrentHashMap<>();
+  private final Map<Integer, Integer> checksums = new HashMap<>();
   private final ReadyGradients gradients = new ReadyGradients();
   private CompletableFuture<Void> task = CompletableFuture.completedFuture(null);
   private int readyItems;
@@ -61,11 +66,14 @@ final class EarlyReduction {
   /** Notes a final gradient, and starts each round that now has all that it needs. */
   synchronized void add(int parameter, Tensor gradient, long stream) {
     ready.put(parameter, gradient);
+    if (!stale && !gradient.device().isCuda()) {
+      checksums.put(parameter, GradientChecksum.of(gradient));
+    }
     while (readyItems < plan.items().size()
         && ready.containsKey(plan.items().get(readyItems).tensor())) {
       readyItems++;
     }
-    while (!stale && released < plan.rounds() && plan.itemsNeeded(released) <= readyItems) {
+    while (!stale && released < plan.rounds() - 1 && plan.itemsNeeded(released) <= readyItems) {
       collectives.markReady(released++, stream);
     }
     if (started < released && !busy) {
@@ -90,7 +98,11 @@ final class EarlyReduction {
     }
   }
 
+  /** Call it after {@link #pause}, once the tensors are checked. */
   boolean isStale() {
+    if (!stale && pause() > 0 && !checksums.entrySet().stream().allMatch(this::isUnchanged)) {
+      cancel();
+    }
     return stale;
   }
 
@@ -124,6 +136,11 @@ final class EarlyReduction {
     Reduction rest = new Reduction(plan, current == null ? gradients : current, sums);
     collectives.reduceScatterEarly(rest, own, round -> round < rounds);
     collectives.joinEarly(stream);
+  }
+
+  private boolean isUnchanged(Map.Entry<Integer, Integer> checksum) {
+    Tensor gradient = Objects.requireNonNull(ready.get(checksum.getKey()));
+    return GradientChecksum.of(gradient) == checksum.getValue();
   }
 
   private void work() {

@@ -18,19 +18,24 @@ import dev.descent.internal.Internals;
 import dev.descent.internal.backend.Backend;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.optimizer.Bindings;
+import dev.descent.internal.optimizer.RunDescription;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.BitSet;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.OptionalDouble;
 import java.util.Set;
-import java.util.function.IntSupplier;
+import java.util.function.DoubleConsumer;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** Carries gradients from the caller's tensors to the shards, and the new weights back. */
 public final class GradientExchange implements AutoCloseable {
   /** The plans for one set of gradients. They hold wherever the tensors lie. */
-  private record Plans(GradientPresence presence, BucketPlan gradients, BucketPlan weights) {}
+  private record Plans(
+      GradientPresence presence, BitSet updated, BucketPlan gradients, BucketPlan weights) {}
 
   private final ProcessGroup group;
   private final ControlChannel control;
@@ -39,14 +44,19 @@ public final class GradientExchange implements AutoCloseable {
   private final Collectives collectives;
   private final LocalShard shard;
   private final Overlap overlap;
+  private final SentGradients sent;
+  private final RunAgreement agreement;
   private @Nullable Plans plans;
 
   /** Starts with no parameter. Collective. */
-  public GradientExchange(ProcessGroup group, ShardingConfig config) {
+  public GradientExchange(ProcessGroup group, OverlapOwner owner, ShardingConfig config) {
     this.group = group;
     this.config = config;
     control = group.control();
     device = config.spec().device();
+    if (device.isCuda()) {
+      owner.makeWay();
+    }
     collectives =
         device.isCuda()
             ? new NcclCollectives(group, device, config.bucketBytes())
@@ -62,7 +72,10 @@ public final class GradientExchange implements AutoCloseable {
       collectives.close();
       throw e;
     }
-    overlap = new Overlap(group, device, collectives, shard);
+    overlap = new Overlap(group, owner, device, collectives, shard);
+    owner.opened(overlap);
+    sent = new SentGradients(group, config, collectives, shard, overlap);
+    agreement = new RunAgreement(control, shard);
   }
 
   /** Returns all that a worker would hold: its state, its summed gradients, and the buckets. */
@@ -78,6 +91,14 @@ public final class GradientExchange implements AutoCloseable {
 
   public Overlap overlap() {
     return overlap;
+  }
+
+  public SentGradients sent() {
+    return sent;
+  }
+
+  public RunAgreement agreement() {
+    return agreement;
   }
 
   /** Returns the bytes of the summed gradients and of the buckets. */
@@ -111,7 +132,9 @@ public final class GradientExchange implements AutoCloseable {
   public void remove(List<String> names) {
     if (!names.isEmpty()) {
       overlap.noteChanges();
+      overlap.awaitBucket();
       shard.remove(names);
+      sent.discard(Set.copyOf(names)::contains);
       forgetParameters();
     }
   }
@@ -119,16 +142,36 @@ public final class GradientExchange implements AutoCloseable {
   /**
    * Agrees on a step, sums the gradients into the shards, updates, and hands the weights round.
    *
-   * @param settings checks that this worker can step, and returns a hash of its settings
+   * @param prepare checks that this worker can step, as {@link
+   *     dev.descent.adapter.DataParallelOptimizer#tryStep} describes
+   * @return false if some worker was not ready, and so nothing was done
    */
-  public void step(String call, IntSupplier settings, PendingFaults faults, long stream) {
-    StepHeader all = StepHeader.merge(control.gather(call, () -> header(settings, faults)));
-    group.inLockstep(() -> shard.tensors().hold(() -> step(all, faults, stream)));
+  public boolean step(
+      String call,
+      Supplier<OptionalDouble> prepare,
+      DoubleConsumer beforeUpdate,
+      PendingFaults faults,
+      long stream) {
+    StepHeader all = StepHeader.merge(control.gather(call, () -> header(prepare.get(), faults)));
+    if (!all.ready()) {
+      return false;
+    }
+    if (all.fingerprints().size() > 1) {
+      agreement.requireSameRun(call);
+      agreement.require(
+          call, "gradients left, as after zeroGrad on only some", () -> List.of(sent.phrase()));
+    }
+    group.inLockstep(
+        () -> {
+          beforeUpdate.accept(all.examples());
+          shard.tensors().hold(() -> step(all, faults, stream));
+        });
     if (device.isCuda()) {
       faults.raise(all.faults()); // This step's own faults cannot be known yet.
     } else {
       faults.share(control, "the end of a step");
     }
+    return true;
   }
 
   /** Gives every worker worker 0's values of some tensors, and waits. Collective. */
@@ -151,13 +194,14 @@ public final class GradientExchange implements AutoCloseable {
             return false;
           }
         };
-    moveWeights(() -> collectives.broadcast(plan(items), access, 0));
+    BucketPlan plan = new BucketPlan(items, group.worldSize(), config.bucketBytes());
+    moveWeights(() -> collectives.broadcast(plan, access, 0));
   }
 
   /** Lets each worker change its pieces of the weights, gives them to the others, and waits. */
   public void shareWeights(Runnable change) {
     Bindings tensors = shard.tensors();
-    BucketPlan plan = weightPlan(IntStream.range(0, tensors.size()));
+    BucketPlan plan = shard.weightPlan(IntStream.range(0, tensors.size()));
     moveWeights(
         () ->
             tensors.holdWeights(
@@ -183,13 +227,16 @@ public final class GradientExchange implements AutoCloseable {
     }
   }
 
-  private byte[] header(IntSupplier settings, PendingFaults faults) {
-    int settingsHash = settings.getAsInt();
+  private byte[] header(OptionalDouble examples, PendingFaults faults) {
     shard.tensors().check();
     check();
+    long fingerprint =
+        RunDescription.digest(
+            List.of(shard.optimizer().changesDigest(), shard.layoutDigest(), sent.phrase()));
     return new StepHeader(
-            settingsHash,
-            shard.layoutHash(),
+            examples.isPresent(),
+            examples.orElse(0),
+            Set.of(fingerprint),
             GradientPresence.of(shard.tensors()),
             faults.names(),
             overlap.pause(),
@@ -202,54 +249,44 @@ public final class GradientExchange implements AutoCloseable {
   private void step(StepHeader all, PendingFaults faults, long stream) {
     Plans taken = plans;
     boolean keepsEarlyRounds = !all.stale();
-    if (taken == null || !taken.presence().equals(all.gradients())) {
-      taken = plans(all.gradients());
+    BitSet summed = sent.parameters();
+    BitSet updated = GradientPresence.union(all.gradients().present(), summed);
+    if (taken == null
+        || !taken.presence().equals(all.gradients())
+        || !taken.updated().equals(updated)) {
+      taken = plans(all.gradients(), updated);
       keepsEarlyRounds = false;
     }
     overlap.finish(all.earlyRounds(), keepsEarlyRounds ? this::gradient : null, stream);
     collectives.reduceScatter(
-        new Reduction(taken.gradients(), this::gradient, shard::sum),
+        new Reduction(taken.gradients(), this::gradient, shard::sum, summed::get),
         keepsEarlyRounds ? all.earlyRounds() : 0,
         stream);
     if (config.spec().stages().zeroesGradients()) {
       zeroGradients(stream);
     }
-    shard.activate(all.gradients().present());
+    sent.discard(_ -> true);
+    shard.activate(updated);
     faults.absorb(() -> shard.optimizer().step(stream));
     shard.reduceParameterSquares(stream);
     collectives.allGather(taken.weights(), this::weight, stream);
     overlap.endStep(all);
-    plans = all.newOrder().isEmpty() ? taken : plans(all.gradients());
+    plans = all.newOrder().isEmpty() ? taken : plans(all.gradients(), updated);
     overlap.expect(plans.gradients());
   }
 
   /** The gradients that are expected early travel first, and in that order. */
-  private Plans plans(GradientPresence presence) {
+  private Plans plans(GradientPresence presence, BitSet updated) {
     Set<Integer> order = new LinkedHashSet<>(overlap.order());
     presence.present().stream().forEach(order::add);
-    List<BucketPlan.Item> gradients =
-        order.stream()
-            .filter(presence.present()::get)
-            .map(i -> new BucketPlan.Item(i, presence.typeOf(i, shard.tensors()), shard.bounds(i)))
-            .toList();
+    IntStream parameters = order.stream().mapToInt(i -> i).filter(presence.present()::get);
     // Smaller rounds start sooner, and leave less to do when backward ends.
     long bucketBytes = config.bucketBytes() / (overlap.order().isEmpty() ? 1 : 2);
     return new Plans(
         presence,
-        new BucketPlan(gradients, group.worldSize(), bucketBytes),
-        weightPlan(presence.present().stream()));
-  }
-
-  private BucketPlan weightPlan(IntStream parameters) {
-    Bindings tensors = shard.tensors();
-    return plan(
-        parameters
-            .mapToObj(i -> new BucketPlan.Item(i, tensors.get(i).weight().type(), shard.bounds(i)))
-            .toList());
-  }
-
-  private BucketPlan plan(List<BucketPlan.Item> items) {
-    return new BucketPlan(items, group.worldSize(), config.bucketBytes());
+        updated,
+        shard.gradientPlan(parameters, presence, bucketBytes),
+        shard.weightPlan(updated.stream()));
   }
 
   private void moveWeights(Runnable move) {
@@ -275,6 +312,7 @@ public final class GradientExchange implements AutoCloseable {
 
   private void forgetParameters() {
     overlap.forgetParameters();
+    sent.forgetPlans();
     plans = null;
   }
 

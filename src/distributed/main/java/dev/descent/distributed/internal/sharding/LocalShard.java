@@ -6,12 +6,14 @@ import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
 import dev.descent.Stages;
 import dev.descent.Tensor;
+import dev.descent.distributed.internal.collectives.BucketPlan;
 import dev.descent.distributed.internal.collectives.Collectives;
 import dev.descent.distributed.internal.transport.RankInfo;
 import dev.descent.internal.Internals;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.optimizer.Bindings;
 import dev.descent.internal.optimizer.FusedOptimizer;
+import dev.descent.internal.optimizer.RunDescription;
 import dev.descent.internal.optimizer.Shards;
 import dev.descent.internal.settings.Records;
 import java.util.ArrayList;
@@ -24,6 +26,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import java.util.function.IntFunction;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
@@ -44,7 +47,9 @@ public final class LocalShard implements AutoCloseable {
   private final FusedOptimizer optimizer;
   private List<Entry> entries = List.of();
   private Bindings tensors;
-  private int layoutHash;
+
+  /** Null until it is needed, so that adding parameters one at a time stays cheap. */
+  private @Nullable Long layoutDigest;
 
   /** The parameters whose sums the optimizer has as gradients, or null if that is unknown. */
   private @Nullable BitSet active;
@@ -82,9 +87,40 @@ public final class LocalShard implements AutoCloseable {
     return entries.get(parameter).placement().first();
   }
 
-  /** Returns a hash of the parameters' names and of how they are split. */
-  int layoutHash() {
-    return layoutHash;
+  /** Describes the run in terms of whole parameters. Waits for the device. */
+  RunDescription describe() {
+    return optimizer.describe(wholeWeights());
+  }
+
+  Map<String, Tensor> wholeWeights() {
+    return tensors.all().stream().collect(Collectors.toMap(Parameter::name, Parameter::weight));
+  }
+
+  /** Returns the parameters, and then how each is split. */
+  List<String> layoutPhrases() {
+    List<String> phrases = new ArrayList<>();
+    optimizer.entries(wholeWeights()).forEach(entry -> phrases.add(entry.toString()));
+    for (int i = 0; i < entries.size(); i++) {
+      phrases.add("'" + tensors.get(i).name() + "' split at " + Arrays.toString(bounds(i)));
+    }
+    return phrases;
+  }
+
+  long layoutDigest() {
+    if (layoutDigest == null) {
+      layoutDigest = RunDescription.digest(layoutPhrases());
+    }
+    return layoutDigest;
+  }
+
+  /** Returns the plan that takes some parameters' gradients to their owners, in that order. */
+  BucketPlan gradientPlan(IntStream parameters, GradientPresence presence, long bucketBytes) {
+    return plan(parameters, i -> presence.typeOf(i, tensors), bucketBytes);
+  }
+
+  /** Returns the plan that takes some parameters' weights from their owners to all workers. */
+  BucketPlan weightPlan(IntStream parameters) {
+    return plan(parameters, i -> tensors.get(i).weight().type(), config.bucketBytes());
   }
 
   long[] bounds(int parameter) {
@@ -207,10 +243,14 @@ public final class LocalShard implements AutoCloseable {
     entries = next;
     tensors = bindings;
     active = null;
-    layoutHash = 0;
-    for (int i = 0; i < entries.size(); i++) {
-      layoutHash = Objects.hash(layoutHash, tensors.get(i).name(), Arrays.hashCode(bounds(i)));
-    }
+    layoutDigest = null;
+  }
+
+  private BucketPlan plan(IntStream parameters, IntFunction<DType> type, long bucketBytes) {
+    return new BucketPlan(
+        parameters.mapToObj(i -> new BucketPlan.Item(i, type.apply(i), bounds(i))).toList(),
+        info.worldSize(),
+        bucketBytes);
   }
 
   private Set<Tensor> allocations() {

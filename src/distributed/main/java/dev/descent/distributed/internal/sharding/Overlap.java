@@ -4,24 +4,29 @@ import dev.descent.Device;
 import dev.descent.Tensor;
 import dev.descent.distributed.internal.collectives.BucketPlan;
 import dev.descent.distributed.internal.collectives.Collectives;
+import dev.descent.distributed.internal.collectives.Reduction;
 import dev.descent.distributed.internal.collectives.TensorAccess;
 import dev.descent.distributed.internal.transport.ProcessGroup;
 import dev.descent.internal.Internals;
 import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.optimizer.Bindings;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Overlaps the reduction with the backward pass. Each step learns from worker 0 in which order the
- * gradients became ready, and the next step's {@link EarlyReduction} sends them in that order.
+ * gradients became ready, and the next step's {@link EarlyReduction} sends them in that order. With
+ * {@link SentGradients}, the background thread takes one whole bucket at a time instead.
  */
 public final class Overlap {
   /** Never started. Memory that it may not touch is confined to the caller. */
   private static final Thread OTHER_THREAD = Thread.ofPlatform().unstarted(() -> {});
 
   private final ProcessGroup group;
+  private final OverlapOwner owner;
   private final BackendDevice device;
   private final Collectives collectives;
   private final LocalShard shard;
@@ -32,10 +37,19 @@ public final class Overlap {
   private List<Integer> order = List.of();
   private boolean enabled = true;
   private boolean ownsChannel;
+  private boolean retired;
   private @Nullable EarlyReduction early;
+  private @Nullable CompletableFuture<Void> bucket;
+  private long bucketStream;
 
-  Overlap(ProcessGroup group, Device device, Collectives collectives, LocalShard shard) {
+  Overlap(
+      ProcessGroup group,
+      OverlapOwner owner,
+      Device device,
+      Collectives collectives,
+      LocalShard shard) {
     this.group = group;
+    this.owner = owner;
     this.device = (BackendDevice) device;
     this.collectives = collectives;
     this.shard = shard;
@@ -52,9 +66,7 @@ public final class Overlap {
       return;
     }
     boolean last = calls.count(parameter);
-    if (last
-        && early != null
-        && (device.isCuda() || Internals.span(gradient).memory().isAccessibleBy(OTHER_THREAD))) {
+    if (last && early != null && canRead(gradient, stream)) {
       early.add(parameter, gradient, stream);
     }
   }
@@ -93,8 +105,46 @@ public final class Overlap {
     return seen.equals(order) ? List.of() : seen;
   }
 
+  boolean isCuda() {
+    return device.isCuda();
+  }
+
   boolean isPossible() {
-    return ownsChannel || !group.isBackgroundTaken();
+    return owner.isFreeFor(this);
+  }
+
+  /** Returns whether the background thread can use a tensor that is computed on a stream. */
+  boolean canRead(Tensor tensor, long stream) {
+    return device.isCuda()
+        ? collectives.canOverlap(stream)
+        : Internals.span(tensor).memory().isAccessibleBy(OTHER_THREAD);
+  }
+
+  /** Starts no more early rounds, from the next step on. */
+  void retire() {
+    retired = true;
+  }
+
+  /** Starts a whole reduction in the background. Every worker must do so at the same point. */
+  void startBucket(Reduction reduction, Bindings tensors, long stream) {
+    owner.take(this);
+    int rounds = reduction.plan().rounds();
+    for (int round = 0; round < rounds; round++) {
+      collectives.markReady(round, stream);
+    }
+    group.background().setTimed(true);
+    Runnable reduce = () -> collectives.reduceScatterEarly(reduction, 0, round -> round < rounds);
+    bucketStream = stream;
+    bucket =
+        CompletableFuture.runAsync(() -> group.inLockstep(() -> tensors.hold(reduce)), executor);
+  }
+
+  /** Waits until the last bucket's gradients may be freed, on CUDA in the order of their stream. */
+  void awaitBucket() {
+    if (joinBucket()) {
+      group.check(); // A failure has abandoned the group.
+      collectives.joinEarly(bucketStream);
+    }
   }
 
   boolean isStale() {
@@ -108,6 +158,11 @@ public final class Overlap {
 
   /** As {@link EarlyReduction#finish}. No round starts after it until {@link #expect}. */
   void finish(int rounds, @Nullable TensorAccess current, long stream) {
+    boolean otherStream = bucket != null && stream != bucketStream;
+    awaitBucket();
+    if (otherStream) {
+      collectives.joinEarly(stream);
+    }
     if (early != null) {
       early.finish(rounds, current, stream);
       early = null;
@@ -118,15 +173,15 @@ public final class Overlap {
   void endStep(StepHeader all) {
     calls.endStep();
     order = all.newOrder().isEmpty() ? order : all.newOrder();
-    if (!order.isEmpty() && all.canOverlap()) {
-      ownsChannel = true;
-      group.setBackgroundTaken(true);
+    ownsChannel = !order.isEmpty() && all.canOverlap();
+    if (ownsChannel) {
+      owner.take(this);
     }
   }
 
   /** Prepares for a step whose gradients are expected to follow a plan. */
   void expect(BucketPlan plan) {
-    if (ownsChannel && !order.isEmpty()) {
+    if (ownsChannel && !retired && plan.rounds() > 1) {
       early =
           new EarlyReduction(group, collectives, executor, device.reclaimer(), plan, shard::sum);
     }
@@ -138,11 +193,20 @@ public final class Overlap {
    */
   boolean close() {
     forgetParameters();
+    var _ = joinBucket();
     boolean unfinished = pause() > 0;
     executor.shutdown();
-    if (ownsChannel && !unfinished) {
-      group.setBackgroundTaken(false);
-    }
+    owner.closed(this, unfinished);
     return unfinished;
+  }
+
+  /** Returns whether there was a bucket to wait for. */
+  private boolean joinBucket() {
+    CompletableFuture<Void> task = bucket;
+    bucket = null;
+    if (task != null) {
+      var _ = task.exceptionally(_ -> null).join();
+    }
+    return task != null;
   }
 }

@@ -25,7 +25,18 @@ public final class PendingFaults {
 
   /** Throws, on every worker, what any of them holds. Collective. */
   public void share(ControlChannel control, String call) {
-    raise(control.union(call, this::names));
+    share(control, call, () -> {});
+  }
+
+  /** As {@link #share(ControlChannel, String)}, in one exchange with a part that may add some. */
+  public void share(ControlChannel control, String call, Runnable part) {
+    raise(
+        control.union(
+            call,
+            () -> {
+              part.run();
+              return names();
+            }));
   }
 
   /** Throws what this worker holds. */

@@ -4,8 +4,6 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
-import dev.descent.Parameter;
-import dev.descent.Tensor;
 import dev.descent.distributed.internal.transport.ControlChannel;
 import dev.descent.distributed.internal.transport.Frames;
 import dev.descent.distributed.internal.transport.ProcessGroup;
@@ -24,7 +22,6 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Function;
 import java.util.function.Supplier;
-import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /** The order in which workers save and load, so that either all of them do or none does. */
@@ -42,6 +39,7 @@ public final class ShardedCheckpoints {
   }
 
   public void save(Path path, boolean withWeights, Map<String, String> metadata) {
+    exchange.agreement().requireSameRun("save");
     // A thread that was told to stop often saves first, and a file channel would refuse it.
     boolean interrupted = Thread.interrupted();
     try {
@@ -90,7 +88,7 @@ public final class ShardedCheckpoints {
           local.load(
               files,
               matching,
-              wholes(),
+              exchange.shard().wholeWeights(),
               () -> {
                 answered.set(true);
                 control.barrier("load");
@@ -149,7 +147,12 @@ public final class ShardedCheckpoints {
                   }));
       control.run(
           "save",
-          () -> local.save(folder.file(index, group.rank()), withWeights, metadata, wholes()));
+          () ->
+              local.save(
+                  folder.file(index, group.rank()),
+                  withWeights,
+                  metadata,
+                  exchange.shard().wholeWeights()));
       control.run(
           "save", () -> Optional.ofNullable(save.get()).ifPresent(ShardFolder.Save::commit));
     } finally {
@@ -159,10 +162,5 @@ public final class ShardedCheckpoints {
 
   private String askFirst(String call, Supplier<String> part) {
     return new String(control.askFirst(call, () -> part.get().getBytes(UTF_8)), UTF_8);
-  }
-
-  private Map<String, Tensor> wholes() {
-    return exchange.shard().tensors().all().stream()
-        .collect(Collectors.toMap(Parameter::name, Parameter::weight));
   }
 }

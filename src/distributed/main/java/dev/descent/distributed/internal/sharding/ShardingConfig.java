@@ -2,21 +2,19 @@ package dev.descent.distributed.internal.sharding;
 
 import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
-import dev.descent.Stages;
 import dev.descent.Tensor;
-import dev.descent.distributed.internal.transport.ControlChannel;
-import dev.descent.distributed.internal.transport.Frames;
 import dev.descent.internal.Internals;
+import dev.descent.internal.optimizer.RunDescription;
+import dev.descent.internal.optimizer.RunSettings;
 import dev.descent.internal.settings.Require;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
-import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What a sharded optimizer is built with, and the checks that all workers have the same.
+ * What a sharded optimizer is built with.
  *
  * @param spec the groups and the stages, without any parameter
  */
@@ -45,22 +43,6 @@ public record ShardingConfig(OptimizerSpec spec, long bucketBytes) {
         "Parameter '%s': sparse rows cannot be sharded; give it a dense gradient".formatted(name));
   }
 
-  /** Throws, on every worker, unless all give the same phrases. Collective. */
-  public static void requireSame(
-      ControlChannel control, String call, Supplier<List<String>> phrases) {
-    List<byte[]> all = control.gather(call, () -> Frames.joinText(phrases.get()));
-    for (int rank = 1; rank < all.size(); rank++) {
-      if (!Arrays.equals(all.getFirst(), all.get(rank))) {
-        List<String> first = Frames.splitText(all.getFirst());
-        List<String> other = Frames.splitText(all.get(rank));
-        int at = Arrays.mismatch(first.toArray(), other.toArray());
-        throw new IllegalArgumentException(
-            "All workers must build the same optimizer, but where worker 0 has %s, worker %d has %s"
-                .formatted(phrase(first, at), rank, phrase(other, at)));
-      }
-    }
-  }
-
   /** Throws unless these parameters can be sharded. */
   public void check(List<Member> members) {
     for (Member member : members) {
@@ -78,40 +60,28 @@ public record ShardingConfig(OptimizerSpec spec, long bucketBytes) {
     var _ = Internals.bind(Member.describe(spec, members));
   }
 
-  /** Returns the settings and these parameters as phrases, for {@link #requireSame}. */
-  public List<String> describe(List<Member> members) {
+  /** Returns the settings as phrases for {@link RunAgreement}. */
+  public List<String> phrases() {
     List<String> phrases = new ArrayList<>();
     phrases.add(spec.device().isCuda() ? "a CUDA device" : "the CPU");
     phrases.add("bucketBytes " + bucketBytes);
-    Stages stages = spec.stages();
-    phrases.add("gradientScale " + stages.gradientScale());
-    phrases.add("clipValue " + stages.clipValue());
-    phrases.add("clipNorm " + stages.clipNorm());
-    phrases.add(stages.lossScaling().toString());
-    phrases.add("measureNorm " + stages.measuresNorm());
-    phrases.add("measureParameters " + stages.measuresParameters());
-    phrases.add(stages.normReducer() == null ? "no reduceNorm" : "reduceNorm");
-    phrases.add(stages.schedule().toString());
-    phrases.add(stages.averages() ? "averageWeights " + stages.averageDecay() : "no average");
-    phrases.add(stages.debiasesAverage() ? "a debiased average" : "no debiased average");
-    phrases.add("seed " + stages.seed());
     phrases.add(spec.groups().size() + " groups");
-    spec.groups().forEach(group -> phrases.add("the rule " + group.rule()));
-    for (Member member : members) {
-      Tensor weight = member.parameter().weight();
-      phrases.add(
-          "parameter '%s' (%s%s, %s storage, group %d)"
-              .formatted(
-                  member.parameter().name(),
-                  weight.type(),
-                  Arrays.toString(weight.shape()),
-                  spec.groups().get(member.group()).storage().forSize(weight.size()),
-                  member.group()));
-    }
+    phrases.addAll(RunSettings.phrases(spec));
     return phrases;
   }
 
-  private static String phrase(List<String> phrases, int index) {
-    return index < phrases.size() ? phrases.get(index) : "no more parameters";
+  /** Returns parameters that are about to join as phrases for {@link RunAgreement}. */
+  public List<String> phrases(List<Member> members) {
+    return members.stream().map(member -> entryOf(member).toString()).toList();
+  }
+
+  private RunDescription.Entry entryOf(Member member) {
+    Tensor weight = member.parameter().weight();
+    return new RunDescription.Entry(
+        member.parameter().name(),
+        weight.type(),
+        Arrays.stream(weight.shape()).boxed().toList(),
+        spec.groups().get(member.group()).storage().forSize(weight.size()),
+        member.group());
   }
 }

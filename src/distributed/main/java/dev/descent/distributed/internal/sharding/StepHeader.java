@@ -1,17 +1,18 @@
 package dev.descent.distributed.internal.sharding;
 
 import dev.descent.distributed.internal.transport.Frames;
+import java.nio.ByteBuffer;
 import java.util.Arrays;
-import java.util.BitSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
 
 /**
- * What a worker tells the others before a step, or what holds for all of them.
+ * What a worker tells the others in the one exchange before a step, or what holds for all of them.
  *
- * @param settingsHash of its rules and gradient scale
- * @param layoutHash of its parameters
+ * @param ready false if its adapter must first agree with the others on a change of the model
+ * @param examples the number that its adapter wants summed over the workers
+ * @param fingerprints digests of its run. There is one for all workers unless they may differ
  * @param faults as {@link PendingFaults} has them
  * @param earlyRounds how many rounds of the reduction it has started ahead of the step
  * @param stale whether a gradient has changed since one of those rounds could read it
@@ -19,72 +20,69 @@ import java.util.Set;
  * @param newOrder from worker 0, the order of its calls of {@code gradientReady} if that is new
  */
 record StepHeader(
-    int settingsHash,
-    int layoutHash,
+    boolean ready,
+    double examples,
+    Set<Long> fingerprints,
     GradientPresence gradients,
     Set<String> faults,
     int earlyRounds,
     boolean stale,
     boolean canOverlap,
     List<Integer> newOrder) {
-  /** Returns what holds for all the workers, or throws if they cannot step together. */
+  /** Returns what holds for all the workers. */
   static StepHeader merge(List<byte[]> messages) {
-    StepHeader first = decode(messages.getFirst());
-    int earlyRounds = first.earlyRounds;
-    boolean stale = first.stale;
-    boolean canOverlap = first.canOverlap;
-    for (int rank = 1; rank < messages.size(); rank++) {
-      StepHeader other = decode(messages.get(rank));
-      if (other.settingsHash != first.settingsHash) {
-        throw new IllegalStateException(
-            "Workers 0 and %d have different learning rates or gradient scales, or other settings of a rule; call each setter alike on all. No step was taken"
-                .formatted(rank));
-      }
-      if (other.layoutHash != first.layoutHash) {
-        throw new IllegalStateException(
-            "Workers 0 and %d have different parameters; remove the same ones on all. No step was taken"
-                .formatted(rank));
-      }
-      first.gradients.present().or(other.gradients.present());
-      first.gradients.wide().or(other.gradients.wide());
-      first.faults.addAll(other.faults);
-      earlyRounds = Math.max(earlyRounds, other.earlyRounds);
-      stale |= other.stale;
-      canOverlap &= other.canOverlap;
+    StepHeader all = decode(messages.getFirst());
+    for (byte[] message : messages.subList(1, messages.size())) {
+      all = all.and(decode(message));
     }
-    return new StepHeader(
-        first.settingsHash,
-        first.layoutHash,
-        first.gradients,
-        first.faults,
-        earlyRounds,
-        stale,
-        canOverlap,
-        first.newOrder);
+    return all;
   }
 
+  /** Encodes one worker's header. */
   byte[] encode() {
+    ByteBuffer numbers = ByteBuffer.allocate(2 * Long.BYTES);
+    numbers.putDouble(examples).putLong(fingerprints.iterator().next());
     return Frames.join(
         List.of(
-            Frames.joinInts(
-                settingsHash, layoutHash, earlyRounds, stale ? 1 : 0, canOverlap ? 1 : 0),
-            gradients.present().toByteArray(),
-            gradients.wide().toByteArray(),
+            numbers.array(),
+            Frames.joinInts(ready ? 1 : 0, earlyRounds, stale ? 1 : 0, canOverlap ? 1 : 0),
+            gradients.encode(),
             Frames.joinText(faults),
             Frames.joinInts(newOrder.stream().mapToInt(Integer::intValue).toArray())));
   }
 
   private static StepHeader decode(byte[] message) {
     List<byte[]> parts = Frames.split(message);
-    int[] numbers = Frames.splitInts(parts.get(0));
+    ByteBuffer numbers = ByteBuffer.wrap(parts.get(0));
+    int[] ints = Frames.splitInts(parts.get(1));
     return new StepHeader(
-        numbers[0],
-        numbers[1],
-        new GradientPresence(BitSet.valueOf(parts.get(1)), BitSet.valueOf(parts.get(2))),
+        ints[0] != 0,
+        numbers.getDouble(),
+        Set.of(numbers.getLong()),
+        GradientPresence.decode(parts.get(2)),
         new LinkedHashSet<>(Frames.splitText(parts.get(3))),
-        numbers[2],
-        numbers[3] != 0,
-        numbers[4] != 0,
+        ints[1],
+        ints[2] != 0,
+        ints[3] != 0,
         Arrays.stream(Frames.splitInts(parts.get(4))).boxed().toList());
+  }
+
+  private StepHeader and(StepHeader later) {
+    return new StepHeader(
+        ready && later.ready,
+        examples + later.examples,
+        union(fingerprints, later.fingerprints),
+        gradients.onEither(later.gradients),
+        union(faults, later.faults),
+        Math.max(earlyRounds, later.earlyRounds),
+        stale || later.stale,
+        canOverlap && later.canOverlap,
+        newOrder);
+  }
+
+  private static <T> Set<T> union(Set<T> first, Set<T> second) {
+    Set<T> both = new LinkedHashSet<>(first);
+    both.addAll(second);
+    return both;
   }
 }

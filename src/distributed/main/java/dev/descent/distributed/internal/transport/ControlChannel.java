@@ -28,10 +28,9 @@ public final class ControlChannel {
   public List<byte[]> gather(String call, Supplier<byte[]> part) {
     group.check();
     List<byte[]> answers = new ArrayList<>();
-    for (byte[] message : exchange(call, "", attempt(call, part))) {
-      List<byte[]> fields = Frames.split(message);
-      String otherCall = new String(fields.get(0), UTF_8);
-      String failure = new String(fields.get(1), UTF_8);
+    for (Message message : insist(new Message(call, "", attempt(call, part), false))) {
+      String otherCall = message.call();
+      String failure = message.failure();
       if (!failure.isEmpty()) {
         throw group.error(
             "Worker %d failed in %s: %s".formatted(answers.size(), otherCall, failure), null);
@@ -42,9 +41,22 @@ public final class ControlChannel {
                 .formatted(group.rank(), call, answers.size(), otherCall),
             null);
       }
-      answers.add(fields.get(2));
+      answers.add(message.answer());
     }
     return answers;
+  }
+
+  /**
+   * As {@link #gather}, for a call that the other workers may not make. It waits until each is in
+   * some collective call, and returns no answers unless that is this one. The workers that are in
+   * another call do not notice.
+   */
+  public List<byte[]> tryGather(String call, byte[] answer) {
+    group.check();
+    List<Message> all = exchange(new Message(call, "", answer, true));
+    return all.stream().allMatch(message -> message.optional() && message.call().equals(call))
+        ? all.stream().map(Message::answer).toList()
+        : List.of();
   }
 
   /** As {@link #gather}, for a part with no answer. */
@@ -89,7 +101,7 @@ public final class ControlChannel {
   /** Tells the others that this worker's part has failed, and returns the failure to throw. */
   public RuntimeException decline(String call, RuntimeException failure) {
     try {
-      exchange(call, failure.toString(), NOTHING);
+      insist(new Message(call, failure.toString(), NOTHING, false));
     } catch (RuntimeException unheard) {
       failure.addSuppressed(unheard);
     }
@@ -118,9 +130,34 @@ public final class ControlChannel {
     }
   }
 
-  private List<byte[]> exchange(String call, String failure, byte[] answer) {
-    return group
-        .foreground()
-        .allGather(Frames.join(List.of(call.getBytes(UTF_8), failure.getBytes(UTF_8), answer)));
+  /** Repeats a message for as long as another worker is in {@link #tryGather}. */
+  private List<Message> insist(Message own) {
+    List<Message> all = exchange(own);
+    while (all.stream().anyMatch(Message::optional)) {
+      all = exchange(own);
+    }
+    return all;
+  }
+
+  private List<Message> exchange(Message own) {
+    return group.foreground().allGather(own.encode()).stream().map(Message::decode).toList();
+  }
+
+  @SuppressWarnings("ArrayRecordComponent") // Never compared or changed.
+  private record Message(String call, String failure, byte[] answer, boolean optional) {
+    static Message decode(byte[] bytes) {
+      List<byte[]> fields = Frames.split(bytes);
+      return new Message(
+          new String(fields.get(0), UTF_8),
+          new String(fields.get(1), UTF_8),
+          fields.get(2),
+          fields.get(3).length > 0);
+    }
+
+    byte[] encode() {
+      return Frames.join(
+          List.of(
+              call.getBytes(UTF_8), failure.getBytes(UTF_8), answer, new byte[optional ? 1 : 0]));
+    }
   }
 }

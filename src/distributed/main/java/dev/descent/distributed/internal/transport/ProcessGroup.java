@@ -25,7 +25,6 @@ public final class ProcessGroup implements AutoCloseable {
   private final List<Runnable> afterClose = new ArrayList<>();
   private final Object disconnecting = new Object();
   private boolean disconnected;
-  private boolean backgroundTaken;
   private volatile @Nullable Throwable failure;
   private volatile boolean closed;
 
@@ -68,14 +67,6 @@ public final class ProcessGroup implements AutoCloseable {
 
   public ControlChannel control() {
     return control;
-  }
-
-  public boolean isBackgroundTaken() {
-    return backgroundTaken;
-  }
-
-  public void setBackgroundTaken(boolean taken) {
-    backgroundTaken = taken;
   }
 
   public RuntimeException error(String message, @Nullable Throwable cause) {
