@@ -30,7 +30,7 @@ final class GradientHooks implements AutoCloseable {
     /** Called for a gradient that is final in its pass. That pass may have ended by now. */
     void afterAccumulation(TorchParameter parameter, int pass, boolean passHasEnded);
 
-    /** Called before the step reads the gradients. */
+    /** Called before the step reads the gradients. An exception refuses the step. */
     default void beforeStep() {}
 
     /** Forgets the gradients, which a step has used or the user has discarded. */

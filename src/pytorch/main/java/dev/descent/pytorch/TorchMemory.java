@@ -42,6 +42,12 @@ final class TorchMemory implements AutoCloseable {
     return data == null ? 0 : data.address();
   }
 
+  /** As {@link #address}, but a {@link WatchedTensor} does not take the call for a write. */
+  static long readAddress(Tensor tensor) {
+    Pointer data = tensor.const_data_ptr();
+    return data == null ? 0 : data.address();
+  }
+
   Device device() {
     return device;
   }

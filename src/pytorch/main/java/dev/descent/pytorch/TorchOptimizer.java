@@ -2,6 +2,7 @@ package dev.descent.pytorch;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.descent.NonFiniteException;
 import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.Storage;
@@ -36,19 +37,20 @@ import org.jspecify.annotations.Nullable;
 public final class TorchOptimizer extends ModelOptimizer {
   private final TorchSource source;
 
-  /** Null unless there are other workers to send gradients to. */
+  /** Null unless something is done with the gradients during backward. */
   private final @Nullable GradientHooks hooks;
 
-  private TorchOptimizer(TorchSource source, Stages stages, @Nullable WorkerGroup workers) {
+  private TorchOptimizer(TorchSource source, Stages stages, @Nullable WorkerGroup workers, Builder options) {
     super(source, source.groups(), stages, workers);
     this.source = source;
-    hooks =
-        workers == null || workers.worldSize() == 1
-            ? null
-            : new GradientHooks(
-                this,
-                source.memory(),
-                new OverlappedGradients(this::gradientReady, this::cancelReadyGradients));
+    GradientHooks.Listener listener = null;
+    if (options.shardsGradients) {
+      shardGradients();
+      listener = new FreedGradients(this::gradientReady, false);
+    } else if (workers != null && workers.worldSize() > 1) {
+      listener = new OverlappedGradients(this::gradientReady, this::cancelReadyGradients);
+    }
+    hooks = listener == null ? null : new GradientHooks(this, source.memory(), listener);
     installHooks();
   }
 
@@ -88,9 +90,14 @@ public final class TorchOptimizer extends ModelOptimizer {
   public synchronized void step() {
     checkOpen();
     if (hooks != null) {
-      hooks.beforeStep();
+      checkBeforeStep(hooks::beforeStep);
     }
-    super.step();
+    try {
+      super.step();
+    } catch (NonFiniteException e) {
+      resetHooks(); // The step is complete.
+      throw e;
+    }
     resetHooks();
   }
 
@@ -132,6 +139,7 @@ public final class TorchOptimizer extends ModelOptimizer {
   public static final class Builder extends AdapterBuilder<Builder> {
     private final Map<String, Tensor> tensors;
     private final List<TorchSource.Group> groups = new ArrayList<>();
+    private boolean shardsGradients;
 
     private Builder(Map<String, Tensor> tensors) {
       super(Stages.NONE);
@@ -171,13 +179,23 @@ public final class TorchOptimizer extends ModelOptimizer {
     }
 
     /**
+     * Sends each gradient to the worker that owns it, and frees it, during backward, as ZeRO stage 2
+     * does. It needs {@link #shard}. All stages and gradient accumulation work as before, but the
+     * gradients cannot be read or edited after backward, and a step leaves them undefined.
+     */
+    public Builder shardGradients() {
+      shardsGradients = true;
+      return this;
+    }
+
+    /**
      * Builds the optimizer on the device that holds the trainable tensors.
      *
      * @throws IllegalArgumentException for a group that takes nothing, or naming a trainable
      *     parameter that no group takes or that cannot be updated in place
      */
     public TorchOptimizer build() {
-      return new TorchOptimizer(source(), stages(), workers());
+      return new TorchOptimizer(source(), stages(), workers(), this);
     }
 
     /**
@@ -192,6 +210,10 @@ public final class TorchOptimizer extends ModelOptimizer {
       if (workers() != null && groups.stream().anyMatch(TorchSource.Group::sparse)) {
         throw new IllegalArgumentException(
             "A group of addSparse cannot be sharded; give its tables dense gradients, and use add");
+      }
+      if (shardsGradients && workers() == null) {
+        throw new IllegalArgumentException(
+            "shardGradients() needs shard(worker). On one device, use stepInBackward()");
       }
       return new TorchSource(tensors, groups, stages().zeroesGradients());
     }

@@ -29,7 +29,6 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
   boolean sparse;
 
   private final ZeroedGradient zeroed = new ZeroedGradient();
-  private @Nullable String failure;
 
   TorchParameter(String name, Tensor tensor, TorchSource source) {
     this.name = name;
@@ -79,11 +78,6 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
 
   @Override
   public @Nullable Gradient gradient() {
-    if (failure != null) {
-      IllegalStateException exception = new IllegalStateException(failure);
-      failure = null;
-      throw exception;
-    }
     if (weight == null) {
       checkLeaf(); // A non-leaf never gets a gradient, and would be skipped silently.
     }
@@ -134,6 +128,13 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
   }
 
   @Override
+  public Runnable takeGradient() {
+    Tensor taken = new Tensor(tensor.grad()).retainReference();
+    clearGradient();
+    return taken::deallocate;
+  }
+
+  @Override
   public void close() {
     zeroed.close();
     tensor.deallocate();
@@ -152,11 +153,6 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
    */
   void copyGradient() {
     tensor.mutable_grad().put(tensor.grad().detach().clone());
-  }
-
-  /** Makes the step throw as it asks for this gradient. A sharded step then throws everywhere. */
-  void failNextStep(String message) {
-    failure = message;
   }
 
   private void checkLeaf() {
@@ -188,7 +184,7 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
     return address < end
         && start < address + dense.values().byteSize()
         && tensor.grad().defined()
-        && TorchMemory.address(tensor.grad()) == address;
+        && TorchMemory.readAddress(tensor.grad()) == address;
   }
 
   /** Tables whose outputs were added share one tensor of values, so a step zeroes only a copy. */
