@@ -16,6 +16,7 @@ import java.util.function.BiPredicate;
 import org.bytedeco.pytorch.JitModule;
 import org.bytedeco.pytorch.Module;
 import org.bytedeco.pytorch.Tensor;
+import org.bytedeco.pytorch.global.torch;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -36,13 +37,17 @@ import org.jspecify.annotations.Nullable;
  */
 public final class TorchOptimizer extends ModelOptimizer {
   private final TorchSource source;
+  private final boolean isTorchScript;
 
   /** Null unless something is done with the gradients during backward. */
   private final @Nullable GradientHooks hooks;
 
-  private TorchOptimizer(TorchSource source, Stages stages, @Nullable WorkerGroup workers, Builder options) {
+  private TorchOptimizer(
+      TorchSource source, Stages stages, @Nullable WorkerGroup workers, Builder options) {
     super(source, source.groups(), stages, workers);
     this.source = source;
+    isTorchScript = options.isTorchScript;
+    keepGraphsAsTheyAre();
     GradientHooks.Listener listener = null;
     if (options.shardsGradients) {
       shardGradients();
@@ -59,9 +64,17 @@ public final class TorchOptimizer extends ModelOptimizer {
     return new Builder(NamedTensors.of(module));
   }
 
-  /** Starts an optimizer for the parameters of a TorchScript module, under their names. */
+  /**
+   * Starts an optimizer for the parameters of a TorchScript module, under their names.
+   *
+   * <p>The optimizer turns off TorchScript's graph optimization, on the threads that build it and
+   * call {@link #step}. That rewrites the graph after the first passes, which changes the rounding,
+   * so a resumed run would not have the bits of an unbroken one.
+   */
   public static Builder builder(JitModule module) {
-    return new Builder(NamedTensors.of(module));
+    Builder builder = new Builder(NamedTensors.of(module));
+    builder.isTorchScript = true;
+    return builder;
   }
 
   /** Starts an optimizer for leaf tensors under names of the caller's choice. */
@@ -89,6 +102,7 @@ public final class TorchOptimizer extends ModelOptimizer {
   @Override
   public synchronized void step() {
     checkOpen();
+    keepGraphsAsTheyAre();
     if (hooks != null) {
       checkBeforeStep(hooks::beforeStep);
     }
@@ -123,6 +137,13 @@ public final class TorchOptimizer extends ModelOptimizer {
     }
   }
 
+  /** The setting belongs to the thread, and takes effect from a graph's second pass on. */
+  private void keepGraphsAsTheyAre() {
+    if (isTorchScript) {
+      torch.setGraphExecutorOptimize(false);
+    }
+  }
+
   private void installHooks() {
     if (hooks != null) {
       hooks.install(source.parameters());
@@ -139,6 +160,7 @@ public final class TorchOptimizer extends ModelOptimizer {
   public static final class Builder extends AdapterBuilder<Builder> {
     private final Map<String, Tensor> tensors;
     private final List<TorchSource.Group> groups = new ArrayList<>();
+    private boolean isTorchScript;
     private boolean shardsGradients;
 
     private Builder(Map<String, Tensor> tensors) {
@@ -179,8 +201,8 @@ public final class TorchOptimizer extends ModelOptimizer {
     }
 
     /**
-     * Sends each gradient to the worker that owns it, and frees it, during backward, as ZeRO stage 2
-     * does. It needs {@link #shard}. All stages and gradient accumulation work as before, but the
+     * Sends each gradient to the worker that owns it, and frees it, during backward, as ZeRO stage
+     * 2 does. It needs {@link #shard}. All stages and gradient accumulation work as before, but the
      * gradients cannot be read or edited after backward, and a step leaves them undefined.
      */
     public Builder shardGradients() {

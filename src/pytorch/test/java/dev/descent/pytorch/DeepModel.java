@@ -74,7 +74,8 @@ final class DeepModel implements AutoCloseable {
   double distanceTo(DeepModel other) {
     try (PointerScope _ = new PointerScope()) {
       return weights.keySet().stream()
-          .mapToDouble(name -> get(name).detach().sub(other.get(name).detach()).abs().max().item_double())
+          .mapToDouble(
+              name -> get(name).detach().sub(other.get(name).detach()).abs().max().item_double())
           .max()
           .orElseThrow();
     }

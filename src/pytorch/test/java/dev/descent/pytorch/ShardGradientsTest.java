@@ -77,7 +77,8 @@ class ShardGradientsTest {
   @Test
   void needsWorkers() {
     assertThatIllegalArgumentException()
-        .isThrownBy(TorchOptimizer.builder(new Model().module).add(Rule.sgd(1)).shardGradients()::build)
+        .isThrownBy(
+            TorchOptimizer.builder(new Model().module).add(Rule.sgd(1)).shardGradients()::build)
         .withMessageContaining("shard(worker)");
   }
 

@@ -271,6 +271,42 @@ class TorchOptimizerTest {
   }
 
   @Test
+  void aTorchScriptModuleResumesBitForBit() {
+    Path file = folder.resolve("script.safetensors");
+    float[] unbroken = trainScript(0, 12, file);
+    trainScript(0, 8, file);
+    assertThat(trainScript(8, 12, file)).isEqualTo(unbroken);
+  }
+
+  /** As a new process would, it starts with a new module and TorchScript's default settings. */
+  private static float[] trainScript(int from, int to, Path file) {
+    torch.setGraphExecutorOptimize(true);
+    torch.manual_seed(0);
+    JitModule module = new JitModule(new QualifiedName("Mlp"));
+    Tensor weight = torch.randn(16, 16).requires_grad_();
+    module.register_parameter("weight", weight, false);
+    module.define(
+        """
+        def forward(self, x):
+          h = torch.gelu(torch.layer_norm(x @ self.weight, [16]))
+          return (torch.tanh(h) * torch.sigmoid(h) / (h * h + 1)).mean()
+        """);
+    try (TorchOptimizer optimizer = TorchOptimizer.builder(module).add(Rule.adamW(0.1)).build()) {
+      if (from > 0) {
+        optimizer.load(file);
+      }
+      for (int step = from; step < to; step++) {
+        torch.manual_seed(step);
+        module.forward(new IValueVector(new IValue(torch.randn(4, 16)))).toTensor().backward();
+        optimizer.step();
+        optimizer.zeroGrad();
+      }
+      optimizer.save(file);
+    }
+    return floats(weight);
+  }
+
+  @Test
   void takesInALayerThatTheModuleHasGained() {
     Model model = new Model();
     try (TorchOptimizer optimizer = adamW(model)) {
