@@ -77,18 +77,6 @@
               <outputDirectory>${project.build.directory}/spark/jars</outputDirectory>
             </configuration>
           </execution>
-          <!-- Spark needs Netty too, but it does not count as provided once Descent depends on it. -->
-          <execution>
-            <id>netty</id>
-            <goals>
-              <goal>copy-dependencies</goal>
-            </goals>
-            <phase>package</phase>
-            <configuration>
-              <includeGroupIds>io.netty</includeGroupIds>
-              <outputDirectory>${project.build.directory}/spark/jars</outputDirectory>
-            </configuration>
-          </execution>
         </executions>
       </plugin>
     </plugins>

@@ -13,7 +13,7 @@
 
   <artifactId>descent-distributed</artifactId>
   <name>Descent distributed</name>
-  <description>An optimizer whose state is sharded across workers, on Netty and NCCL</description>
+  <description>An optimizer whose state is sharded across workers, on TCP and NCCL</description>
 
   <properties>
     <module.name>dev.descent.distributed</module.name>
@@ -30,12 +30,6 @@
       <groupId>dev.descent</groupId>
       <artifactId>descent-cuda</artifactId>
       <optional>true</optional>
-    </dependency>
-    <!-- On Java's own sockets, with no native code. It is the version that Spark has. -->
-    <dependency>
-      <groupId>io.netty</groupId>
-      <artifactId>netty-transport</artifactId>
-      <version>4.2.13.Final</version>
     </dependency>
   </dependencies>
 

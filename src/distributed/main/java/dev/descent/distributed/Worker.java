@@ -284,7 +284,7 @@ public final class Worker implements WorkerGroup, AutoCloseable {
     public Worker join(UnaryOperator<InetSocketAddress> exchange) {
       Objects.requireNonNull(exchange, "exchange");
       if (info.worldSize() == 1) {
-        return join(new TcpTransport(1));
+        return join(new TcpTransport());
       }
       RendezvousConfig config = new RendezvousConfig(master, secret, torchStore, oneHost);
       try {

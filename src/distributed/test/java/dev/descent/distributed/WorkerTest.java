@@ -28,7 +28,7 @@ class WorkerTest {
 
   private final InetSocketAddress address = WorkerProcesses.freeAddress();
 
-  /** Loading Netty's classes may take longer than a short time-out. */
+  /** Loading the classes may take longer than a short time-out. */
   @BeforeAll
   static void warmUp() {
     WorkerThreads.run(2, worker -> worker.sum(1));

@@ -1,14 +1,12 @@
 package dev.descent.distributed.internal.rendezvous;
 
-import static java.lang.foreign.ValueLayout.JAVA_BYTE;
-
-import dev.descent.distributed.internal.transport.Connection;
-import io.netty.util.concurrent.Future;
+import java.io.EOFException;
 import java.io.IOException;
-import java.lang.foreign.Arena;
-import java.lang.foreign.MemorySegment;
+import java.net.InetSocketAddress;
 import java.net.SocketTimeoutException;
+import java.net.StandardSocketOptions;
 import java.nio.ByteBuffer;
+import java.nio.channels.SocketChannel;
 import java.time.Duration;
 
 /** A moment on the clock of {@link System#nanoTime}, with reads and writes that end by then. */
@@ -26,16 +24,40 @@ record Deadline(long nanos) {
     return Math.clamp(Math.ceilDiv(nanos - System.nanoTime(), 1_000_000), 0, Integer.MAX_VALUE);
   }
 
-  byte[] read(Connection connection, int bytes) throws IOException, InterruptedException {
-    MemorySegment message = Arena.ofAuto().allocate(bytes);
-    if (bytes > 0) {
-      await(connection.receive(message));
+  /** Opens a connection that sends small messages at once. */
+  SocketChannel connect(InetSocketAddress address) throws IOException, InterruptedException {
+    SocketChannel connection = SocketChannel.open();
+    try {
+      connection.setOption(StandardSocketOptions.TCP_NODELAY, true);
+      connection.socket().connect(address, Math.max(1, millisLeft()));
+      return connection;
+    } catch (IOException e) {
+      connection.close();
+      throw unlessInterrupted(e);
     }
-    return message.toArray(JAVA_BYTE);
+  }
+
+  byte[] read(SocketChannel connection, int bytes) throws IOException, InterruptedException {
+    byte[] message = new byte[bytes];
+    try {
+      for (int filled = 0; filled < bytes; ) {
+        connection.socket().setSoTimeout(Math.max(1, millisLeft()));
+        int count = connection.socket().getInputStream().read(message, filled, bytes - filled);
+        if (count < 0) {
+          throw new EOFException("the connection is closed");
+        }
+        filled += count;
+      }
+      return message;
+    } catch (SocketTimeoutException _) {
+      throw new SocketTimeoutException("it accepted the connection, but did not answer");
+    } catch (IOException e) {
+      throw unlessInterrupted(e);
+    }
   }
 
   /** Reads one part of {@code Frames.join}, unless it claims to be longer than a limit. */
-  byte[] readFrame(Connection connection, int limit) throws IOException, InterruptedException {
+  byte[] readFrame(SocketChannel connection, int limit) throws IOException, InterruptedException {
     int length = ByteBuffer.wrap(read(connection, Integer.BYTES)).getInt();
     if (length < 0 || length > limit) {
       throw new IOException("it sent a message of " + length + " bytes");
@@ -43,14 +65,20 @@ record Deadline(long nanos) {
     return read(connection, length);
   }
 
-  void write(Connection connection, byte[] bytes) throws IOException, InterruptedException {
-    await(connection.send(Arena.ofAuto().allocateFrom(JAVA_BYTE, bytes)));
+  /** Needs no time-out, since the messages of a rendezvous fit into a socket's buffer. */
+  void write(SocketChannel connection, byte[] bytes) throws IOException, InterruptedException {
+    try {
+      connection.socket().getOutputStream().write(bytes);
+    } catch (IOException e) {
+      throw unlessInterrupted(e);
+    }
   }
 
-  private void await(Future<Void> transfer) throws IOException, InterruptedException {
-    if (!transfer.await(millisLeft())) {
-      throw new SocketTimeoutException("it accepted the connection, but did not answer");
+  /** An interrupt reaches a socket's caller as an {@link IOException}. */
+  private static IOException unlessInterrupted(IOException failure) throws InterruptedException {
+    if (Thread.interrupted()) {
+      throw new InterruptedException();
     }
-    Connection.requireSuccess(transfer);
+    return failure;
   }
 }

@@ -2,10 +2,10 @@ package dev.descent.distributed.internal.rendezvous;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import dev.descent.distributed.internal.transport.Connection;
 import dev.descent.distributed.internal.transport.Frames;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.channels.SocketChannel;
 import java.security.GeneralSecurityException;
 import java.security.MessageDigest;
 import java.security.SecureRandom;
@@ -44,7 +44,7 @@ final class Handshake {
   }
 
   /** Returns the server's greeting. Nothing has been sent, in case it is another program. */
-  static byte[] readGreeting(Connection server, Deadline deadline)
+  static byte[] readGreeting(SocketChannel server, Deadline deadline)
       throws IOException, InterruptedException {
     byte[] greeting = deadline.read(server, PROTOCOL.length + NONCE_BYTES);
     if (!Arrays.equals(Arrays.copyOf(greeting, PROTOCOL.length), PROTOCOL)) {
@@ -54,7 +54,7 @@ final class Handshake {
   }
 
   /** Plays the client's part after the greeting. Returns why it is refused, or an empty string. */
-  String introduce(Connection server, byte[] greeting, Hello hello, Deadline deadline)
+  String introduce(SocketChannel server, byte[] greeting, Hello hello, Deadline deadline)
       throws IOException, InterruptedException {
     byte[] said =
         concat(
@@ -72,7 +72,7 @@ final class Handshake {
    * @param judge returns why a client that has proved the secret is refused, or an empty string
    * @return null if the client is refused
    */
-  @Nullable Hello accept(Connection client, Function<Hello, String> judge, Deadline deadline)
+  @Nullable Hello accept(SocketChannel client, Function<Hello, String> judge, Deadline deadline)
       throws IOException, InterruptedException {
     byte[] greeting = concat(PROTOCOL, nonce());
     deadline.write(client, greeting);

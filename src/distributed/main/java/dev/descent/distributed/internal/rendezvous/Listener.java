@@ -1,18 +1,22 @@
 package dev.descent.distributed.internal.rendezvous;
 
 import dev.descent.distributed.internal.rendezvous.Handshake.Hello;
-import dev.descent.distributed.internal.transport.Connection;
 import dev.descent.distributed.internal.transport.RankInfo;
+import dev.descent.distributed.internal.transport.TcpTransport;
 import dev.descent.distributed.transport.Transport;
-import io.netty.channel.Channel;
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.net.StandardSocketOptions;
+import java.nio.channels.ClosedChannelException;
+import java.nio.channels.ServerSocketChannel;
+import java.nio.channels.SocketChannel;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -21,8 +25,10 @@ import org.jspecify.annotations.Nullable;
  */
 final class Listener implements AutoCloseable {
   private static final System.Logger LOG = System.getLogger(Listener.class.getName());
+  private static final int MIN_BACKLOG = 128;
+  private static final long RETRY_NANOS = 10_000_000;
 
-  record Arrival(Hello hello, Connection connection) {}
+  record Arrival(Hello hello, SocketChannel connection) {}
 
   private final RankInfo info;
   private final Handshake handshake;
@@ -31,21 +37,29 @@ final class Listener implements AutoCloseable {
   private final BlockingQueue<Arrival> arrivals = new LinkedBlockingQueue<>();
 
   /** The connections that {@link #next} has not handed over. */
-  private final Set<Connection> own = ConcurrentHashMap.newKeySet();
+  private final Set<SocketChannel> own = ConcurrentHashMap.newKeySet();
 
-  private final Channel socket;
-  private volatile boolean closed;
+  private final ServerSocketChannel socket;
+  private final Thread acceptor =
+      Thread.ofPlatform().daemon().name("descent-rendezvous").unstarted(this::accept);
 
   Listener(InetSocketAddress address, RankInfo info, Handshake handshake, Deadline deadline)
       throws IOException {
     this.info = info;
     this.handshake = handshake;
     this.deadline = deadline;
-    socket = Connection.listen(address, client -> Thread.startVirtualThread(() -> greet(client)));
+    socket = ServerSocketChannel.open();
+    try {
+      socket.bind(address, Math.max(MIN_BACKLOG, Transport.TAGS * info.worldSize()));
+    } catch (IOException e) {
+      socket.close();
+      throw e;
+    }
+    acceptor.start();
   }
 
   int port() {
-    return ((InetSocketAddress) socket.localAddress()).getPort();
+    return socket.socket().getLocalPort();
   }
 
   /** Hands over the next worker's connection, or returns null at the deadline. */
@@ -59,17 +73,34 @@ final class Listener implements AutoCloseable {
 
   @Override
   public void close() {
-    closed = true;
-    var _ = socket.close().awaitUninterruptibly();
-    // The JDK frees the port only when its selector next runs, which is before any timer fires.
-    var _ = socket.eventLoop().schedule(() -> {}, 1, TimeUnit.MILLISECONDS).awaitUninterruptibly();
-    own.forEach(Connection::close);
+    TcpTransport.closeQuietly(socket);
+    try {
+      acceptor.join(); // The port is free only once no thread is in accept.
+    } catch (InterruptedException _) {
+      Thread.currentThread().interrupt();
+    }
+    own.forEach(TcpTransport::closeQuietly);
   }
 
-  private void greet(Connection client) {
-    own.add(client);
+  private void accept() {
+    while (socket.isOpen()) {
+      try {
+        SocketChannel client = socket.accept();
+        own.add(client);
+        Thread.startVirtualThread(() -> greet(client));
+      } catch (ClosedChannelException _) {
+        return;
+      } catch (IOException e) { // As when the process has too many open files, which may pass.
+        LOG.log(System.Logger.Level.DEBUG, "Cannot accept a connection", e);
+        LockSupport.parkNanos(RETRY_NANOS);
+      }
+    }
+  }
+
+  private void greet(SocketChannel client) {
     try {
-      Hello hello = closed ? null : handshake.accept(client, this::judge, deadline);
+      client.setOption(StandardSocketOptions.TCP_NODELAY, true);
+      Hello hello = handshake.accept(client, this::judge, deadline);
       if (hello != null) {
         arrivals.add(new Arrival(hello, client));
         return;
@@ -77,12 +108,12 @@ final class Listener implements AutoCloseable {
       LOG.log(
           System.Logger.Level.WARNING,
           "Dropped a connection from {0}, which is no worker of this job",
-          client.remoteAddress());
+          client.getRemoteAddress());
     } catch (IOException | InterruptedException e) {
       LOG.log(System.Logger.Level.DEBUG, "Dropped a connection during its handshake", e);
     }
     own.remove(client);
-    client.close();
+    TcpTransport.closeQuietly(client);
   }
 
   private String judge(Hello hello) {

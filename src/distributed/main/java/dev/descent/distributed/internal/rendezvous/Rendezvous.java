@@ -1,17 +1,20 @@
 package dev.descent.distributed.internal.rendezvous;
 
 import dev.descent.distributed.internal.rendezvous.Handshake.Hello;
-import dev.descent.distributed.internal.transport.Connection;
 import dev.descent.distributed.internal.transport.Frames;
 import dev.descent.distributed.internal.transport.RankInfo;
 import dev.descent.distributed.internal.transport.TcpTransport;
+import dev.descent.distributed.internal.transport.TcpTransport.Link;
 import dev.descent.distributed.transport.Transport;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
+import java.nio.channels.SocketChannel;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
@@ -38,7 +41,7 @@ public final class Rendezvous {
   private final RendezvousConfig config;
   private final Handshake handshake;
   private final Deadline deadline;
-  private final TcpTransport transport;
+  private final Map<Link, SocketChannel> links = new HashMap<>();
   private final int[] ports;
   private InetSocketAddress master;
   private @Nullable Listener listener;
@@ -48,7 +51,6 @@ public final class Rendezvous {
     this.config = config;
     deadline = Deadline.after(info.timeout());
     handshake = new Handshake(config.secret());
-    transport = new TcpTransport(info.worldSize());
     ports = new int[info.worldSize()];
     master = config.master();
   }
@@ -69,9 +71,9 @@ public final class Rendezvous {
         rendezvous.visit(exchange);
       }
       rendezvous.requireArrivals(Transport.TAGS);
-      return rendezvous.transport;
+      return rendezvous.transport();
     } catch (RendezvousException | InterruptedException | RuntimeException | Error e) {
-      rendezvous.transport.close();
+      rendezvous.links.values().forEach(TcpTransport::closeQuietly);
       throw e;
     } finally {
       if (rendezvous.listener != null) {
@@ -99,7 +101,7 @@ public final class Rendezvous {
       throw e;
     }
     for (int rank = 1; rank < info.worldSize(); rank++) {
-      String host = transport.get(rank, 0).remoteAddress().getAddress().getHostAddress();
+      String host = link(rank).socket().getInetAddress().getHostAddress();
       answer.addAll(List.of(host, Integer.toString(ports[rank])));
     }
     tellArrivals(answer);
@@ -132,7 +134,7 @@ public final class Rendezvous {
   private List<InetSocketAddress> readAddresses() throws RendezvousException, InterruptedException {
     List<String> answer;
     try {
-      answer = Frames.splitText(deadline.readFrame(transport.get(0, 0), MAX_LIST_BYTES));
+      answer = Frames.splitText(deadline.readFrame(link(0), MAX_LIST_BYTES));
     } catch (IOException e) {
       throw new RendezvousException(
           deadline.millisLeft() == 0
@@ -145,7 +147,7 @@ public final class Rendezvous {
       throw new RendezvousException(answer.getFirst());
     }
     List<InetSocketAddress> addresses = new ArrayList<>();
-    addresses.add(transport.get(0, 0).remoteAddress());
+    addresses.add((InetSocketAddress) link(0).socket().getRemoteSocketAddress());
     for (int i = 1; i < answer.size(); i += 2) {
       InetAddress host = InetAddress.ofLiteral(answer.get(i));
       // A worker that came over loopback is on worker 0's host.
@@ -159,20 +161,20 @@ public final class Rendezvous {
 
   private void connect(int peer, int tag, InetSocketAddress address, Deadline firstAnswer)
       throws IOException, InterruptedException, RendezvousException {
-    Connection connection = Connection.open(address, firstAnswer.millisLeft());
+    SocketChannel connection = firstAnswer.connect(address);
     try {
       byte[] greeting = Handshake.readGreeting(connection, firstAnswer);
       InetAddress own =
           master.getAddress().isLoopbackAddress()
               ? master.getAddress()
-              : connection.localAddress().getAddress();
+              : connection.socket().getLocalAddress();
       Hello hello = new Hello(info.rank(), info.worldSize(), tag, listen(own, 0).port());
       String refusal = handshake.introduce(connection, greeting, hello, deadline);
       if (!refusal.isEmpty()) {
         throw new RendezvousException(
             "Worker %d was refused at %s. %s".formatted(info.rank(), describe(address), refusal));
       }
-      transport.put(peer, tag, connection);
+      links.put(new Link(peer, tag), connection);
     } catch (IOException | InterruptedException | RendezvousException e) {
       connection.close();
       throw e;
@@ -208,12 +210,12 @@ public final class Rendezvous {
   /** Waits until each worker of higher rank has connected with so many tags. */
   private void requireArrivals(int tags) throws RendezvousException, InterruptedException {
     for (int peer = info.rank() + 1; peer < info.worldSize(); peer++) {
-      while (!transport.has(peer, tags - 1) || !transport.has(peer, 0)) {
+      while (!has(peer, tags - 1) || !has(peer, 0)) {
         Listener.Arrival arrival = Objects.requireNonNull(listener).next();
         if (arrival == null) {
           List<Integer> missing =
               IntStream.range(peer, info.worldSize())
-                  .filter(rank -> !transport.has(rank, tags - 1))
+                  .filter(rank -> !has(rank, tags - 1))
                   .boxed()
                   .toList();
           throw new RendezvousException(
@@ -221,7 +223,7 @@ public final class Rendezvous {
                   .formatted(missing, describe(master), info.timeoutText()));
         }
         ports[arrival.hello().rank()] = arrival.hello().port();
-        transport.put(arrival.hello().rank(), arrival.hello().tag(), arrival.connection());
+        links.put(new Link(arrival.hello().rank(), arrival.hello().tag()), arrival.connection());
       }
     }
   }
@@ -231,8 +233,8 @@ public final class Rendezvous {
     Deadline soon = Deadline.after(FIRST_ANSWER); // The deadline may be what they are told of.
     for (int rank = 1; rank < info.worldSize(); rank++) {
       try {
-        if (transport.has(rank, 0)) {
-          soon.write(transport.get(rank, 0), message);
+        if (has(rank, 0)) {
+          soon.write(link(rank), message);
         }
       } catch (IOException e) { // It will be named as missing.
         LOG.log(System.Logger.Level.DEBUG, "Cannot answer worker " + rank, e);
@@ -255,6 +257,24 @@ public final class Rendezvous {
                   .formatted(failure, describe(master), info.timeoutText(), e.getMessage()));
         }
       }
+    }
+  }
+
+  private boolean has(int peer, int tag) {
+    return links.containsKey(new Link(peer, tag));
+  }
+
+  /** Returns the connection on which the workers meet. */
+  private SocketChannel link(int peer) {
+    return Objects.requireNonNull(links.get(new Link(peer, 0)));
+  }
+
+  private Transport transport() throws RendezvousException {
+    try {
+      return new TcpTransport(links);
+    } catch (IOException e) {
+      throw new RendezvousException(
+          "Worker %d cannot use its connections: %s".formatted(info.rank(), e));
     }
   }
 

@@ -2,11 +2,11 @@ package dev.descent.distributed.internal.rendezvous;
 
 import static java.nio.charset.StandardCharsets.US_ASCII;
 
-import dev.descent.distributed.internal.transport.Connection;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.channels.SocketChannel;
 import java.util.Arrays;
 
 /**
@@ -30,7 +30,7 @@ final class TorchStore {
 
   static void setPort(InetSocketAddress store, int port, Deadline deadline)
       throws IOException, InterruptedException {
-    try (Connection connection = connect(store, deadline)) {
+    try (SocketChannel connection = connect(store, deadline)) {
       send(connection, withKey(query(SET)).putLong(Integer.BYTES).putInt(port), deadline);
       requireKey(connection, deadline); // SET has no answer of its own.
     }
@@ -38,7 +38,7 @@ final class TorchStore {
 
   static int getPort(InetSocketAddress store, Deadline deadline)
       throws IOException, InterruptedException {
-    try (Connection connection = connect(store, deadline)) {
+    try (SocketChannel connection = connect(store, deadline)) {
       requireKey(connection, deadline);
       send(connection, withKey(query(GET)), deadline);
       ByteBuffer answer = ByteBuffer.wrap(deadline.read(connection, Long.BYTES + Integer.BYTES));
@@ -46,9 +46,9 @@ final class TorchStore {
     }
   }
 
-  private static Connection connect(InetSocketAddress store, Deadline deadline)
+  private static SocketChannel connect(InetSocketAddress store, Deadline deadline)
       throws IOException, InterruptedException {
-    Connection connection = Connection.open(store, deadline.millisLeft());
+    SocketChannel connection = deadline.connect(store);
     try {
       send(connection, query(VALIDATE).putInt(VALIDATION_NUMBER), deadline);
       return connection;
@@ -58,7 +58,7 @@ final class TorchStore {
     }
   }
 
-  private static void requireKey(Connection connection, Deadline deadline)
+  private static void requireKey(SocketChannel connection, Deadline deadline)
       throws IOException, InterruptedException {
     send(connection, withKey(query(CHECK).putLong(1)), deadline);
     if (deadline.read(connection, 1)[0] != READY) {
@@ -75,7 +75,7 @@ final class TorchStore {
   }
 
   @SuppressWarnings("ByteBufferBackingArray") // From query(), so the array is the whole buffer.
-  private static void send(Connection connection, ByteBuffer query, Deadline deadline)
+  private static void send(SocketChannel connection, ByteBuffer query, Deadline deadline)
       throws IOException, InterruptedException {
     deadline.write(connection, Arrays.copyOf(query.array(), query.position()));
   }
