@@ -3,6 +3,7 @@ package dev.descent;
 import dev.descent.internal.optimizer.FusedOptimizer;
 import dev.descent.internal.optimizer.ParameterTable;
 import dev.descent.internal.optimizer.Shards;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 
@@ -11,6 +12,9 @@ import java.util.Objects;
  * Optimizer.Builder#spec} returns one.
  */
 public record OptimizerSpec(Device device, List<Group> groups, Stages stages) {
+  /** A longer vector is no gain or bias, but many tensors in one flat buffer. */
+  private static final long LONGEST_FULL_VECTOR = 1 << 20;
+
   /** Parameters that share a rule and a storage. It may be empty until {@link Optimizer#add}. */
   public record Group(Rule rule, Storage storage, List<Parameter> parameters) {
     /** Copies the list. */
@@ -34,6 +38,16 @@ public record OptimizerSpec(Device device, List<Group> groups, Stages stages) {
   /** Returns the parameters of all groups, in order. */
   public List<Parameter> parameters() {
     return groups.stream().flatMap(group -> group.parameters().stream()).toList();
+  }
+
+  /** Returns the storage that a weight of some type and shape gets in a group. */
+  public Storage storageOf(int group, DType type, long... shape) {
+    long size = Arrays.stream(shape).reduce(1, Math::multiplyExact);
+    boolean isVector =
+        size <= LONGEST_FULL_VECTOR && Arrays.stream(shape).anyMatch(axis -> axis == size);
+    return stages.keepsVectorsFull() && type == DType.BF16 && isVector
+        ? Storage.FULL
+        : groups.get(group).storage().forSize(size);
   }
 
   /**

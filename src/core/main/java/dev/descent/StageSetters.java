@@ -25,6 +25,15 @@ public abstract class StageSetters<B extends StageSetters<B>> {
   }
 
   /**
+   * Gives {@link Storage#FULL} to bf16 vectors of up to 2²⁰ elements, whatever their group's
+   * storage. Normalization gains lie near 1, where the rounding noise of a reduced storage
+   * outweighs a small update. Every adapter sets this.
+   */
+  public B keepVectorsFull() {
+    return set("keepsVectorsFull", true);
+  }
+
+  /**
    * Keeps at most {@code deviceBytes} of the state on the GPU, and the rest in pinned host memory,
    * which each step reads and writes in place. No result changes, and on the CPU nothing does.
    * Working memory, such as Muon's, counts first and always stays on the GPU.
@@ -89,7 +98,7 @@ public abstract class StageSetters<B extends StageSetters<B>> {
 
   /**
    * Keeps an fp32 average of each weight: after each step, average += (1 − {@code decay}) × (weight
-   * − average). It starts from the weight that the first step finds.
+   * − average). It starts from the weight that the first step finds. Sparse tables are left out.
    */
   public B averageWeights(double decay) {
     Require.belowOne("decay", decay);
@@ -108,7 +117,7 @@ public abstract class StageSetters<B extends StageSetters<B>> {
 
   /**
    * Makes the update also sum each parameter's squared gradient, weight and change, for {@link
-   * OptimizerControls#parameterReports}. Sparse parameters are refused.
+   * OptimizerControls#parameterReports}. Sparse tables are left out.
    */
   public B measureParameters() {
     return set("measuresParameters", true);

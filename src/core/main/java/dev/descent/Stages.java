@@ -33,6 +33,7 @@ public record Stages(
     boolean debiasesAverage,
     boolean measuresParameters,
     Storage storage,
+    boolean keepsVectorsFull,
     long seed,
     long offloadAbove) {
   /** Every stage off, with full storage. */
@@ -50,6 +51,7 @@ public record Stages(
           false,
           false,
           Storage.FULL,
+          false,
           0,
           Long.MAX_VALUE);
 

@@ -10,11 +10,15 @@ import dev.descent.Device;
 import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.adapter.PlainFrontEnd.Variable;
+import dev.descent.contract.Fixtures;
 import dev.descent.contract.RuleTable;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
 
 /** The contract on a framework of plain tensors, and models that change their structure. */
 class ModelOptimizerTest extends FrontEndContract {
@@ -117,6 +121,32 @@ class ModelOptimizerTest extends FrontEndContract {
                     .hasMessageContainingAll("'a'", cause);
               }
             });
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"BF16", "COMPACT"})
+  void normalizationGainsTrainAtASmallRateInAReducedStorage(Storage storage) {
+    try (PlainFrontEnd model = open()) {
+      model.put(
+          "a", new Variable(Fixtures.tensor(model.device(), DType.BF16, ONES, 1, ONES.length)));
+      model.put("b", new Variable(model.device().allocate(DType.BF16, SIDE, SIDE)));
+      model.put("c", new Variable(model.device().allocate(DType.BF16, (1 << 20) + 1)));
+      model.put("d", new Variable(model.device().allocate(DType.BF16, 1 << 20)));
+      ModelOptimizer optimizer =
+          model.start(
+              List.of(ParameterGroup.of(Rule.adam(1e-5))),
+              s -> s.storage(storage).keepVectorsFull());
+      for (int step = 0; step < 400; step++) {
+        model.backward(Map.of("a", ONES));
+        optimizer.step();
+      }
+      assertThat(model.weights("a")).containsOnly(1 - 1f / 256); // The nearest bf16 to 1 - 0.004.
+      optimizer.allocateState();
+      assertThat(
+              Stream.of("b", "c", "d")
+                  .map(name -> optimizer.state(name).get("firstMoment").type() == DType.F32))
+          .containsExactly(false, false, true);
+    }
   }
 
   @Test

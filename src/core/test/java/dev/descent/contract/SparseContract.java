@@ -19,6 +19,7 @@ import dev.descent.Device;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
+import dev.descent.ParameterReport;
 import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
@@ -312,6 +313,40 @@ abstract class SparseContract extends Contract {
         () -> optimizer.setGradient("w", indices(DType.I32, 0, 1), one), "[2, 1]");
     InputContract.assertRefused(
         () -> optimizer.setGradient("w", indices(DType.F32, 0), one), "I32 or I64");
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void theDenseParametersBesideATableAreAveragedAndMeasured(boolean knownToBeSparse) {
+    Parameter table = table(DType.F32, new float[2], 1);
+    Parameter dense = vector("dense", 0);
+    Parameter atFirst = knownToBeSparse ? table : new Parameter("w", table.weight(), null);
+    Optimizer optimizer =
+        builderOf(Rule.sgd(1), atFirst, dense).averageWeights(0.5).measureParameters().build();
+    optimizer.replace(List.of(table));
+    optimizer.setGradient(
+        "w", indices(DType.I32, 1), tensor(device, DType.F32, new float[] {4}, 1, 1));
+    Fixtures.step(optimizer, dense, 2);
+    assertThat(optimizer.parameterReports()).containsExactly(new ParameterReport("dense", 2, 0, 2));
+    assertThat(optimizer.state("w")).isEmpty();
+    optimizer.swapInAverage();
+    assertThat(dense.weight().toFloatArray()).containsExactly(-1);
+    assertThat(table.weight().toFloatArray()).containsExactly(0, -4);
+    optimizer.swapOutAverage();
+    Parameter nowDense = new Parameter("w", table.weight(), device.allocate(DType.F32, 2, 1));
+    InputContract.assertRefused(() -> optimizer.replace(List.of(nowDense)), "'w'", "no average");
+  }
+
+  @Test
+  void aTableStaysSparseWhenItIsReplacedWithoutAGradient() {
+    Parameter table = table(DType.F32, new float[2], 1);
+    Optimizer optimizer = builderOf(Rule.sgd(1), table).build();
+    optimizer.setGradient("w", null);
+    optimizer.replace(optimizer.parameters());
+    optimizer.setGradient(
+        "w", indices(DType.I32, 1), tensor(device, DType.F32, new float[] {4}, 1, 1));
+    optimizer.step();
+    assertThat(table.weight().toFloatArray()).containsExactly(0, -4);
   }
 
   private Parameter table(DType type, float[] weights, int width) {

@@ -26,6 +26,7 @@ public final class ParameterChecks {
           .parameters()
           .forEach(parameter -> check(parameter, group.rule(), group.storage(), spec));
     }
+    checkSomeAreDense(spec.parameters(), spec.stages());
     Bindings bindings = bind(spec, spec.parameters());
     bindings.check();
     return bindings;
@@ -51,7 +52,7 @@ public final class ParameterChecks {
     Rules.definition(rule).checkShape(name, Arrays.stream(weight.shape()).boxed().toList());
     checkKindOfGradient(parameter, Rules.spec(rule));
     if (parameter.rows() != null) {
-      checkSparse(name, rule, storage, spec.stages());
+      checkSparse(name, rule, storage);
     }
     Bindings.checkUsable(parameter, spec.stages().zeroesGradients());
   }
@@ -64,7 +65,7 @@ public final class ParameterChecks {
     }
   }
 
-  static void checkSparse(String name, Rule rule, Storage storage, Stages stages) {
+  static void checkSparse(String name, Rule rule, Storage storage) {
     if (!Rules.spec(rule).takesSparseRows()) {
       throw invalidParameter(
           name, "sparse rows work with SGD, AdaGrad and Adam without AMSGrad, not " + rule);
@@ -73,16 +74,21 @@ public final class ParameterChecks {
       throw invalidParameter(
           name, "weight decay would have to visit every row, so with sparse rows it must be 0");
     }
-    if (stages.averages()) {
-      throw invalidParameter(name, "averaging would have to visit every row of a sparse table");
-    }
-    if (stages.measuresParameters()) {
-      throw invalidParameter(
-          name, "measureParameters would have to visit every row of a sparse table");
-    }
     if (storage == Storage.COMPACT) {
       throw invalidParameter(
           name, "compact blocks span rows, so sparse rows need a group with FULL or BF16 storage");
+    }
+  }
+
+  /** These stages leave sparse tables out, so with nothing else they would do nothing. */
+  private static void checkSomeAreDense(List<Parameter> parameters, Stages stages) {
+    if ((stages.averages() || stages.measuresParameters())
+        && !parameters.isEmpty()
+        && parameters.stream().allMatch(parameter -> parameter.rows() != null)) {
+      throw invalidParameter(
+          parameters.getFirst().name(),
+          "%s would have to visit every row of a sparse table, and there is no dense parameter"
+              .formatted(stages.averages() ? "averaging" : "measureParameters"));
     }
   }
 }

@@ -84,7 +84,7 @@ final class ParameterCounters implements AutoCloseable {
         Arrays.stream(read(Counter.SQUARES)).mapToDouble(Double::longBitsToDouble).toArray();
     List<ParameterReport> reports = new ArrayList<>();
     for (int i = 0, at = 0; i < parameters.size(); i++, at += ParameterSquares.WORDS) {
-      if (sums[at + ParameterSquares.UPDATED] != 0) {
+      if (sums[at + ParameterSquares.UPDATED] != 0 && parameters.get(i).rows() == null) {
         reports.add(
             new ParameterReport(
                 parameters.get(i).name(),

@@ -2,8 +2,10 @@ package dev.descent.internal.optimizer;
 
 import static dev.descent.internal.settings.Require.invalidParameter;
 
+import dev.descent.DType;
 import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
+import dev.descent.Stages;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.internal.device.Allocations;
@@ -32,14 +34,22 @@ import java.util.Objects;
  */
 record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory) {
   /** A parameter, with everything that determines which state it needs. */
-  record StateRequest(Parameter parameter, int group, Layout layout, long firstElement) {
+  record StateRequest(
+      Parameter parameter, int group, Layout layout, boolean sparse, long firstElement) {
     static StateRequest of(
         Parameter parameter, int group, RuleSpec rule, OptimizerSpec spec, Shards shards) {
       Shards.PieceRange range = shards.rangeOf(parameter);
-      Storage storage = spec.groups().get(group).storage().forSize(range.wholeSize());
-      Layout layout =
-          new Layout(rule, parameter.weight().type(), storage, spec.stages().averages());
-      return new StateRequest(parameter, group, layout, range.firstElement());
+      DType type = parameter.weight().type();
+      Storage storage = spec.storageOf(group, type, range.wholeShape());
+      boolean sparse = parameter.rows() != null;
+      Layout layout = new Layout(rule, type, storage, spec.stages().averages() && !sparse);
+      return new StateRequest(parameter, group, layout, sparse, range.firstElement());
+    }
+
+    /** Describes the state that a slot has already. */
+    static StateRequest of(Parameter parameter, Slot slot) {
+      return new StateRequest(
+          parameter, slot.group(), slot.layout(), slot.sparse(), slot.firstElement());
     }
 
     ScratchDemand demand() {
@@ -87,15 +97,18 @@ record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory
             request.group(),
             request.layout(),
             request.shape(),
-            parameter.rows() != null,
+            request.sparse(),
             request.firstElement(),
             DeviceTensor.of(weight).span(),
             spans);
     return new ParameterState(slot, buffers, memory);
   }
 
-  /** Returns the same state for a weight of the same type and shape in other memory. */
-  ParameterState movedTo(Parameter parameter) {
+  /**
+   * Returns the same state for a weight of the same type and shape in other memory. A parameter
+   * without a gradient stays sparse or dense as it was.
+   */
+  ParameterState movedTo(Parameter parameter, Stages stages) {
     List<Long> shape = Arrays.stream(parameter.weight().shape()).boxed().toList();
     if (parameter.weight().type() != slot.weight().type() || !shape.equals(slot.shape())) {
       throw invalidParameter(
@@ -103,8 +116,16 @@ record ParameterState(Slot slot, Map<String, Tensor> buffers, Allocations memory
           "its weight is now %s, but its state is for %s%s"
               .formatted(parameter.weight(), slot.weight().type(), slot.shape()));
     }
+    boolean sparse = parameter.gradient() == null ? slot.sparse() : parameter.rows() != null;
+    Layout old = slot.layout();
+    if (stages.averages() && !sparse && !old.averaged()) {
+      throw invalidParameter(
+          parameter.name(), "its gradient is now dense, but as a sparse table it got no average");
+    }
+    Layout layout =
+        new Layout(old.rule(), old.weightType(), old.storage(), old.averaged() && !sparse);
     return of(
-        new StateRequest(parameter, slot.group(), slot.layout(), slot.firstElement()),
+        new StateRequest(parameter, slot.group(), layout, sparse, slot.firstElement()),
         buffers,
         memory);
   }

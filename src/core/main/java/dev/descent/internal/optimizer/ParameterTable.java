@@ -44,8 +44,7 @@ public final class ParameterTable implements AutoCloseable {
   /** A parameter with its index before a change, or -1 if it is new. */
   private record ParameterRow(Parameter parameter, ParameterState state, int oldIndex) {
     ScratchDemand demand() {
-      Slot slot = state.slot();
-      return new StateRequest(parameter, slot.group(), slot.layout(), slot.firstElement()).demand();
+      return StateRequest.of(parameter, state.slot()).demand();
     }
   }
 
@@ -159,7 +158,7 @@ public final class ParameterTable implements AutoCloseable {
     for (ParameterState state : contents.states()) {
       Slot slot = state.slot();
       if (slot.sparse() && slot.group() == group) {
-        ParameterChecks.checkSparse(slot.name(), rule, slot.layout().storage(), spec.stages());
+        ParameterChecks.checkSparse(slot.name(), rule, slot.layout().storage());
       }
     }
   }
@@ -176,7 +175,8 @@ public final class ParameterTable implements AutoCloseable {
       callers.putAll(parameter.state());
       rows.set(
           index,
-          new ParameterRow(parameter.withState(callers), old.state().movedTo(parameter), index));
+          new ParameterRow(
+              parameter.withState(callers), old.state().movedTo(parameter, spec.stages()), index));
     }
     change(assemble(rows));
   }
@@ -232,10 +232,7 @@ public final class ParameterTable implements AutoCloseable {
     return !device.isCuda()
         && !requests.isEmpty()
         && requests.stream()
-            .allMatch(
-                request ->
-                    request.parameter().rows() == null
-                        && !request.layout().rule().needsWholeTensor());
+            .allMatch(request -> !request.sparse() && !request.layout().rule().needsWholeTensor());
   }
 
   private UsedNamesAndMemory used() {

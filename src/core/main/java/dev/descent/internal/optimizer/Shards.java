@@ -16,9 +16,10 @@ public record Shards(int workers, Map<String, PieceRange> ranges) {
   /**
    * Where a worker's piece lies in its weight. It starts on a boundary of compact storage's blocks.
    */
-  public record PieceRange(long firstElement, long wholeSize) {}
+  @SuppressWarnings("ArrayRecordComponent") // Never compared or changed.
+  public record PieceRange(long firstElement, long... wholeShape) {}
 
   PieceRange rangeOf(Parameter parameter) {
-    return ranges.getOrDefault(parameter.name(), new PieceRange(0, parameter.weight().size()));
+    return ranges.getOrDefault(parameter.name(), new PieceRange(0, parameter.weight().shape()));
   }
 }

@@ -87,7 +87,7 @@ final class StateAllocator {
   private List<BufferPlacement> place(StateRequest request) {
     Parameter parameter = request.parameter();
     Span weight = DeviceTensor.of(parameter.weight()).span();
-    int lead = Slot.lead(weight, request.layout().storage(), parameter.rows() != null);
+    int lead = Slot.lead(weight, request.layout().storage(), request.sparse());
     List<BufferPlacement> places = new ArrayList<>();
     for (BufferSpec buffer : request.layout().buffers(request.shape())) {
       if (!parameter.state().containsKey(buffer.name())) {

@@ -104,7 +104,7 @@ final class Frame implements Element {
         fastPath,
         whole.stride(),
         accesses,
-        stages.measuresParameters() ? Program.SumKind.PARAMETER : Program.SumKind.PLAIN);
+        measures(signature, stages) ? Program.SumKind.PARAMETER : Program.SumKind.PLAIN);
   }
 
   /**
@@ -141,16 +141,21 @@ final class Frame implements Element {
   /** Rounds the new weight, checks it, and stores every value that was waiting for that check. */
   private void finish(Floats next, boolean slowPath) {
     writes.add(weight.replace(next, guard));
-    if (stages.averages()) {
+    if (layout.averaged()) {
       writes.add(WeightAverage.update(trace, weight(), next, noise, guard, slowPath));
     }
-    if (stages.measuresParameters()) {
+    if (measures(signature, stages)) {
       writes.add(selector -> measure(selector.of(next.sub(weight()), trace.constant(0f))));
     }
     commit(slowPath);
     if (stages.zeroesGradients() && !signature.sparse()) {
       HalfPrecision.zero(gradientCell);
     }
+  }
+
+  /** A sparse table is not measured, since a step visits only some of its rows. */
+  private static boolean measures(LoopSignature signature, Stages stages) {
+    return stages.measuresParameters() && !signature.sparse();
   }
 
   private void measure(Floats change) {

@@ -42,7 +42,7 @@ record Placement(Item item, long[] bounds, int rank) {
       Placement placement = placements.get(i);
       ranges.put(
           members.get(i).parameter().name(),
-          new Shards.PieceRange(placement.first(), placement.item().size()));
+          new Shards.PieceRange(placement.first(), members.get(i).parameter().weight().shape()));
     }
     return new Shards(workers, ranges);
   }
@@ -75,7 +75,7 @@ record Placement(Item item, long[] bounds, int rank) {
 
   private static Item itemOf(Member member, RuleSpec rule, OptimizerSpec spec) {
     Tensor weight = member.parameter().weight();
-    Storage storage = spec.groups().get(member.group()).storage().forSize(weight.size());
+    Storage storage = spec.storageOf(member.group(), weight.type(), weight.shape());
     long stateBytes =
         new Layout(rule, weight.type(), storage, spec.stages().averages())
             .buffers(Layout.BLOCK).stream()
