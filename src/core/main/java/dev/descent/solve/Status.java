@@ -26,7 +26,12 @@ public enum Status {
   /** The gradient, or a column of a Jacobian, stays zero although the value changes. */
   ZERO_GRADIENT(
       false,
-      "the gradient or a column of the Jacobian is left at zero, although the value changes");
+      "the gradient or a column of the Jacobian is left at zero, although the value changes"),
+  /**
+   * A least-squares fit has come to where the value is level on one side and not on the other: a
+   * variable has lost its effect, or the variables are running off to infinity together.
+   */
+  PLATEAU(false, "the value levels off here without a minimum; try another start, or bounds");
 
   private final boolean converged;
   private final String description;

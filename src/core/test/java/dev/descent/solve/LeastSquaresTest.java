@@ -108,7 +108,7 @@ class LeastSquaresTest {
   @Test
   void matricesThatExceedTheHeapAreRefused() {
     int n = 46_000;
-    assumeThat(Runtime.getRuntime().maxMemory()).isLessThan(48L * n * n);
+    assumeThat(Runtime.getRuntime().maxMemory()).isLessThan(40L * n * n);
     assertThatIllegalArgumentException()
         .isThrownBy(() -> LINE.minimize(new double[n]))
         .withMessageContaining("-Xmx");
@@ -248,6 +248,96 @@ class LeastSquaresTest {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> Covariance.of(Mgh.ROSENBROCK, new double[] {0, 3}))
         .withMessageContaining("no minimum");
+  }
+
+  /** A Jacobian is cut into parts from 100,000 elements on, which the threads share. */
+  @ParameterizedTest
+  @ValueSource(ints = {19_999, 20_000, 90_001})
+  void everyRowOfALargeFitCounts(int rows) {
+    int n = 5;
+    // Variable j is fitted to the mean of the numbers that leave the remainder j.
+    LeastSquares means =
+        LeastSquares.of(rows, (b, r) -> Arrays.setAll(r, i -> b[i % n] - i))
+            .withJacobian((_, out) -> Arrays.setAll(out, k -> k / n % n == k % n ? 1 : 0));
+    Result result = means.minimize(new double[n]);
+    assertThat(result.converged()).as("%s", result).isTrue();
+    assertThat(result.x())
+        .containsExactly(
+            Mgh.series(n, j -> j + Math.floorDiv(rows - 1 - j, n) * 2.5), within(1e-7));
+  }
+
+  @Test
+  void aStartFarBelowTheAnswerIsLeft() {
+    LeastSquares problem =
+        LeastSquares.of(3, (p, r) -> Arrays.setAll(r, i -> (p[0] - 2) * (i + 1)));
+    assertThat(problem.minimize(new double[] {1e-30}).x()[0]).isCloseTo(2, within(1e-12));
+  }
+
+  @Test
+  void aFixedVariableHasNoErrorAndCostsNoDegreeOfFreedom() {
+    double slope = Line.fit().slope;
+    LeastSquares level =
+        LINE.withBounds(
+            new double[] {Double.NEGATIVE_INFINITY, slope},
+            new double[] {Double.POSITIVE_INFINITY, slope});
+    double[] x = level.minimize(new double[2]).x();
+    assertThat(x[1]).isEqualTo(slope);
+    assertThat(level.covariance(x).standardErrors())
+        .containsExactly(
+            new double[] {Math.sqrt(Line.fit().squares / (ROWS - 1) / ROWS), 0}, within(1e-7));
+    Result frozen = LINE.withBounds(x, x).minimize(new double[2]);
+    assertThat(frozen.converged()).isTrue();
+    assertThat(frozen.x()).containsExactly(x);
+  }
+
+  @Test
+  void anAmplitudeHeldAtZeroIsAMinimumAlthoughItsRateHasNoEffect() {
+    Residuals negative = (b, r) -> Arrays.setAll(r, i -> b[0] * Math.exp(-b[1] * i) + Y[i]);
+    Result result =
+        LeastSquares.of(ROWS, negative)
+            .withBounds(new double[2], new double[] {100, 100})
+            .minimize(new double[] {1, 0.1});
+    assertThat(result.converged()).as("%s", result).isTrue();
+    assertThat(result.x()[0]).isZero();
+  }
+
+  @Test
+  void knownSigmasNeedNoSpareResiduals() {
+    LeastSquares one =
+        LeastSquares.of(1, (x, r) -> r[0] = 2 * x[0] - 6).withSigma(new double[] {3});
+    assertThat(one.covariance(one.minimize(new double[1]).x()).standardErrors())
+        .containsExactly(new double[] {1.5}, within(1e-9));
+  }
+
+  @Test
+  void badBoundsSigmasAndScalesAreNamed() {
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> ROSENBROCK.withBounds(new double[] {0, 2}, new double[] {1, 1}))
+        .withMessageContaining("lower[1] is 2.0 and upper[1] is 1.0");
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> LINE.withBounds(new double[3], new double[3]).minimize(new double[2]))
+        .withMessageContaining("3 entries, but there are 2 variables");
+    assertThatIllegalArgumentException()
+        .isThrownBy(
+            () -> LINE.withBounds(new double[2], new double[2]).covariance(new double[] {0, 1}))
+        .withMessageContaining("x[1] is 1.0");
+    for (double bad : new double[] {0, -1, Double.NaN, Double.POSITIVE_INFINITY}) {
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> ROSENBROCK.withSigma(new double[] {1, bad}))
+          .withMessageContaining("sigma[1] is " + bad);
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> Loss.cauchy(bad))
+          .withMessageContaining("scale is " + bad);
+    }
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> ROSENBROCK.withSigma(new double[] {1}))
+        .withMessageContaining("the number of residuals, 2");
+    LeastSquares median = LINE.withLoss(Loss.huber(1e-3));
+    Result result = median.minimize(new double[2]);
+    assertThat(result.converged()).as("%s", result).isTrue();
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> median.covariance(result.x()))
+        .withMessageContaining("use a larger scale");
   }
 
   private static double sum(double[] values) {

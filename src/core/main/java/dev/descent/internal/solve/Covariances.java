@@ -1,31 +1,8 @@
 package dev.descent.internal.solve;
 
-import java.util.Arrays;
-
 /** Works out the covariance of fitted variables, as an n x n matrix row by row. */
 public final class Covariances {
   private Covariances() {}
-
-  /** Returns s²(JᵀJ)⁻¹, where s² is the sum of squares over the degrees of freedom. */
-  public static double[] ofResiduals(ResidualProblem problem, double[] x) {
-    int freedom = problem.count() - x.length;
-    if (freedom < 1) {
-      throw new IllegalArgumentException(
-          "A covariance needs more residuals than variables, but there are %d and %d"
-              .formatted(problem.count(), x.length));
-    }
-    double[] residuals = new double[problem.count()];
-    double variance = requireFinite(problem.evaluate(x, residuals)) / freedom;
-    ScaledJacobian jacobian = new ScaledJacobian(problem.count(), x.length);
-    if (!problem.linearize(x, residuals, jacobian, true)) {
-      throw new IllegalArgumentException("The Jacobian is not finite at x");
-    }
-    if (jacobian.rank() < x.length) {
-      throw undetermined(
-          "The Jacobian's columns are linearly dependent", jacobian.leastDetermined());
-    }
-    return Arrays.stream(jacobian.inverseGram()).map(element -> variance * element).toArray();
-  }
 
   /**
    * Returns the inverse of the objective's Hessian.

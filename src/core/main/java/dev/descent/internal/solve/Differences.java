@@ -1,5 +1,6 @@
 package dev.descent.internal.solve;
 
+import dev.descent.internal.cpu.matrix.RowUpdates;
 import java.util.Arrays;
 
 /**
@@ -110,6 +111,11 @@ public final class Differences {
   /** Returns about the length of the error in column j of the last Jacobian. */
   double error(int j) {
     return usedSteps[j] == 0 ? 0 : noise() / usedSteps[j];
+  }
+
+  /** Returns that error as a share of the column's length, or 1 for a column of zeros. */
+  double relativeError(int j) {
+    return slopes[j] == 0 ? 1 : error(j) / slopes[j];
   }
 
   /** Measures the {@link #noise} at x, along the steps of the last Jacobian. */
@@ -296,12 +302,6 @@ public final class Differences {
 
   /** Returns the Euclidean length, even where its square is out of range. */
   static double norm(double[] values) {
-    double sum = 0;
-    for (double value : values) {
-      sum += value * value;
-    }
-    return sum >= Double.MIN_NORMAL && sum <= Double.MAX_VALUE
-        ? Math.sqrt(sum)
-        : Arrays.stream(values).filter(value -> value != 0).reduce(0, Math::hypot);
+    return RowUpdates.norm(values, 0, values.length);
   }
 }

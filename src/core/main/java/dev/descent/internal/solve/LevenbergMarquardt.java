@@ -3,7 +3,6 @@ package dev.descent.internal.solve;
 import dev.descent.solve.Outcome;
 import dev.descent.solve.Status;
 import java.util.Arrays;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -17,20 +16,8 @@ public final class LevenbergMarquardt {
   /** The share of the sum of squares that a Gauss-Newton step may still gain at the end. */
   private static final double TOLERANCE = 1e-14;
 
-  /** The same where no step gains anything, as with residuals that were worked out in fp32. */
-  private static final double STALL_TOLERANCE = 1e-6;
-
-  /** From this share on, the run is near its end, and needs central differences. */
-  private static final double NEAR = 1e-9;
-
-  /** A column that one step shrinks to this share of its norm has all but vanished. */
-  private static final double COLLAPSE = 1e-6;
-
-  /**
-   * After this many steps onto a plateau have been undone, the plateau is taken to be where the
-   * minimum lies.
-   */
-  private static final int MAX_PLATEAUS = 10;
+  /** Half of the digits: what forward differences resolve, and what may be left after a stall. */
+  private static final double COARSE = Math.sqrt(EPSILON);
 
   /** A correction that is longer than this share of its step is not of second order. */
   private static final double MAX_CORRECTION = 0.5;
@@ -39,25 +26,31 @@ public final class LevenbergMarquardt {
   private static final double SUFFICIENT = 1e-4;
 
   private final ResidualProblem problem;
-  private final EvaluationCounter counter;
+  private final int size;
   private final int maxIterations;
   private final @Nullable Observer<double[]> observer;
-  private final ScaledJacobian jacobian;
+  private final LinearModel model;
+  private final PivotedQr qr;
+  private final DampedStep steps;
   private final double[] scales;
-  private final double[] largestNorms;
   private final double[] step;
-  private final double[] corrected;
-  private final double[] correctedResiduals;
-  private double[] x;
-  private double[] residuals;
-  private double[] trial;
-  private double[] trialResiduals;
-  private double value;
-  private double gradientNorm = Double.NaN;
+  private final double[] work;
+
+  /** The variables that a bound keeps from moving. */
+  private final boolean[] held;
+
+  private ResidualPoint point;
+  private ResidualPoint trial;
+
+  /** Where the last descent ended. It is the result unless the present one gets lower. */
+  private @Nullable ResidualPoint earlier;
+
+  /** A correction of the trial, made on first use. */
+  private @Nullable ResidualPoint corrected;
+
   private double radius;
-  private double valueAtRestart = Double.POSITIVE_INFINITY;
+  private double leastTerms = Double.POSITIVE_INFINITY;
   private int iterations;
-  private int plateaus;
 
   /** Whether the Jacobian is the user's, or from central differences and not forward ones. */
   private boolean precise;
@@ -66,240 +59,318 @@ public final class LevenbergMarquardt {
       ResidualProblem problem,
       double[] start,
       int maxIterations,
-      EvaluationCounter counter,
       @Nullable Observer<double[]> observer) {
     this.problem = problem;
-    this.counter = counter;
     this.maxIterations = maxIterations;
     this.observer = observer;
-    jacobian = new ScaledJacobian(problem.count(), start.length);
-    scales = new double[start.length];
-    largestNorms = new double[start.length];
-    step = new double[start.length];
-    corrected = new double[start.length];
-    correctedResiduals = new double[problem.count()];
-    x = start.clone();
-    trial = new double[start.length];
-    residuals = new double[problem.count()];
-    trialResiduals = new double[problem.count()];
+    size = start.length;
+    model = new LinearModel(problem.count(), size);
+    qr = new PivotedQr(model);
+    steps = new DampedStep(qr, size);
+    scales = new double[size];
+    step = new double[size];
+    work = new double[size];
+    held = new boolean[size];
+    point = problem.newPoint();
+    trial = problem.newPoint();
+    for (int j = 0; j < size; j++) {
+      point.x[j] = problem.clamp(j, start[j]);
+    }
+    precise = problem.hasJacobian();
   }
 
   /** Returns the lowest point so far. */
   public double[] x() {
-    return x;
+    return lowest().x;
   }
 
   public Outcome run() {
-    return outcome(minimize());
+    try {
+      return outcome(Double.isFinite(problem.evaluate(point)) ? minimize() : Status.NOT_FINITE);
+    } catch (EvaluationCounter.Exhausted e) {
+      return outcome(Status.EVALUATION_LIMIT);
+    }
+  }
+
+  private ResidualPoint lowest() {
+    return earlier != null && !(point.value < earlier.value) ? earlier : point;
   }
 
   private Outcome outcome(Status status) {
-    return new Outcome(status, value, gradientNorm, iterations, counter.count());
+    return new Outcome(
+        status, lowest().value, lowest().gradientNorm, iterations, problem.counter().count());
   }
 
+  /** Descends, checks the end, and descends again from any lead that the check finds. */
   private Status minimize() {
-    value = problem.evaluate(x, residuals);
-    try {
-      Status end = Double.isFinite(value) ? iterate() : Status.NOT_FINITE;
-      return end.converged() && isColumnLeftAtZero() ? Status.ZERO_GRADIENT : end;
-    } catch (EvaluationCounter.Exhausted e) {
-      return Status.EVALUATION_LIMIT;
+    Status end = descend();
+    int stalls = 0;
+    while (end.converged() && !isResolved(end)) {
+      double tolerance = resolution();
+      boolean diverged = hasDiverged();
+      MinimumCheck.Finding finding =
+          new MinimumCheck(problem, model, qr, point, tolerance).run(diverged);
+      Status verdict = finding.failure() == null ? end : finding.failure();
+      ResidualPoint lead = finding.lead();
+      if (lead == null || (diverged && verdict == Status.PLATEAU)) {
+        return verdict;
+      }
+      if (iterations == maxIterations) {
+        return Status.ITERATION_LIMIT;
+      }
+      double[] earlierScales = scales.clone();
+      ResidualPoint left = point;
+      earlier = left;
+      point = lead;
+      int atLead = iterations + 1;
+      end = report() ? descend() : Status.STOPPED;
+      boolean lower = point.value < left.value - tolerance;
+      if (!lower && (end.converged() || end == Status.NOT_FINITE)) {
+        point = left;
+        return verdict;
+      }
+      if (problem.hasJacobian() && hasColumnLeftAtZero(earlierScales, left)) {
+        return Status.ZERO_GRADIENT;
+      }
+      stalls = end == Status.PRECISION_LIMIT && iterations == atLead ? stalls + 1 : 0;
+      if (stalls > 2) {
+        return Status.LINE_SEARCH_FAILED; // The value falls, but never where the Jacobian says.
+      }
     }
+    return end;
   }
 
-  private Status iterate() {
-    precise = problem.hasJacobian();
+  /** Returns whether the linear model alone shows that the point is a minimum. */
+  private boolean isResolved(Status end) {
+    if (end == Status.PRECISION_LIMIT && qr.decrease(qr.rank()) > resolution()) {
+      problem.measureNoise(point, model);
+    }
+    return point.value <= resolution()
+        || (qr.rank() == qr.count() && qr.decrease(qr.rank()) <= resolution());
+  }
+
+  /** Returns whether the terms have grown until they cancel in a quarter of their digits. */
+  private boolean hasDiverged() {
+    double terms = model.terms(point);
+    return Math.pow(terms / leastTerms, 4) * Math.max(EPSILON, problem.noise() / terms) > 1;
+  }
+
+  /** Returns whether the value fell as variables moved whose columns were zero all along. */
+  private boolean hasColumnLeftAtZero(double[] earlierScales, ResidualPoint left) {
+    for (int j = 0; j < size; j++) {
+      if (earlierScales[j] == 0 && scales[j] == 0 && point.x[j] != left.x[j]) {
+        trial.copy(point);
+        trial.x[j] = left.x[j];
+        if (problem.evaluate(trial) > point.value + resolution()) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  /**
+   * Takes steps until the model promises no more, which is {@code STATIONARY}, or until no step
+   * lowers the value, which is {@code PRECISION_LIMIT}. Neither has been checked yet.
+   */
+  private Status descend() {
+    Arrays.fill(scales, 0);
+    problem.forgetNoise();
     if (!linearize()) {
       return Status.NOT_FINITE;
     }
-
-    radius = Math.max(scaledNorm(x), Math.sqrt(value) * 0.1);
+    radius = Math.max(scaledNorm(point.x), Math.sqrt(point.value));
     while (true) {
-      double decrease = jacobian.gaussNewtonDecrease();
-      boolean arrived = decrease <= Math.max(TOLERANCE * value, roundingOfX());
+      double decrease = qr.decrease(qr.rank());
+      boolean arrived = decrease <= Math.max(TOLERANCE * point.value, roundingOfX());
       if (arrived && precise) {
         return Status.STATIONARY;
       }
       if (iterations == maxIterations) {
         return Status.ITERATION_LIMIT;
       }
-      if (!arrived && advance()) {
-        iterations++;
-        if (observer != null && !observer.proceed(outcome(Status.STOPPED), x)) {
+      double before = point.value;
+      if (!arrived && advance(decrease)) {
+        if (!report()) {
           return Status.STOPPED;
         }
-      } else if (!precise) {
+        // A valley that leads to infinity would offer tiny gains for thousands of iterations.
+        if (precise
+            && before - point.value < COARSE * Math.min(decrease, before)
+            && hasDiverged()) {
+          return Status.PRECISION_LIMIT;
+        }
+      } else if (precise) {
+        return Status.PRECISION_LIMIT;
+      } else {
         precise = true;
-        radius = Math.max(radius, Math.sqrt(value));
+        radius = Math.max(radius, Math.sqrt(point.value));
         if (!linearize()) {
           return Status.NOT_FINITE;
         }
-      } else if (decrease <= Math.max(STALL_TOLERANCE * value, 64 * noise())) {
-        return Status.PRECISION_LIMIT;
-      } else if (!(value < valueAtRestart)) {
-        return isStationaryAtRankLoss() ? Status.PRECISION_LIMIT : Status.LINE_SEARCH_FAILED;
-      } else {
-        // The scales may date from far away, and the radius from some bad steps.
-        valueAtRestart = value * (1 - STALL_TOLERANCE);
-        Arrays.setAll(scales, jacobian::columnNorm);
-        radius = Math.sqrt(value);
       }
     }
   }
 
-  /** Factors the Jacobian at x, and returns false if it is not finite. */
+  /** Counts an iteration, and returns false if the observer ends the run. */
+  private boolean report() {
+    iterations++;
+    return observer == null || observer.proceed(outcome(Status.STOPPED), x());
+  }
+
+  /** Factors the Jacobian at the point, and returns false if it is not finite. */
   private boolean linearize() {
-    gradientNorm = Double.NaN;
-    if (!problem.linearize(x, residuals, jacobian, precise)) {
+    if (!problem.linearize(point, model, precise)) {
       return false;
     }
-    gradientNorm = jacobian.gradientNorm();
-    Arrays.setAll(scales, j -> Math.max(scales[j], jacobian.columnNorm(j)));
-    Arrays.setAll(largestNorms, j -> Math.max(largestNorms[j], scales[j]));
+    for (int j = 0; j < size; j++) {
+      scales[j] = Math.max(scales[j], model.columnNorm(j));
+    }
+    leastTerms = Math.min(leastTerms, model.terms(point));
+    factorFreeVariables();
     return true;
   }
 
+  /** Holds each variable that the gradient presses against a bound, to within the noise. */
+  private void factorFreeVariables() {
+    Constraints bounds = problem.bounds();
+    double noise = bounds.isEmpty() ? 0 : noise();
+    for (int j = 0; j < size; j++) {
+      double gradient = model.gradient(j);
+      double room = gradient > 0 ? point.x[j] - bounds.lower(j) : bounds.upper(j) - point.x[j];
+      held[j] =
+          bounds.lower(j) == bounds.upper(j)
+              || (gradient != 0 && 2 * room * scales[j] * Math.sqrt(point.value) <= noise);
+      step[j] = 0;
+    }
+    qr.factor(scales, held, step);
+  }
+
   /** Moves to a lower point and factors the Jacobian there, or returns false if there is none. */
-  private boolean advance() {
-    jacobian.prepareSteps(scales);
+  private boolean advance(double decrease) {
     double noise = noise();
     while (true) {
-      double predicted = jacobian.step(radius, step);
+      boolean cut = stepWithinBounds();
+      double predicted = model.decrease(step);
       double length = scaledNorm(step);
-      double trialValue = tryStep(length, predicted);
-      double ratio = (value - trialValue) / predicted;
+      double ratio = predicted > 0 ? (point.value - tryStep(length, predicted)) / predicted : 0;
       if (!(ratio >= 0.25)) {
-        radius = length * (ratio > 0 ? 0.5 : 0.3);
+        radius = Math.min(radius, length) * (ratio > 0 ? 0.5 : 0.3);
       } else if (ratio > 0.75) {
         radius = Math.max(radius, 2 * length);
       }
       if (ratio > SUFFICIENT) {
-        precise |= jacobian.gaussNewtonDecrease() <= NEAR * value;
-        if (moveToTrial(trialValue)) {
+        precise |= decrease <= COARSE * point.value;
+        if (moveToTrial()) {
           return true;
         }
-        jacobian.prepareSteps(scales);
         radius = length / 4;
+      } else if (cut) {
+        factorFreeVariables();
       }
-      if (!(predicted > noise)) {
+      // A shorter step can gain more than one that a bound has cut, but no more than this.
+      if (!((cut ? 2 * length * Math.sqrt(point.value) : predicted) > noise)) {
         return false;
       }
     }
   }
 
   /**
-   * Evaluates the step, and returns the value there. In a curved valley a straight step climbs the
-   * wall. The residuals at its end show by how much, so a second evaluation can correct it, much as
-   * geodesic acceleration does (Transtrum and Sethna, 2012).
+   * Sets the trial point and the step to it. A variable that would cross a bound stops on it, and
+   * the others' step is then found again. Returns whether that happened.
    */
-  private double tryStep(double length, double predicted) {
-    Arrays.setAll(trial, j -> x[j] + step[j]);
-    double straight = problem.evaluate(trial, trialResiduals);
-    if (!Double.isFinite(straight) || value - straight > 0.75 * predicted) {
-      return straight;
+  private boolean stepWithinBounds() {
+    System.arraycopy(point.x, 0, trial.x, 0, size);
+    for (boolean cut = false; ; cut = true) {
+      steps.find(radius, step);
+      boolean crossed = false;
+      for (int k = 0; k < qr.count(); k++) {
+        int j = qr.variable(k);
+        double position = point.x[j] + step[j];
+        trial.x[j] = problem.clamp(j, position);
+        step[j] = trial.x[j] - point.x[j];
+        held[j] = trial.x[j] < position || trial.x[j] > position;
+        crossed |= held[j];
+      }
+      if (!crossed) {
+        return cut;
+      }
+      qr.factor(scales, held, step);
     }
-    jacobian.correction(step, residuals, trialResiduals, corrected);
-    double share = scaledNorm(corrected) / length;
-    if (!(share <= MAX_CORRECTION) || predicted < NEAR * value) {
-      return straight;
-    }
-    Arrays.setAll(corrected, j -> trial[j] + corrected[j]);
-    double correctedValue = problem.evaluate(corrected, correctedResiduals);
-    if (!(correctedValue < straight)) {
-      return straight;
-    }
-    System.arraycopy(corrected, 0, trial, 0, trial.length);
-    System.arraycopy(correctedResiduals, 0, trialResiduals, 0, trialResiduals.length);
-    return correctedValue;
   }
 
   /**
-   * Moves, unless the Jacobian is not finite there or has all but lost a column. That is a plateau,
-   * such as a rate so large that its term has vanished, and no later step could leave it.
+   * Evaluates the trial, and returns its value. In a curved valley a straight step climbs the wall.
+   * The residuals at its end show by how much, so a second evaluation can correct it, much as
+   * geodesic acceleration does (Transtrum and Sethna, 2012).
    */
-  private boolean moveToTrial(double trialValue) {
-    double[] norms = IntStream.range(0, x.length).mapToDouble(jacobian::columnNorm).toArray();
-    double before = value;
-    swapWithTrial(trialValue);
-    boolean finite = linearize();
-    boolean plateau =
-        plateaus < MAX_PLATEAUS
-            && IntStream.range(0, x.length)
-                .anyMatch(j -> jacobian.columnNorm(j) < COLLAPSE * norms[j]);
-    if (finite && !plateau) {
+  private double tryStep(double length, double predicted) {
+    double straight = problem.evaluate(trial);
+    if (!Double.isFinite(straight)
+        || point.value - straight > 0.75 * predicted
+        || predicted < COARSE * point.value) {
+      return straight;
+    }
+    Arrays.fill(work, 0);
+    for (int i = 0; i < problem.count(); i++) {
+      model.addRow(i, trial.residuals[i] - point.residuals[i] - model.rowTimes(i, step), work);
+    }
+    ResidualPoint other = corrected == null ? problem.newPoint() : corrected;
+    corrected = other;
+    steps.cancel(work, other.x);
+    if (scaledNorm(other.x) <= MAX_CORRECTION * length) {
+      Arrays.setAll(other.x, j -> problem.clamp(j, trial.x[j] + other.x[j]));
+      if (problem.evaluate(other) < straight) {
+        corrected = trial;
+        trial = other;
+      }
+    }
+    return trial.value;
+  }
+
+  /** Moves, unless the Jacobian is not finite there. */
+  private boolean moveToTrial() {
+    swapWithTrial();
+    if (linearize()) {
       return true;
     }
-    plateaus++;
-    swapWithTrial(before);
+    swapWithTrial();
     linearize();
     return false;
   }
 
-  /** Returns by how much rounding alone may change the value. */
-  private double noise() {
-    return Math.max(EPSILON * value, Math.sqrt(value * roundingOfX()) / 16);
+  private void swapWithTrial() {
+    ResidualPoint old = point;
+    point = trial;
+    trial = old;
   }
 
-  /**
-   * At a minimum where the Jacobian loses rank and residuals remain, the linear model promises a
-   * decrease that second derivatives cancel. Only the gradient shows such a minimum.
-   */
-  private boolean isStationaryAtRankLoss() {
-    for (int j = 0; j < x.length; j++) {
-      double typical = Math.max(Math.abs(x[j]), Math.sqrt(value) / largestNorms[j]);
-      if (Math.abs(jacobian.gradient(j)) * typical > STALL_TOLERANCE * value) {
-        return false;
-      }
-    }
-    return true;
+  /** Returns the least change of the value that a check of the end point has to notice. */
+  private double resolution() {
+    return Math.max(COARSE * point.value, Noise.MARGIN * Noise.MARGIN * noise());
+  }
+
+  /** Returns about how much the noise in the residuals, or rounding, changes the value. */
+  private double noise() {
+    double noise = Math.max(problem.noise(), Math.sqrt(roundingOfX()) / (2 * Noise.MARGIN));
+    return EPSILON * point.value + noise * (noise + 2 * Math.sqrt(point.value / problem.count()));
   }
 
   /** Returns the sum of squares that a few roundings of each variable would add. */
   private double roundingOfX() {
     double sum = 0;
-    for (int j = 0; j < x.length; j++) {
-      double effect = 4 * EPSILON * x[j] * jacobian.columnNorm(j);
+    for (int j = 0; j < size; j++) {
+      double effect = Noise.MARGIN * EPSILON * point.x[j] * model.columnNorm(j);
       sum += effect * effect;
     }
     return sum;
   }
 
-  /** Returns whether a column is zero here and nearby, although such variables change the value. */
-  private boolean isColumnLeftAtZero() {
-    int n = x.length;
-    int[] zero = IntStream.range(0, n).filter(j -> largestNorms[j] == 0).toArray();
-    if (zero.length == 0 || value == 0) {
-      return false;
-    }
-    System.arraycopy(x, 0, trial, 0, n);
-    for (int j : zero) {
-      trial[j] += 1e-3 * (x[j] == 0 ? 1 : x[j]) / (j + 1);
-    }
-    double nearby = problem.evaluate(trial, trialResiduals);
-    if (nearby == value || !Double.isFinite(nearby)) {
-      return false;
-    }
-    double[] elements = jacobian.elements();
-    problem.jacobian(trial, trialResiduals, elements, true);
-    return Arrays.stream(zero)
-        .allMatch(j -> IntStream.range(0, problem.count()).allMatch(i -> elements[i * n + j] == 0));
-  }
-
-  private void swapWithTrial(double trialValue) {
-    double[] old = x;
-    x = trial;
-    trial = old;
-    old = residuals;
-    residuals = trialResiduals;
-    trialResiduals = old;
-    value = trialValue;
-  }
-
   private double scaledNorm(double[] vector) {
-    double norm = 0;
-    for (int j = 0; j < vector.length; j++) {
-      norm = Math.hypot(norm, scales[j] * vector[j]);
+    double sum = 0;
+    for (int j = 0; j < size; j++) {
+      sum += (scales[j] * vector[j]) * (scales[j] * vector[j]);
     }
-    return norm;
+    return Math.sqrt(sum);
   }
 }

@@ -1,70 +1,179 @@
 package dev.descent.internal.solve;
 
+import dev.descent.internal.cpu.matrix.RowUpdates;
+import dev.descent.solve.Jacobian;
+import dev.descent.solve.Loss;
+import dev.descent.solve.Residuals;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
-/** The user's residuals, with the user's Jacobian or one from differences. */
+/**
+ * The user's least-squares problem, as a plain sum of squares. A robust loss becomes one too: each
+ * residual is replaced by the square root of its loss, with the residual's sign.
+ */
 public final class ResidualProblem {
-  /** The relative error of a column from central differences: about ε to the power 2/3. */
-  private static final double DIFFERENCES_PRECISION = 1e-10;
-
-  private final int count;
-  private final Differences.Function residuals;
-  private final Differences.@Nullable Function jacobian;
-  private final EvaluationCounter counter;
-  private final Differences differences;
-
-  public ResidualProblem(
+  /** What the user gave. Without a Jacobian, it comes from differences. */
+  @SuppressWarnings("ArrayRecordComponent") // It is never compared, and its array never changes.
+  public record Definition(
       int count,
-      int variables,
-      Differences.Function residuals,
-      Differences.@Nullable Function jacobian,
-      EvaluationCounter counter) {
-    this.count = count;
-    this.residuals = residuals;
-    this.jacobian = jacobian;
+      Residuals residuals,
+      @Nullable Jacobian jacobian,
+      Constraints bounds,
+      @Nullable Loss loss,
+      double @Nullable [] sigma) {}
+
+  private static final double EPSILON = Math.ulp(1.0);
+
+  private final Definition given;
+  private final int size;
+  private final EvaluationCounter counter;
+  private final @Nullable Differences differences;
+
+  /** The noise that was last measured beside the user's Jacobian. */
+  private double measuredNoise;
+
+  public ResidualProblem(Definition given, int size, EvaluationCounter counter) {
+    this.given = given;
+    this.size = size;
     this.counter = counter;
-    differences = new Differences(residuals, variables, count, Constraints.NONE, counter);
+    differences =
+        given.jacobian == null
+            ? new Differences(this::fillRaw, size, given.count, given.bounds, counter)
+            : null;
   }
 
   int count() {
-    return count;
+    return given.count;
   }
 
-  /** Fills the residuals, and returns the sum of their squares. */
-  double evaluate(double[] x, double[] out) {
-    counter.increment();
-    Arrays.fill(out, 0);
-    residuals.evaluate(x, out);
-    double sum = 0;
-    for (double residual : out) {
-      sum += residual * residual;
-    }
-    return sum;
+  int size() {
+    return size;
+  }
+
+  Constraints bounds() {
+    return given.bounds;
+  }
+
+  EvaluationCounter counter() {
+    return counter;
   }
 
   boolean hasJacobian() {
-    return jacobian != null;
+    return differences == null;
   }
 
-  /** The last argument is as in {@link Differences#jacobian}. */
-  void jacobian(double[] x, double[] residualsAtX, double[] rowMajor, boolean precise) {
-    if (jacobian == null) {
-      differences.jacobian(x, residualsAtX, rowMajor, precise);
-    } else {
-      Arrays.fill(rowMajor, 0);
-      jacobian.evaluate(x, rowMajor);
+  ResidualPoint newPoint() {
+    return new ResidualPoint(size, given.count, given.loss != null);
+  }
+
+  /** Returns the nearest position of variable j that is inside its bounds. */
+  double clamp(int j, double position) {
+    return Math.max(given.bounds.lower(j), Math.min(position, given.bounds.upper(j)));
+  }
+
+  /** Fills the point's residuals from its x, and returns its value. */
+  double evaluate(ResidualPoint point) {
+    evaluateRaw(point.x, point.raw);
+    Loss loss = given.loss;
+    for (int i = 0; loss != null && i < given.count; i++) {
+      point.residuals[i] = Math.copySign(Math.sqrt(loss.value(point.raw[i])), point.raw[i]);
+    }
+    point.gradientNorm = Double.NaN;
+    point.value = RowUpdates.dot(point.residuals, point.residuals, 0, given.count);
+    return point.value;
+  }
+
+  /** Fills what {@link ResidualPoint#raw} holds. */
+  void evaluateRaw(double[] x, double[] out) {
+    counter.increment();
+    fillRaw(x, out);
+  }
+
+  private void fillRaw(double[] x, double[] out) {
+    Arrays.fill(out, 0);
+    given.residuals.evaluate(x, out);
+    double[] sigma = given.sigma;
+    for (int i = 0; sigma != null && i < out.length; i++) {
+      out[i] /= sigma[i];
     }
   }
 
-  /** Fills and factors the Jacobian at x, and returns false if it is not finite. */
-  boolean linearize(double[] x, double[] residualsAtX, ScaledJacobian out, boolean precise) {
-    jacobian(x, residualsAtX, out.elements(), precise);
-    if (jacobian != null) {
-      return out.factor(residualsAtX, Math.ulp(1.0));
+  /** Returns the derivative of residual i by its raw form. */
+  double lossSlope(ResidualPoint point, int i) {
+    Loss loss = given.loss;
+    return loss == null || point.residuals[i] == 0
+        ? 1
+        : loss.weight(point.raw[i]) * point.raw[i] / point.residuals[i];
+  }
+
+  /**
+   * Fills and factors the Jacobian, and returns false if it is not finite.
+   *
+   * @param precise as in {@link Differences#jacobian}
+   */
+  boolean linearize(ResidualPoint point, LinearModel model, boolean precise) {
+    double[] elements = model.elements();
+    if (differences != null) {
+      differences.jacobian(point.x, point.raw, elements, precise);
+    } else if (given.jacobian != null) {
+      Arrays.fill(elements, 0);
+      given.jacobian.evaluate(point.x, elements);
     }
-    return out.factor(residualsAtX, DIFFERENCES_PRECISION)
-        && (!precise
-            || new WeakDirections(this, out, x, residualsAtX).correct(DIFFERENCES_PRECISION));
+    double[] sigma = differences == null ? given.sigma : null;
+    for (int i = 0; (sigma != null || given.loss != null) && i < given.count; i++) {
+      double factor = lossSlope(point, i) / (sigma == null ? 1 : sigma[i]);
+      for (int at = i * size; at < (i + 1) * size; at++) {
+        elements[at] *= factor;
+      }
+    }
+    if (!model.factor(point.residuals)) {
+      return false;
+    }
+    if (differences != null) {
+      for (int j = 0; j < size; j++) {
+        model.setPrecision(j, differences.relativeError(j));
+      }
+      if (precise && !new WeakDirections(this, model, point).correct()) {
+        return false;
+      }
+    }
+    point.gradientNorm = model.gradientNorm();
+    return true;
+  }
+
+  /** Returns the length of the noise in the raw residuals, or 0 if it has not been measured. */
+  double noise() {
+    return differences == null ? measuredNoise : differences.noise();
+  }
+
+  /** Measures the {@link #noise} at the point that the model was made at. */
+  void measureNoise(ResidualPoint point, LinearModel model) {
+    if (differences != null) {
+      differences.measureNoise(point.x, point.raw);
+      return;
+    }
+    double effect = Math.cbrt(EPSILON) * Math.sqrt(point.value) / Noise.SPAN;
+    double[] direction = new double[size];
+    for (int j = 0; j < size; j++) {
+      double x = point.x[j];
+      double above = given.bounds.upper(j) - x;
+      double below = x - given.bounds.lower(j);
+      double step = model.columnNorm(j) == 0 ? 0 : effect / model.columnNorm(j);
+      step = Math.max(step, Noise.SPAN * Math.ulp(x));
+      step = Math.min(step, Math.max(above, below) / Noise.SPAN);
+      direction[j] = (x + (above >= below ? step : -step)) - x;
+    }
+    double[] moved = new double[size];
+    Noise.Line line =
+        (position, out) -> {
+          Arrays.setAll(moved, j -> clamp(j, point.x[j] + position * direction[j]));
+          evaluateRaw(moved, out);
+        };
+    measuredNoise = Noise.along(line, point.raw);
+  }
+
+  /** Forgets a noise that was measured elsewhere. */
+  void forgetNoise() {
+    measuredNoise = 0;
   }
 }

@@ -1,89 +1,113 @@
 package dev.descent.internal.solve;
 
+import dev.descent.internal.cpu.matrix.RowUpdates;
 import java.util.Arrays;
 
 /**
  * Corrects a Jacobian from differences along the directions in which its columns nearly cancel, as
  * an intercept's and a timestamp's do. The columns' errors would hide the slope there, and the fit
- * would stop as if they were collinear. A long step along the direction itself measures it.
+ * would stop as if they were collinear. A difference along the direction itself measures it.
  */
 final class WeakDirections {
-  /** Singular values below this share of the largest are measured again. */
-  private static final double WEAK = 1e-7;
-
-  /** The corrected Jacobian is trusted no further than this. */
-  private static final double BEST_PRECISION = 1e-14;
-
-  /** Steps to try, as shares of the residuals' terms. A shorter one would beat no column. */
-  private static final double[] STEPS = {1, 1e-2, 1e-4};
-
-  /** The residuals are linear enough if their second difference is this share of their first. */
-  private static final double MAX_NONLINEARITY = 1e-2;
-
-  private static final double EPSILON = Math.ulp(1.0);
-
   private final ResidualProblem problem;
-  private final ScaledJacobian jacobian;
-  private final double[] x;
-  private final double[] residuals;
+  private final LinearModel model;
+  private final ResidualPoint point;
+  private final int size;
 
-  /** Takes a Jacobian that has just been factored at x. */
-  WeakDirections(ResidualProblem problem, ScaledJacobian jacobian, double[] x, double[] residuals) {
+  /** Takes a model that has just been factored at the point. */
+  WeakDirections(ResidualProblem problem, LinearModel model, ResidualPoint point) {
     this.problem = problem;
-    this.jacobian = jacobian;
-    this.x = x;
-    this.residuals = residuals;
+    this.model = model;
+    this.point = point;
+    size = problem.size();
   }
 
   /**
-   * Corrects the Jacobian and factors it again, if it has weak directions. Returns false if it is
-   * then not finite.
-   *
-   * @param precision the relative error of the columns
+   * Corrects each column that loses half of its digits to cancellation, and then factors the
+   * Jacobian again. Returns false if it is not finite.
    */
-  boolean correct(double precision) {
-    // The residuals are rounded at the size of the terms that make them up.
-    double terms = Math.sqrt(Arrays.stream(residuals).map(r -> r * r).sum());
-    for (int j = 0; j < x.length; j++) {
-      terms += Math.abs(x[j]) * jacobian.columnNorm(j);
-    }
-    double worst = 0;
-    for (double[] direction : jacobian.weakDirections(WEAK)) {
-      worst = Math.max(worst, correctAlong(direction, terms));
-      if (worst >= precision) {
-        break; // The rank cannot be judged more finely now.
+  boolean correct() {
+    PivotedQr qr = PivotedQr.of(model);
+    double[] precisions = new double[size];
+    double finest = Double.POSITIVE_INFINITY;
+    for (int k = 1; k < size; k++) {
+      int j = qr.variable(k);
+      double remainder = k < qr.rank() ? Math.abs(qr.columns()[k][k]) : 0;
+      if (qr.unit(k) > 0 && remainder < Math.sqrt(model.precision(j))) {
+        precisions[j] = correctColumn(j, qr.direction(k, model.terms(point) * qr.unit(k)));
+        finest = Math.min(finest, precisions[j]);
       }
     }
-    return worst == 0 || jacobian.factor(residuals, Math.clamp(worst, BEST_PRECISION, precision));
+    if (Double.isInfinite(finest)) {
+      return true;
+    }
+    // The other columns keep their errors, but the corrected ones now share them, so they cancel.
+    for (int j = 0; j < size; j++) {
+      precisions[j] = precisions[j] > 0 ? precisions[j] : Math.min(model.precision(j), finest / 2);
+    }
+    boolean finite = model.factor(point.residuals);
+    for (int j = 0; j < size; j++) {
+      model.setPrecision(j, precisions[j]);
+    }
+    return finite;
   }
 
-  /** Returns the error of the new slope, or infinity if no step was linear enough to give one. */
-  private double correctAlong(double[] direction, double terms) {
-    double[] ahead = new double[residuals.length];
-    double[] behind = new double[residuals.length];
-    for (double share : STEPS) {
-      double step = share * terms;
-      problem.evaluate(moved(step, direction), ahead);
-      problem.evaluate(moved(-step, direction), behind);
-      double first = 0;
-      double second = 0;
-      for (int i = 0; i < residuals.length; i++) {
-        first = Math.hypot(first, ahead[i] - behind[i]);
-        second = Math.hypot(second, ahead[i] + behind[i] - 2 * residuals[i]);
-      }
-      double rounding = Evaluator.ROUNDINGS * EPSILON * terms;
-      if (step > 0 && Double.isFinite(first) && second <= MAX_NONLINEARITY * first + rounding) {
-        Arrays.setAll(ahead, i -> (ahead[i] - behind[i]) / (2 * step));
-        jacobian.setSlopes(direction, ahead);
-        return EPSILON / share;
-      }
+  /** Changes column j so that Jd is the slope along d, and returns the column's new precision. */
+  private double correctColumn(int j, double[] direction) {
+    double noise = Math.max(problem.noise(), Math.ulp(model.terms(point)));
+    double[] slopes = new double[problem.count()];
+    double[] nearer = new double[problem.count()];
+    double[] error = {Double.NaN};
+    // A longer step than d itself would gain nothing, since its rounding grows with it.
+    DifferenceStep.find(
+        step -> {
+          double rounding = 2 * noise / secant(direction, step, slopes);
+          secant(direction, step / 2, nearer);
+          RowUpdates.subtract(nearer, 1, slopes, 0, nearer.length);
+          double truncation = Math.max(0, Differences.norm(nearer) - Noise.MARGIN * rounding);
+          error[0] = rounding + truncation;
+          return Math.cbrt(rounding / truncation);
+        },
+        1,
+        model.precision(j),
+        1,
+        Noise.MARGIN);
+    double precision = error[0] / (direction[j] * model.columnNorm(j));
+    if (!(precision < model.precision(j))) {
+      return model.precision(j);
     }
-    return Double.POSITIVE_INFINITY;
+    for (int i = 0; i < slopes.length; i++) {
+      double missed = problem.lossSlope(point, i) * slopes[i] - model.rowTimes(i, direction);
+      model.elements()[i * size + j] += missed / direction[j];
+    }
+    return precision;
   }
 
-  private double[] moved(double step, double[] direction) {
-    double[] point = new double[x.length];
-    Arrays.setAll(point, j -> x[j] + step * direction[j]);
-    return point;
+  /**
+   * Fills the slopes between a step ahead and one behind, and returns the distance between them.
+   */
+  private double secant(double[] direction, double step, double[] out) {
+    double[] behind = new double[out.length];
+    double distance = sample(direction, step, out) - sample(direction, -step, behind);
+    Arrays.setAll(out, i -> (out[i] - behind[i]) / distance);
+    return distance;
+  }
+
+  /** Fills the raw residuals after a step, or after as much of it as the bounds allow. */
+  private double sample(double[] direction, double step, double[] out) {
+    double share = 1;
+    for (int j = 0; j < size; j++) {
+      double target = point.x[j] + step * direction[j];
+      double allowed = problem.clamp(j, target);
+      share =
+          allowed == target
+              ? share
+              : Math.min(share, (allowed - point.x[j]) / (target - point.x[j]));
+    }
+    double taken = share * step;
+    double[] moved = new double[size];
+    Arrays.setAll(moved, j -> problem.clamp(j, point.x[j] + taken * direction[j]));
+    problem.evaluateRaw(moved, out);
+    return taken;
   }
 }

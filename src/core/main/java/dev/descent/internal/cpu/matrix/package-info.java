@@ -1,4 +1,4 @@
-/** The matrix product, and the other loops over fp32 matrices in native memory. */
+/** Dense linear algebra: products of fp32 matrices in native memory, and QR on Java arrays. */
 @NullMarked
 package dev.descent.internal.cpu.matrix;
 

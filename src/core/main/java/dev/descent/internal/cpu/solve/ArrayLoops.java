@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.solve;
 
+import dev.descent.internal.cpu.matrix.RowUpdates;
 import dev.descent.internal.solve.Heap;
 import dev.descent.internal.solve.Operation;
 import java.util.Arrays;
@@ -88,21 +89,7 @@ final class ArrayLoops implements Loops<double[]> {
 
   @Override
   public double dot(double[] u, double[] v, long from, long to) {
-    return sumOfProducts(u, v, (int) from, (int) to);
-  }
-
-  static double sumOfProducts(double[] u, double[] v, int from, int end) {
-    double even = 0;
-    double odd = 0;
-    int i = from;
-    for (; i < end - 3; i += 4) {
-      even += u[i] * v[i] + u[i + 2] * v[i + 2];
-      odd += u[i + 1] * v[i + 1] + u[i + 3] * v[i + 3];
-    }
-    for (; i < end; i++) {
-      even += u[i] * v[i];
-    }
-    return even + odd;
+    return RowUpdates.dot(u, v, (int) from, (int) to);
   }
 
   @Override
