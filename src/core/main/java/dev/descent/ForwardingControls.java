@@ -120,6 +120,16 @@ public interface ForwardingControls extends OptimizerControls {
     return forward(new Call<>("loadMatching", target -> target.loadMatching(file)));
   }
 
+  @Override
+  default LoadReport loadWeights(Path path, LoadOptions options) {
+    return forward(new Call<>("loadWeights", target -> target.loadWeights(path, options)));
+  }
+
+  @Override
+  default void saveWeights(Path folder, SaveOptions options) {
+    forward(Call.running("saveWeights", target -> target.saveWeights(folder, options)));
+  }
+
   /**
    * One call of a control, with its arguments. Only this interface makes them, so {@link #forward}
    * gives a wrapper's users no way to the wrapped optimizer.

@@ -111,6 +111,15 @@ public interface Optimizer extends OptimizerControls {
   void remove(List<String> names);
 
   /**
+   * Describes the rest of the model to the calls that save and load, in place of any earlier list.
+   * Checkpoints then hold its buffers, and {@code loadWeights} and {@code saveWeights} also cover
+   * its frozen parameters and tied names. A step ignores them. An adapter calls this itself.
+   *
+   * @throws IllegalArgumentException if a name appears twice
+   */
+  void setModelTensors(List<ModelTensor> tensors);
+
+  /**
    * Queues changed rates, rule settings and the gradient scale on a CUDA stream, as a step does for
    * itself. Call it after you set one of them, before you capture or replay a graph.
    */

@@ -146,6 +146,42 @@ public interface OptimizerControls extends AutoCloseable {
    */
   LoadReport loadMatching(Path file);
 
+  /** As {@link #loadWeights(Path, LoadOptions)}, with {@link LoadOptions#DEFAULT}. */
+  default LoadReport loadWeights(Path path) {
+    return loadWeights(path, LoadOptions.DEFAULT);
+  }
+
+  /**
+   * Waits for the device, loads weights by name, and starts a new run. Types are converted, and
+   * fp32 values fill a 16-bit weight's master. Frozen parameters and buffers are loaded too. The
+   * state, the averages, every count and the loss scale start again, and settings that an earlier
+   * run has changed return to the builder's. Then throws any fault not yet reported.
+   *
+   * @param path a safetensors file, an index of shards, a Hugging Face folder, or a checkpoint or
+   *     sharded folder of any rule
+   * @throws CheckpointException if a file is damaged or does not fit; nothing has changed
+   * @throws java.io.UncheckedIOException if a file cannot be read
+   * @throws IllegalStateException if the average is swapped in
+   */
+  LoadReport loadWeights(Path path, LoadOptions options);
+
+  /** As {@link #saveWeights(Path, SaveOptions)}, with {@link SaveOptions#DEFAULT}. */
+  default void saveWeights(Path folder) {
+    saveWeights(folder, SaveOptions.DEFAULT);
+  }
+
+  /**
+   * Waits for the device, and saves the weights and buffers as Hugging Face's transformers does: as
+   * {@code model.safetensors}, or as shards with an index. A tied tensor is written once. The
+   * folder is made if it is missing, and its other files stay. A failure or a kill leaves the old
+   * weights whole. Then throws any fault not yet reported.
+   *
+   * @throws CheckpointException if a value is not finite, or is too large for the chosen type
+   * @throws java.io.UncheckedIOException if a file cannot be written
+   * @throws IllegalStateException if the average is swapped in, or is asked for and there is none
+   */
+  void saveWeights(Path folder, SaveOptions options);
+
   /**
    * Waits for the device, puts back weights that are swapped out, frees the state, and throws any
    * fault not yet reported. The caller's tensors stay open. A second call does nothing.

@@ -208,55 +208,6 @@ final class ModelBinding {
     addWhere(needsState);
   }
 
-  /**
-   * Gives state to the parameters that a checkpoint has, and loads it.
-   *
-   * @param matching whether parameters that the two sides do not share are skipped
-   */
-  LoadReport load(Path file, boolean matching) {
-    update(_ -> false);
-    // In the file's order, which is the order in which the saved run summed its norm.
-    SequencedMap<TrackedParameter, String> joining = new LinkedHashMap<>();
-    List<List<String>> batches =
-        sharded == null ? List.of(Optimizer.savedParameters(file)) : sharded.savedBatches(file);
-    for (String name : batches.stream().flatMap(List::stream).toList()) {
-      TrackedParameter parameter = index.find(name);
-      if (parameter != null && parameter.added == null) {
-        joining.put(parameter, name);
-      }
-    }
-    List<String> absent =
-        index.all().stream()
-            .filter(p -> p.added == null && p.isTrainable() && !joining.containsKey(p))
-            .map(TrackedParameter::name)
-            .toList();
-    if (!matching && !absent.isEmpty()) {
-      throw new CheckpointException(
-          "Cannot load %s: it has no parameter '%s'. If that was frozen in the saved run, freeze it before load, or use loadMatching"
-              .formatted(file, absent.getFirst()));
-    }
-    try {
-      for (List<String> batch : batches) {
-        SequencedMap<TrackedParameter, String> part = new LinkedHashMap<>(joining);
-        part.values().retainAll(new HashSet<>(batch));
-        add(part);
-      }
-      LoadReport report =
-          matching
-              ? optimizer.loadMatching(file)
-              : new LoadReport(optimizer.load(file), List.of(), List.of());
-      List<String> missing = Stream.concat(report.missing().stream(), absent.stream()).toList();
-      return new LoadReport(report.metadata(), missing, report.unused());
-    } catch (RuntimeException e) {
-      // One worker's CheckpointException reaches the others as another type, and all must drop the
-      // same state.
-      if (sharded == null ? e instanceof CheckpointException : !(e instanceof NonFiniteException)) {
-        forget(joining.keySet().stream().filter(parameter -> parameter.added != null).toList());
-      }
-      throw e;
-    }
-  }
-
   /** Returns the names of the weights that have left the memory which the optimizer knows. */
   List<String> movedWeights() {
     List<String> moved = new ArrayList<>();
@@ -422,7 +373,7 @@ final class ModelBinding {
   }
 
   /** Adds parameters, each under the name that it maps to. */
-  private void add(SequencedMap<TrackedParameter, String> joining) {
+  void add(SequencedMap<TrackedParameter, String> joining) {
     if (joining.isEmpty()) {
       return;
     }
@@ -445,7 +396,7 @@ final class ModelBinding {
     }
   }
 
-  private void forget(List<TrackedParameter> parameters) {
+  void forget(List<TrackedParameter> parameters) {
     if (!parameters.isEmpty()) {
       unbindGradients();
       optimizer.remove(parameters.stream().map(TrackedParameter::name).toList());

@@ -1,5 +1,7 @@
 package dev.descent.adapter;
 
+import dev.descent.SaveOptions;
+import dev.descent.LoadOptions;
 import dev.descent.ForwardingControls;
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
@@ -30,6 +32,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
   private final ParameterSource source;
   private final ModelBinding binding;
   private final Optimizer optimizer;
+  private final ModelFiles files;
   private boolean closed;
 
   /**
@@ -63,6 +66,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
       }
     }
     optimizer = binding.optimizer();
+    files = new ModelFiles(source, binding);
   }
 
   /**
@@ -170,23 +174,33 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
   @Override
   public synchronized void save(Path file, Map<String, String> metadata) {
     allocateState();
-    run(() -> optimizer.save(file, metadata));
+    run(() -> files.save(() -> optimizer.save(file, metadata)));
   }
 
   @Override
   public synchronized void saveState(Path file, Map<String, String> metadata) {
     allocateState();
-    run(() -> optimizer.saveState(file, metadata));
+    run(() -> files.save(() -> optimizer.saveState(file, metadata)));
   }
 
   @Override
   public Map<String, String> load(Path file) {
-    return call(() -> binding.load(file, false)).metadata();
+    return call(() -> files.load(file, false)).metadata();
   }
 
   @Override
   public LoadReport loadMatching(Path file) {
-    return call(() -> binding.load(file, true));
+    return call(() -> files.load(file, true));
+  }
+
+  @Override
+  public LoadReport loadWeights(Path path, LoadOptions options) {
+    return call(() -> files.loadWeights(path, options));
+  }
+
+  @Override
+  public void saveWeights(Path folder, SaveOptions options) {
+    run(() -> files.save(() -> optimizer.saveWeights(folder, options)));
   }
 
   /**

@@ -17,6 +17,14 @@ public interface ParameterSource extends AutoCloseable {
    */
   List<? extends ModelParameter> parameters();
 
+  /**
+   * Returns the model's other tensors, such as batch-norm statistics, which checkpoints hold. It is
+   * called only to save and to load, inside {@link #run}.
+   */
+  default List<ModelBuffer> buffers() {
+    return List.of();
+  }
+
   /** Returns the CUDA stream on which the framework queues this thread's work. */
   default long stream() {
     return 0;

@@ -49,6 +49,11 @@ final class TrackedParameter {
     return added == null ? first.name() : added.name();
   }
 
+  /** Returns all of its names, in the model's order. */
+  List<String> names() {
+    return aliases.stream().map(ModelParameter::name).toList();
+  }
+
   int group() {
     if (group < 0) {
       throw ModelParameter.refuse(name(), "no group takes it; add one, or freeze the parameter");

@@ -1,5 +1,9 @@
 package dev.descent.adapter;
 
+import dev.descent.internal.checkpoint.ForeignFile;
+import dev.descent.contract.Warnings;
+import dev.descent.SaveOptions;
+import dev.descent.LoadOptions;
 import static dev.descent.adapter.FrontEnd.NAMES;
 import static dev.descent.adapter.FrontEnd.SIDE;
 import static dev.descent.contract.Fixtures.filled;
@@ -391,7 +395,8 @@ public abstract class FrontEndContract {
     Path file = folder.resolve("run.safetensors");
     Pair original = new Pair(ADAM_W, _ -> {}, "c");
     original.train(0);
-    original.controls.save(file, Map.of());
+    original.reference.remove(List.of(original.frontEnd.nameOf("c")));
+    original.reference.save(file);
     Pair thawed = new Pair(ADAM_W, _ -> {});
     assertThatThrownBy(() -> thawed.controls.load(file))
         .isInstanceOf(CheckpointException.class)
@@ -401,6 +406,74 @@ public abstract class FrontEndContract {
     assertThatThrownBy(() -> otherRule.controls.load(file)).hasMessageContaining("rule");
     assertThat(otherRule.controls.stateBytes()).isZero();
     otherRule.train(0);
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void rollsBackToBeforeAParameterWasThawed(boolean freezesAgain) {
+    require(Feature.WHOLE_MODEL);
+    Path file = folder.resolve("run.safetensors");
+    Pair pair = new Pair(ADAM_W, _ -> {}, "c");
+    String thawed = pair.frontEnd.nameOf("c");
+    pair.train(0);
+    pair.controls.save(file);
+    long bytes = pair.controls.stateBytes();
+    float[] saved = pair.frontEnd.weights("a");
+    assertThat(pair.controls.loadMatching(file).unused()).isEmpty();
+    pair.freeze("c", false);
+    pair.train(1);
+    pair.freeze("c", freezesAgain);
+    assertThat(Warnings.during(() -> pair.controls.load(file)))
+        .isNotEmpty()
+        .allMatch(warning -> warning.contains("[" + thawed + "], which keep their weights"));
+    assertThat(pair.frontEnd.weights("a")).isEqualTo(saved);
+    assertThat(pair.controls.stepCount(thawed)).isZero();
+    assertThat(pair.controls.stateBytes()).isEqualTo(bytes);
+  }
+
+  @Test
+  void loadsWeightsIntoFrozenParametersTooAndStartsANewRun() {
+    require(Feature.WHOLE_MODEL);
+    Pair source = new Pair(Rule.lion(0.1), _ -> {}, "a");
+    source.train(0);
+    source.controls.saveWeights(folder, SaveOptions.DEFAULT.withMaxShardBytes(1));
+    ModelControls untrained = new Pair(ADAM_W, _ -> {}, "a").controls;
+    long bytes = untrained.stateBytes();
+    untrained.loadWeights(folder);
+    assertThat(untrained.stateBytes()).isEqualTo(bytes);
+
+    Pair pair = new Pair(ADAM_W, b -> b.schedule(Schedule.warmup(5)));
+    pair.controls.setGradientScale(0.003);
+    pair.controls.setRule(0, Rule.adamW(0.5).withBetas(0.5, 0.5));
+    pair.stepFrontEnd(gradients(1, NAMES));
+    pair.freeze("c", true);
+    assertThat(pair.controls.loadWeights(folder).missing()).isEmpty();
+    for (String name : NAMES) {
+      assertThat(pair.frontEnd.weights(name)).isEqualTo(source.frontEnd.weights(name));
+    }
+    assertThat(pair.controls.rule(0)).isEqualTo(ADAM_W);
+    pair.reference.loadWeights(folder);
+    pair.train(2);
+    pair.freeze("c", false);
+    pair.train(3);
+  }
+
+  @Test
+  void aTiedTensorIsSavedOnceAndLoadsUnderItsSecondName() {
+    require(Feature.TIES);
+    require(Feature.WHOLE_MODEL);
+    FrontEnd frontEnd = own(open());
+    frontEnd.tie();
+    ModelControls controls = frontEnd.start(List.of(ParameterGroup.of(ADAM_W)), _ -> {});
+    controls.saveWeights(folder);
+    Path file = folder.resolve("model.safetensors");
+    assertThat(ForeignFile.read(file))
+        .containsOnlyKeys(frontEnd.nameOf("a") + " F32", frontEnd.nameOf("c") + " F32");
+    new ForeignFile().add("head", DType.BF16, filled(SIZE, 2), SIDE, SIDE).write(file);
+    LoadOptions options = LoadOptions.DEFAULT.withRename(_ -> frontEnd.nameOf("b"));
+    assertThat(controls.loadWeights(file, options.withMissingAllowed()).missing())
+        .containsExactly(frontEnd.nameOf("c"));
+    assertThat(frontEnd.weights("a")).containsOnly(2);
   }
 
   private boolean has(Feature feature) {

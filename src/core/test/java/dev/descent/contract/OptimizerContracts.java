@@ -136,6 +136,14 @@ public abstract class OptimizerContracts {
   }
 
   @Nested
+  class Weights extends WeightsContract {
+    @Override
+    protected Device open() {
+      return OptimizerContracts.this.open();
+    }
+  }
+
+  @Nested
   class Checkpoints extends CheckpointContract {
     @Override
     protected Device open() {

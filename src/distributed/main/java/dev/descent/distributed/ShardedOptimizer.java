@@ -1,5 +1,8 @@
 package dev.descent.distributed;
 
+import dev.descent.ModelTensor;
+import dev.descent.SaveOptions;
+import dev.descent.LoadOptions;
 import dev.descent.ForwardingControls;
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
@@ -103,31 +106,9 @@ public final class ShardedOptimizer implements DataParallelOptimizer, Forwarding
     return new ShardFolder(folder).isComplete();
   }
 
-  /**
-   * Loads the folder that some workers saved into an optimizer, which need not be sharded.
-   *
-   * @return the metadata that worker 0 saved
-   */
+  /** Does {@code optimizer.load(folder)}, which takes a folder whether or not it is sharded. */
   public static Map<String, String> loadInto(Optimizer optimizer, Path folder) {
-    if (optimizer instanceof ShardedOptimizer) {
-      return optimizer.load(folder);
-    }
-    return loadInto(optimizer, folder, false).metadata();
-  }
-
-  /** As {@link #loadInto}, for the parameters that both sides have; see {@link #loadMatching}. */
-  public static LoadReport loadMatchingInto(Optimizer optimizer, Path folder) {
-    return optimizer instanceof ShardedOptimizer
-        ? optimizer.loadMatching(folder)
-        : loadInto(optimizer, folder, true);
-  }
-
-  private static LoadReport loadInto(Optimizer optimizer, Path folder, boolean matching) {
-    ShardFolder shards = new ShardFolder(folder);
-    return shards.read(
-        index ->
-            Internals.checkpoints(optimizer)
-                .load(shards.files(index), matching, Map.of(), () -> {}));
+    return optimizer.load(folder);
   }
 
   /**
@@ -394,12 +375,34 @@ public final class ShardedOptimizer implements DataParallelOptimizer, Forwarding
   /** Continues from a folder that any number of workers saved, or from one optimizer's file. */
   @Override
   public Map<String, String> load(Path path) {
-    return load("load", path, false).metadata();
+    return load("load", () -> checkpoints.load(path, false)).metadata();
   }
 
   @Override
   public LoadReport loadMatching(Path path) {
-    return load("loadMatching", path, true);
+    return load("loadMatching", () -> checkpoints.load(path, true));
+  }
+
+  /** Each worker reads the path, so all must see the same files there. */
+  @Override
+  public LoadReport loadWeights(Path path, LoadOptions options) {
+    return load("loadWeights", () -> checkpoints.loadWeights(path, options));
+  }
+
+  /** Worker 0 writes the folder, with its own buffers. */
+  @Override
+  public void saveWeights(Path folder, SaveOptions options) {
+    synchronized (workers) {
+      prepare("saveWeights");
+      exchange.agreement().requireSameRun("saveWeights");
+      checkpoints.saveWeights(folder, options);
+      faults.share(control, "saveWeights");
+    }
+  }
+
+  @Override
+  public void setModelTensors(List<ModelTensor> tensors) {
+    local.setModelTensors(tensors, workers.rank());
   }
 
   /**
@@ -463,11 +466,11 @@ public final class ShardedOptimizer implements DataParallelOptimizer, Forwarding
     }
   }
 
-  private LoadReport load(String call, Path path, boolean matching) {
+  private LoadReport load(String call, Supplier<LoadReport> load) {
     synchronized (workers) {
       prepare(call);
       exchange.agreement().requireSameLayout(call); // The load replaces counters that differ.
-      LoadReport report = checkpoints.load(path, matching);
+      LoadReport report = load.get();
       faults.share(control, call);
       return report;
     }

@@ -1,5 +1,8 @@
 package dev.descent.djl;
 
+import dev.descent.adapter.ModelBuffer;
+import java.util.EnumSet;
+import java.util.Set;
 import static dev.descent.adapter.ModelParameter.refuse;
 
 import ai.djl.Model;
@@ -37,6 +40,9 @@ final class ModelSource extends DjlSource {
     }
   }
 
+  private static final Set<Parameter.Type> STATISTICS =
+      EnumSet.of(Parameter.Type.RUNNING_MEAN, Parameter.Type.RUNNING_VAR);
+
   private final Model model;
   private final DjlDevice device;
   private final Map<String, NamedParameter> byId = new HashMap<>();
@@ -68,6 +74,16 @@ final class ModelSource extends DjlSource {
       list();
     }
     return super.parameters();
+  }
+
+  /** DJL lists batch norm's statistics as parameters that take no gradient. */
+  @Override
+  public List<ModelBuffer> buffers() {
+    var _ = parameters();
+    return entries.stream()
+        .filter(entry -> STATISTICS.contains(entry.parameter.getType()))
+        .map(entry -> new ModelBuffer(entry.own.name(), entry.own::weight))
+        .toList();
   }
 
   /**

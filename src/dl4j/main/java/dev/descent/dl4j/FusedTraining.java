@@ -1,5 +1,6 @@
 package dev.descent.dl4j;
 
+import dev.descent.LoadOptions;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.ForwardingControls;
@@ -285,6 +286,14 @@ public final class FusedTraining implements ModelControls, ForwardingControls {
   @Override
   public LoadReport loadMatching(Path file) {
     return resume(() -> optimizer.loadMatching(file));
+  }
+
+  /** Starts a new run, and so also sets the network's iteration and epoch counts to 0. */
+  @Override
+  public LoadReport loadWeights(Path path, LoadOptions options) {
+    LoadReport report = resume(() -> optimizer.loadWeights(path, options));
+    network.setEpoch(0);
+    return report;
   }
 
   /** Lists the groups with their rules, and the bytes held outside DL4J's state view. */

@@ -123,6 +123,14 @@ record Network(Model model) {
     return BaseOptimizer.getEpochCount(model);
   }
 
+  void setEpoch(int epoch) {
+    if (model instanceof ComputationGraph graph) {
+      graph.getConfiguration().setEpochCount(epoch);
+    } else {
+      sequential().setEpochCount(epoch);
+    }
+  }
+
   /** Returns DL4J's updater, which owns the state view, or null if it has made none yet. */
   @Nullable BaseMultiLayerUpdater<?> updater() {
     return model instanceof ComputationGraph g

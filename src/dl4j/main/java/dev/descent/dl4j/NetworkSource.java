@@ -1,5 +1,7 @@
 package dev.descent.dl4j;
 
+import dev.descent.adapter.ModelBuffer;
+import java.util.Set;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.RuleDescriptor;
@@ -54,6 +56,10 @@ final class NetworkSource implements ParameterSource {
   final List<Variable> withRule;
 
   private final List<Variable> parameters;
+
+  /** The rest of the network's arrays, such as batch-norm statistics. */
+  private final List<ModelBuffer> buffers;
+
   private final Function<String, Storage> storage;
   private final Device device = Nd4jMemory.openDevice();
   private final Cleaner.Cleanable cleanable;
@@ -85,10 +91,16 @@ final class NetworkSource implements ParameterSource {
       variables = all.stream().filter(Variable::takesSteps).toList();
       withRule = variables.stream().filter(Variable::hasRule).toList();
       readFrozen();
-      // Workers must start from the same frozen weights too, whatever updater those have.
+      // Files and workers need the frozen weights too, whatever updater those have.
       parameters =
           variables.stream()
-              .filter(v -> v.hasRule() || (workers != null && v.frozen && v.summed))
+              .filter(v -> v.hasRule() || (v.frozen && v.summed && (workers != null || v.isRefused())))
+              .toList();
+      Set<Variable> listed = Set.copyOf(parameters);
+      buffers =
+          all.stream()
+              .filter(v -> !listed.contains(v))
+              .map(v -> new ModelBuffer(v.name(), v::weight))
               .toList();
       gradients = mapGradients();
       List<Variable> trained =
@@ -152,6 +164,11 @@ final class NetworkSource implements ParameterSource {
   @Override
   public List<Variable> parameters() {
     return parameters;
+  }
+
+  @Override
+  public List<ModelBuffer> buffers() {
+    return buffers;
   }
 
   @Override

@@ -92,6 +92,11 @@ final class Variable implements ModelParameter {
     return seen != null;
   }
 
+  /** Returns whether it can only be frozen, as with one of DL4J's own updaters. */
+  boolean isRefused() {
+    return refusal != null;
+  }
+
   Penalties penalties() {
     return penalties;
   }

@@ -1,5 +1,8 @@
 package dev.descent.dl4j;
 
+import org.nd4j.linalg.learning.config.IUpdater;
+import org.deeplearning4j.nn.layers.FrozenLayer;
+import org.deeplearning4j.nn.conf.layers.BatchNormalization;
 import static dev.descent.dl4j.Fixtures.IN;
 import static dev.descent.dl4j.Fixtures.fit;
 import static dev.descent.dl4j.Fixtures.floats;
@@ -104,6 +107,59 @@ class SavedModelsTest {
           -0.31481385f,
           -0.03633759f);
     }
+  }
+
+  /** Cautious AdamW and AdEMAMix, with batch normalization and an average. */
+  @Test
+  void continuesAModelAndACheckpointOfFormat2() throws IOException {
+    Path folder = FOLDER.resolveSibling("saved-0.2.0");
+    MultiLayerNetwork network = MultiLayerNetwork.load(folder.resolve("fused.zip").toFile(), true);
+    try (FusedTraining training =
+        FusedTraining.attach(network, s -> s.clipNorm(1).averageWeights(0.5))) {
+      assertThat(Warnings.during(() -> training.load(folder.resolve("fused.safetensors"))))
+          .singleElement()
+          .asString()
+          .contains("does not hold the buffers", "1_mean");
+      fit(network, 3, 6);
+      training.swapInAverage();
+      assertOutputs(
+          network, -0.08577102f, 0.4868386f, 0.1123195f, -0.33758307f, -0.8097626f, 0.05189228f);
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void batchNormEvaluatesAsItDidAfterALoad(boolean weightsAlone, @TempDir Path folder) {
+    MultiLayerNetwork trained = normalizing(Fixtures.nesterov());
+    Path checkpoint = folder.resolve("run.safetensors");
+    try (FusedTraining training = FusedTraining.attach(trained)) {
+      fit(trained, 0, 3);
+      training.save(checkpoint);
+      training.saveWeights(folder);
+    }
+    // Its first layer is frozen, with an updater that Descent cannot train.
+    MultiLayerNetwork next = normalizing(weightsAlone ? Fixtures.stockNesterov() : Fixtures.nesterov());
+    next.getLayers()[0] = new FrozenLayer(next.getLayer(0));
+    try (FusedTraining training = FusedTraining.attach(next)) {
+      fit(next, 5, 6);
+      next.setEpochCount(4);
+      if (weightsAlone) {
+        assertThat(training.loadWeights(folder).unused()).isEmpty();
+        assertThat(List.of(next.getIterationCount(), next.getEpochCount())).containsOnly(0);
+      } else {
+        training.load(checkpoint);
+      }
+    }
+    assertThat(floats(next.output(gaussian(99, 2, IN))))
+        .isEqualTo(floats(trained.output(gaussian(99, 2, IN))));
+  }
+
+  private static MultiLayerNetwork normalizing(IUpdater first) {
+    return Fixtures.network(
+        Fixtures.base(Fixtures.nesterov()),
+        Fixtures.dense(IN, Fixtures.HIDDEN).updater(first).build(),
+        new BatchNormalization.Builder().nIn(Fixtures.HIDDEN).nOut(Fixtures.HIDDEN).build(),
+        Fixtures.output(Fixtures.HIDDEN).build());
   }
 
   private static MultiLayerNetwork open(String name) throws IOException {

@@ -7,6 +7,7 @@ import static java.nio.file.StandardOpenOption.READ;
 import static java.nio.file.StandardOpenOption.WRITE;
 
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.lang.System.Logger.Level;
 import java.nio.channels.FileChannel;
 import java.nio.channels.OverlappingFileLockException;
@@ -47,14 +48,22 @@ public final class AtomicFile {
 
   /** Writes through symbolic links, and keeps the old file's permissions. */
   public static void replace(Path file, Content content) throws IOException {
-    Path target = followLinks(file.toAbsolutePath());
-    checkReplaceable(target);
+    replaceEntry(followLinks(file.toAbsolutePath()), content);
+  }
+
+  /** As {@link #replace}, but it replaces a symbolic link itself, and leaves its target alone. */
+  static void replaceEntry(Path file, Content content) throws IOException {
+    Path target = file.toAbsolutePath();
+    boolean isLink = Files.isSymbolicLink(target);
+    if (!isLink) {
+      checkReplaceable(target);
+    }
     Path folder = Objects.requireNonNull(target.getParent());
     removeAbandonedTemporaries(folder);
     Path temporary =
         folder.resolve(OWN_PREFIX + TEMPORARY_COUNT.incrementAndGet() + TEMPORARY_SUFFIX);
     boolean posix = folder.getFileSystem().supportedFileAttributeViews().contains("posix");
-    boolean inherits = posix && Files.exists(target);
+    boolean inherits = posix && !isLink && Files.exists(target);
     try (FileChannel channel = inherits ? createPrivate(temporary) : create(temporary)) {
       attempt("lock", temporary, channel::tryLock);
       if (inherits) {
@@ -69,6 +78,23 @@ public final class AtomicFile {
     }
     if (posix) { // Other systems cannot open a folder.
       syncFolder(folder);
+    }
+  }
+
+  /** Runs the whole of a save to {@code path}, and words its failures. */
+  static void saving(Path path, IoAction save) {
+    // An interrupted thread often saves before it exits, and a FileChannel would close on it.
+    boolean interrupted = Thread.interrupted();
+    try {
+      save.run();
+    } catch (BadCheckpointException rejection) {
+      throw rejection.ofSaving(path);
+    } catch (IOException e) {
+      throw new UncheckedIOException("Cannot save " + path + ": " + e, e);
+    } finally {
+      if (interrupted) {
+        Thread.currentThread().interrupt();
+      }
     }
   }
 
@@ -157,7 +183,7 @@ public final class AtomicFile {
     }
   }
 
-  private interface IoAction {
+  interface IoAction {
     void run() throws IOException;
   }
 

@@ -19,8 +19,9 @@ final class BlockReader implements AutoCloseable {
   private final MemorySegment buffer = arena.allocate(BlockChecksums.BYTES + Long.BYTES, 64);
 
   private final boolean verifies;
+  private final WeightCodec codec = new WeightCodec();
   private MemorySegment stage = MemorySegment.NULL;
-  private @Nullable CheckpointFile file;
+  private @Nullable SafetensorsFile file;
   private long start;
 
   BlockReader(boolean verifies) {
@@ -57,12 +58,24 @@ final class BlockReader implements AutoCloseable {
 
   /** Reads a range into host memory that is valid until the next call. */
   Span fetch(FileRange range) {
-    if (stage.byteSize() < range.bytes()) {
-      stage = arena.allocate(Long.highestOneBit(2 * range.bytes() - 1), Long.BYTES);
-    }
-    Span all = new Span(stage.asSlice(0, range.bytes()), range.type());
+    Span all = stage(range);
     read(range, all);
     return all;
+  }
+
+  /**
+   * As {@link #fetch}, but it reads the range alone and verifies nothing. Use it to alternate
+   * between distant ranges, each of which would otherwise read its whole block.
+   */
+  Span fetchUnbuffered(FileRange range) {
+    Span all = stage(range);
+    range.file().read(range.offset(), all.memory());
+    return all;
+  }
+
+  /** Returns this thread's converter of weights. */
+  WeightCodec codec() {
+    return codec;
   }
 
   @Override
@@ -70,7 +83,14 @@ final class BlockReader implements AutoCloseable {
     arena.close();
   }
 
-  private void moveTo(CheckpointFile next, long blockStart) {
+  private Span stage(FileRange range) {
+    if (stage.byteSize() < range.bytes()) {
+      stage = arena.allocate(Long.highestOneBit(2 * range.bytes() - 1), Long.BYTES);
+    }
+    return new Span(stage.asSlice(0, range.bytes()), range.type());
+  }
+
+  private void moveTo(SafetensorsFile next, long blockStart) {
     if (next.equals(file) && blockStart == start) {
       return;
     }

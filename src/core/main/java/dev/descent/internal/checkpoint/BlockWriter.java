@@ -2,41 +2,79 @@ package dev.descent.internal.checkpoint;
 
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 
+import dev.descent.DType;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Map;
 import java.util.function.ObjLongConsumer;
+import org.jspecify.annotations.Nullable;
 
-/** Writes a file block by block, and then the blocks' checksums. */
-final class BlockWriter implements AutoCloseable {
+/** Writes a safetensors file block by block. A checkpoint then gets the blocks' checksums. */
+final class BlockWriter {
+  /**
+   * A tensor to write.
+   *
+   * @param source fills a run of whole elements, of at most a block, given its offset in bytes
+   */
+  record Item(String key, DType type, List<Long> shape, ObjLongConsumer<MemorySegment> source) {
+    long bytes() {
+      return TensorEntry.elements(shape) * type.bytes();
+    }
+  }
+
   private final FileChannel channel;
   private final BackgroundFsync sync;
   private final MemorySegment block;
-  private final ByteBuffer checksums;
+  private final @Nullable ByteBuffer checksums;
   private long used;
 
-  BlockWriter(FileChannel channel, TensorEntry table, Arena arena) {
+  private BlockWriter(
+      FileChannel channel, BackgroundFsync sync, @Nullable TensorEntry table, Arena arena) {
     this.channel = channel;
-    sync = new BackgroundFsync(channel);
+    this.sync = sync;
     block = arena.allocate(BlockChecksums.BYTES, 64);
-    checksums = arena.allocate(table.size()).asByteBuffer().order(LITTLE_ENDIAN);
+    checksums =
+        table == null ? null : arena.allocate(table.size()).asByteBuffer().order(LITTLE_ENDIAN);
   }
 
-  /** Must be called before {@link #append}. */
-  void writeHeader(MemorySegment header) throws IOException {
-    writeSummed(header);
+  static void write(FileChannel channel, Map<String, String> metadata, List<Item> items)
+      throws IOException {
+    // With the widest types first, every element is aligned, and none straddles two blocks.
+    List<Item> ordered =
+        items.stream().sorted(Comparator.comparingInt(item -> -item.type().bytes())).toList();
+    List<TensorEntry> entries = new ArrayList<>();
+    long dataBytes = 0;
+    for (Item item : ordered) {
+      long end = dataBytes + item.bytes();
+      entries.add(new TensorEntry(item.key(), item.type(), item.shape(), dataBytes, end));
+      dataBytes = end;
+    }
+    TensorEntry table = Manifest.isPresent(metadata) ? BlockChecksums.table(dataBytes) : null;
+    if (table != null) {
+      entries.add(table);
+    }
+    MemorySegment header = MemorySegment.ofArray(new Header(metadata, entries).encode());
+    try (Arena arena = Arena.ofConfined();
+        BackgroundFsync sync = new BackgroundFsync(channel)) {
+      BlockWriter out = new BlockWriter(channel, sync, table, arena);
+      out.writeSummed(header);
+      for (Item item : ordered) {
+        out.append(item);
+      }
+      out.finish();
+    }
   }
 
-  /**
-   * Appends bytes. For each block, {@code source} gets the memory to fill and its offset in those
-   * bytes.
-   */
-  void append(long bytes, ObjLongConsumer<MemorySegment> source) throws IOException {
-    for (long done = 0; done < bytes; ) {
+  private void append(Item item) throws IOException {
+    for (long done = 0, bytes = item.bytes(); done < bytes; ) {
       long run = Math.min(bytes - done, BlockChecksums.BYTES - used);
-      source.accept(block.asSlice(used, run), done);
+      item.source().accept(block.asSlice(used, run), done);
       done += run;
       used += run;
       if (used == BlockChecksums.BYTES) {
@@ -45,16 +83,13 @@ final class BlockWriter implements AutoCloseable {
     }
   }
 
-  void finish() throws IOException {
+  private void finish() throws IOException {
     if (used > 0) {
       flush();
     }
-    write(checksums.flip());
-  }
-
-  @Override
-  public void close() throws IOException {
-    sync.close();
+    if (checksums != null) {
+      write(checksums.flip());
+    }
   }
 
   private void flush() throws IOException {
@@ -63,7 +98,9 @@ final class BlockWriter implements AutoCloseable {
   }
 
   private void writeSummed(MemorySegment bytes) throws IOException {
-    checksums.putInt(BlockChecksums.checksum(bytes));
+    if (checksums != null) {
+      checksums.putInt(BlockChecksums.checksum(bytes));
+    }
     write(bytes.asByteBuffer());
   }
 

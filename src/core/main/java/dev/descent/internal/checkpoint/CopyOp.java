@@ -9,6 +9,7 @@ import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
 import dev.descent.internal.plan.StateCodec;
 import java.lang.foreign.MemorySegment;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -22,6 +23,11 @@ sealed interface CopyOp {
   int MAX_SIZE = 1 << 18;
 
   FileRange source();
+
+  /** Returns {@link #source}, and any other range that the operation reads. */
+  default List<FileRange> sources() {
+    return List.of(source());
+  }
 
   Span target();
 
@@ -54,6 +60,11 @@ sealed interface CopyOp {
     }
 
     @Override
+    public List<FileRange> sources() {
+      return saved.scales() == null ? List.of(source()) : List.of(source(), saved.scales());
+    }
+
+    @Override
     public void run(BlockReader reader, Backend backend) {
       float[] values = saved.decode(reader);
       float least = isSigned ? -LARGEST : 0;
@@ -61,6 +72,26 @@ sealed interface CopyOp {
         values[i] = Math.max(least, Math.min(values[i], LARGEST));
       }
       StateCodec.store(backend::upload, values, target, targetScales);
+    }
+  }
+
+  /** Converts a weight to another type, and fills its master if the target has one. */
+  record ConvertWeight(StoredWeight<FileRange> saved, Span target, @Nullable Span master)
+      implements CopyOp {
+    @Override
+    public FileRange source() {
+      return saved.value();
+    }
+
+    @Override
+    public List<FileRange> sources() {
+      return saved.arrays();
+    }
+
+    @Override
+    public void run(BlockReader reader, Backend backend) {
+      reader.codec().decode(saved, reader::fetchUnbuffered);
+      reader.codec().encode(backend::upload, target, master);
     }
   }
 
@@ -90,7 +121,7 @@ sealed interface CopyOp {
     private static byte[] narrow(short[] residuals) {
       byte[] corrections = new byte[residuals.length];
       for (int i = 0; i < corrections.length; i++) {
-        corrections[i] = (byte) Math.min((residuals[i] + 0x80) >> Byte.SIZE, Byte.MAX_VALUE);
+        corrections[i] = WeightCodec.correctionOf(residuals[i]);
       }
       return corrections;
     }

@@ -1,14 +1,17 @@
 package dev.descent.internal.checkpoint;
 
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import dev.descent.DType;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Collectors;
 import tools.jackson.core.JsonGenerator;
 
 /**
@@ -20,10 +23,14 @@ record Header(Map<String, String> metadata, List<TensorEntry> entries) {
   /** The format's limit on the JSON. */
   static final int MAX_BYTES = 100_000_000;
 
-  private static final String METADATA = "__metadata__";
+  static final String METADATA = "__metadata__";
+
+  private static final Map<String, DType> TYPES =
+      Arrays.stream(DType.values()).collect(Collectors.toMap(DType::name, type -> type));
 
   /** Checks the length that a file starts with, and returns it. */
   static int checkLength(long length, long fileBytes) {
+    refuseOtherFormats(length);
     if (length < 0 || length > MAX_BYTES) {
       throw new BadCheckpointException(
           "it is not a safetensors file, or is corrupted: it starts with a header length of "
@@ -109,12 +116,12 @@ record Header(Map<String, String> metadata, List<TensorEntry> entries) {
   }
 
   private static TensorEntry readEntry(String key, Json json) {
-    DType type = null;
+    String dtype = null;
     List<Long> shape = null;
     List<Long> offsets = List.of();
     for (String field = json.firstField(); field != null; field = json.nextField()) {
       switch (field) {
-        case "dtype" -> type = typeNamed(json.text(), key);
+        case "dtype" -> dtype = json.text();
         case "shape" -> shape = json.counts(TensorEntry.MAX_RANK);
         case "data_offsets" -> offsets = json.counts(2);
         default -> throw Json.unknown(field);
@@ -124,21 +131,34 @@ record Header(Map<String, String> metadata, List<TensorEntry> entries) {
       throw Json.malformed(
           "the tensor " + BadCheckpointException.quote(key) + " needs two data_offsets");
     }
+    String name = Json.required(dtype, "dtype");
     return new TensorEntry(
         key,
-        Json.required(type, "dtype"),
+        name,
+        TYPES.getOrDefault(name, DType.U8),
         Json.required(shape, "shape"),
         offsets.getFirst(),
         offsets.getLast());
   }
 
-  private static DType typeNamed(String name, String key) {
-    try {
-      return DType.valueOf(name);
-    } catch (IllegalArgumentException _) {
+  /** Names the files that users most often mistake for safetensors, by their first 8 bytes. */
+  private static void refuseOtherFormats(long start) {
+    String magic =
+        new String(
+            ByteBuffer.allocate(Long.BYTES).order(LITTLE_ENDIAN).putLong(start).array(),
+            ISO_8859_1);
+    boolean isLength = start >= 0 && start <= MAX_BYTES;
+    if (magic.startsWith("PK\3\4") || (!isLength && magic.matches("(?s)\\x80[\\x02-\\x05].*"))) {
       throw new BadCheckpointException(
-          "the tensor %s has the type %s, which no checkpoint holds"
-              .formatted(BadCheckpointException.quote(key), BadCheckpointException.quote(name)));
+          "it is a pickle or a zip archive, as torch.save writes, and not a safetensors file."
+              + " Convert it in Python with safetensors.torch.save_file or save_pretrained");
+    }
+    if (magic.startsWith("GGUF")) {
+      throw new BadCheckpointException("it is a GGUF file, and not a safetensors file");
+    }
+    if (magic.equals("version ")) {
+      throw new BadCheckpointException(
+          "it is a Git LFS pointer, and not the file itself. Run git lfs pull");
     }
   }
 }

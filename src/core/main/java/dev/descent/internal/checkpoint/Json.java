@@ -1,5 +1,9 @@
 package dev.descent.internal.checkpoint;
 
+import tools.jackson.core.util.DefaultPrettyPrinter;
+import tools.jackson.core.PrettyPrinter;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import java.io.ByteArrayOutputStream;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
@@ -63,11 +67,33 @@ final class Json {
   }
 
   static byte[] write(Consumer<JsonGenerator> writer) {
+    return write(ObjectWriteContext.empty(), writer);
+  }
+
+  /** Writes a field on each line, for a file that people read. */
+  static byte[] writeIndented(Consumer<JsonGenerator> writer) {
+    return write(
+        new ObjectWriteContext.Base() {
+          @Override
+          public PrettyPrinter getPrettyPrinter() {
+            return new DefaultPrettyPrinter();
+          }
+        },
+        writer);
+  }
+
+  private static byte[] write(ObjectWriteContext context, Consumer<JsonGenerator> writer) {
     ByteArrayOutputStream utf8 = new ByteArrayOutputStream();
-    try (JsonGenerator generator = FACTORY.createGenerator(ObjectWriteContext.empty(), utf8)) {
+    try (JsonGenerator generator = FACTORY.createGenerator(context, utf8)) {
       writer.accept(generator);
     }
     return utf8.toByteArray();
+  }
+
+  /** Returns a JSON array. */
+  static String writeTexts(List<String> texts) {
+    String[] array = texts.toArray(String[]::new);
+    return new String(write(out -> out.writeArray(array, 0, array.length)), UTF_8);
   }
 
   static void writeCounts(JsonGenerator out, String name, List<Long> counts) {

@@ -6,7 +6,7 @@ import dev.descent.internal.backend.Backend;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
-import java.util.Set;
+import java.util.Map;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -36,27 +36,18 @@ final class LoadPasses {
 
   private LoadPasses() {}
 
-  static void verify(List<CopyOp> ops, List<SavedState> compact, Set<TensorEntry> nonNegative) {
+  static void verify(
+      List<CopyOp> ops, List<SavedState> compact, Map<TensorEntry, ValueChecks.Check> checks) {
     List<FileRange> ranges = new ArrayList<>();
-    for (CopyOp op : ops) {
-      ranges.add(op.source());
-      if (op instanceof CopyOp.ConvertState conversion && conversion.saved().scales() != null) {
-        ranges.add(conversion.saved().scales());
-      }
-    }
+    ops.forEach(op -> ranges.addAll(op.sources()));
     share(
         batches(ranges, range -> range),
         List.of(),
         true,
-        (range, reader) ->
-            reader.read(
-                range,
-                (run, _) -> {
-                  ValueChecks.require(run, range.entry().key());
-                  if (nonNegative.contains(range.entry())) {
-                    ValueChecks.requireNonNegative(run, range.entry().key());
-                  }
-                }));
+        (range, reader) -> {
+          ValueChecks.Check check = checks.getOrDefault(range.entry(), ValueChecks::require);
+          reader.read(range, (run, _) -> check.require(run, range.entry().key()));
+        });
     share(
         batches(compact, state -> requireNonNull(state.scales())),
         List.of(),

@@ -1,13 +1,16 @@
 package dev.descent.internal.checkpoint;
 
+import dev.descent.CheckpointException;
 import dev.descent.internal.backend.Backend;
 import dev.descent.internal.memory.Span;
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.util.ArrayList;
-import java.util.Collections;
 import java.util.IdentityHashMap;
 import java.util.List;
-import java.util.Set;
+import java.util.Map;
 import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /** Everything that a load will write, collected before anything is written. */
 final class LoadPlan {
@@ -17,7 +20,10 @@ final class LoadPlan {
   private final List<Consumer<Backend>> defaults = new ArrayList<>();
 
   private final List<SavedState> compact = new ArrayList<>();
-  private final Set<TensorEntry> nonNegative = Collections.newSetFromMap(new IdentityHashMap<>());
+
+  /** For the tensors that need another check than {@link ValueChecks#require}. */
+  private final Map<TensorEntry, ValueChecks.Check> checks = new IdentityHashMap<>();
+
   private boolean dropsAverage;
 
   void add(CopyOp op) {
@@ -30,13 +36,18 @@ final class LoadPlan {
    */
   void check(SavedState state, boolean isSigned) {
     if (state.scales() != null) {
-      nonNegative.add(state.scales().entry());
+      check(state.scales(), ValueChecks::requireNonNegative);
     } else if (!isSigned) {
-      nonNegative.add(state.values().entry());
+      check(state.values(), ValueChecks::requireNonNegative);
     }
     if (state.scales() != null && !state.isVersion1Compact()) {
       compact.add(state);
     }
+  }
+
+  /** Sets how {@link #verify} checks the values of the tensor that a range is part of. */
+  void check(FileRange range, ValueChecks.Check check) {
+    checks.put(range.entry(), check);
   }
 
   /** Zeroes a master's buffer, so that the master restarts from the weight. */
@@ -57,12 +68,31 @@ final class LoadPlan {
   }
 
   void verify() {
-    LoadPasses.verify(ops, compact, nonNegative);
+    LoadPasses.verify(ops, compact, checks);
   }
 
-  void run(Backend backend) {
-    LoadPasses.run(ops, backend);
+  /**
+   * Writes everything.
+   *
+   * @throws UncheckedIOException if another program has written to a file since it was opened
+   */
+  void run(Backend backend, List<SafetensorsFile> files) {
+    try {
+      LoadPasses.run(ops, backend);
+    } catch (BadCheckpointException | CheckpointException e) {
+      throw modified(files.getFirst(), e);
+    }
     defaults.forEach(action -> action.accept(backend));
     backend.synchronize();
+    for (SafetensorsFile file : files) {
+      if (file.wasModified()) {
+        throw modified(file, null);
+      }
+    }
+  }
+
+  private static UncheckedIOException modified(SafetensorsFile file, @Nullable Throwable cause) {
+    String message = "The checkpoint " + file.path() + " was modified while it loaded";
+    return new UncheckedIOException(message, new IOException(message, cause));
   }
 }

@@ -1,5 +1,10 @@
 package dev.descent.internal.checkpoint;
 
+import dev.descent.internal.checkpoint.OptimizerMemory.Member;
+import dev.descent.ModelTensor.Role;
+import java.util.stream.Stream;
+import java.util.Collection;
+import java.nio.file.Files;
 import dev.descent.CheckpointException;
 import dev.descent.LoadReport;
 import dev.descent.LossScaling;
@@ -41,6 +46,8 @@ public final class Loader implements AutoCloseable {
   private final Map<String, List<FilePiece>> saved = new LinkedHashMap<>();
   private final List<Long> steps;
   private final List<String> missing = new ArrayList<>();
+  private final List<String> missingBuffers = new ArrayList<>();
+  private final Set<String> unusedBuffers = new LinkedHashSet<>();
   private final Map<Integer, SequencedSet<Integer>> savedGroups = new HashMap<>();
   private final LoadPlan loadPlan = new LoadPlan();
 
@@ -61,6 +68,10 @@ public final class Loader implements AutoCloseable {
     if (paths.isEmpty()) {
       throw new IllegalArgumentException("A checkpoint has at least one file");
     }
+    if (Files.isDirectory(paths.getFirst())) {
+      ShardFolder folder = new ShardFolder(paths.getFirst());
+      return folder.read(index -> verify(folder.files(index), memory, steps, matching));
+    }
     Loader loader = new Loader(memory, steps, matching);
     try {
       loader.open(paths);
@@ -73,8 +84,12 @@ public final class Loader implements AutoCloseable {
     }
   }
 
-  /** Returns the names of the parameters in a file, in the order in which they were saved. */
+  /** Returns the names of the parameters in a checkpoint, in the order in which they were saved. */
   public static List<String> parameters(Path path) {
+    if (Files.isDirectory(path)) {
+      ShardFolder folder = new ShardFolder(path);
+      return folder.read(index -> parameters(folder.file(index, 0)));
+    }
     try (CheckpointFile file = CheckpointFile.open(path, 0)) {
       return file.manifest().pieces().stream().map(Piece::name).toList();
     }
@@ -82,26 +97,17 @@ public final class Loader implements AutoCloseable {
 
   /** Overwrites the weights and the state, and returns the counters that go with them. */
   public SavedCounters apply() {
-    try {
-      loadPlan.run(memory.backend());
-    } catch (BadCheckpointException | CheckpointException e) {
-      throw modified(e);
-    }
-    if (files.stream().anyMatch(CheckpointFile::wasModified)) {
-      throw modified(null);
-    }
+    loadPlan.run(memory.backend(), files.stream().map(CheckpointFile::data).toList());
     if (loadPlan.dropsAverage()) {
       LOG.log(
           System.Logger.Level.WARNING,
           "{0} holds averaged weights, which an optimizer without averageWeights leaves behind",
           files.getFirst().path());
     }
-    if (!matching && !missing.isEmpty()) {
-      LOG.log(
-          System.Logger.Level.WARNING,
-          "{0} does not hold the frozen parameters {1}, which keep their weights",
-          files.getFirst().path(),
-          missing);
+    if (!matching) {
+      warn("{0} does not hold the frozen parameters {1}, which keep their weights", missing);
+      warn("{0} does not hold the buffers {1}, which keep their values", missingBuffers);
+      warn("{0} holds the buffers {1}, which the model lacks", unusedBuffers);
     }
     return new SavedCounters(progress(), steps);
   }
@@ -110,7 +116,16 @@ public final class Loader implements AutoCloseable {
     Set<String> unused = new LinkedHashSet<>(saved.keySet());
     memory.slots().forEach(slot -> unused.remove(slot.name()));
     missing.stream().filter(saved::containsKey).forEach(unused::add);
-    return new LoadReport(files.getFirst().manifest().metadata(), missing, List.copyOf(unused));
+    unused.addAll(unusedBuffers);
+    return new LoadReport(
+        files.getFirst().manifest().metadata(),
+        Stream.concat(missing.stream(), missingBuffers.stream()).toList(),
+        List.copyOf(unused));
+  }
+
+  /** Describes the files, for workers to check that they load the same. */
+  public List<String> describe() {
+    return files.stream().map(file -> file.data().fingerprint()).toList();
   }
 
   public SavedSettings settings() {
@@ -133,10 +148,7 @@ public final class Loader implements AutoCloseable {
     for (Path path : paths) {
       CheckpointFile file = CheckpointFile.open(path, files.size());
       files.add(file);
-      if (!file.manifest().progress().equals(files.getFirst().manifest().progress())) {
-        throw new BadCheckpointException("it was not saved at the same step as " + paths.getFirst())
-            .ofLoading(path);
-      }
+      file.requireSameStep(files.getFirst());
       for (Piece piece : file.manifest().pieces()) {
         if (!matching && !names.contains(piece.name()) && !file.wasFrozen(piece.name())) {
           throw new BadCheckpointException(
@@ -153,22 +165,21 @@ public final class Loader implements AutoCloseable {
   }
 
   private void plan() {
+    List<Member> members = memory.members();
+    Set<String> frozen = new HashSet<>();
+    members.stream().filter(m -> m.role() == Role.FROZEN).forEach(m -> frozen.add(m.name()));
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment scratch = arena.allocate(BlockChecksums.BYTES);
       for (int index = 0; index < steps.size(); index++) {
         Slot slot = memory.slots().get(index);
         List<FilePiece> pieces = saved.get(slot.name());
-        boolean isSkipped =
-            pieces == null
-                ? matching || files.getFirst().wasFrozen(slot.name())
-                : matching && !pieces.getFirst().piece().shape().equals(memory.wholeShape(slot));
-        if (isSkipped) {
-          missing.add(slot.name());
+        if (pieces == null) {
+          noteAbsent(slot.name(), frozen.contains(slot.name()));
           continue;
         }
-        if (pieces == null) {
-          throw new BadCheckpointException(
-              "it has no parameter " + BadCheckpointException.quote(slot.name()) + ADVICE);
+        if (matching && !pieces.getFirst().piece().shape().equals(memory.wholeShape(slot))) {
+          missing.add(slot.name());
+          continue;
         }
         checkFit(slot, pieces, scratch);
         cover(slot, pieces);
@@ -183,8 +194,47 @@ public final class Loader implements AutoCloseable {
             "no parameter has the same name and shape on both sides. The file's first is "
                 + BadCheckpointException.quote(saved.keySet().iterator().next()));
       }
+      members.stream()
+          .filter(member -> member.role() == Role.TRAINABLE && member.slot() == null)
+          .forEach(member -> noteAbsent(member.name(), false));
+      if (saved.values().stream().allMatch(all -> all.getFirst().piece().weightChecksum() == null)) {
+        planBuffers(members);
+      }
     } catch (BadCheckpointException rejection) {
       throw rejection.ofLoading(files.getFirst().path());
+    }
+  }
+
+  /** A file may lack a parameter that was frozen in its run, or is frozen now. */
+  private void noteAbsent(String name, boolean isFrozen) {
+    if (!matching && !isFrozen && !files.getFirst().wasFrozen(name)) {
+      throw new BadCheckpointException(
+          "it has no parameter " + BadCheckpointException.quote(name) + ADVICE);
+    }
+    missing.add(name);
+  }
+
+  /** Each worker has buffers of its own. Workers beyond the saved run's share those again. */
+  private void planBuffers(List<Member> members) {
+    CheckpointFile file = files.get(memory.rank() % files.size());
+    unusedBuffers.addAll(file.modelBuffers().keySet());
+    for (Member member : members) {
+      if (member.role() != Role.BUFFER) {
+        continue;
+      }
+      TensorEntry entry = file.modelBuffers().get(member.name());
+      if (entry == null || (matching && !entry.shape().equals(member.resolve().shape()))) {
+        missingBuffers.add(member.name());
+      } else {
+        SavedWeight.of(member.name(), file.data(), entry).plan(member.resolve(), loadPlan);
+        unusedBuffers.remove(member.name());
+      }
+    }
+  }
+
+  private void warn(String message, Collection<String> names) {
+    if (!names.isEmpty()) {
+      LOG.log(System.Logger.Level.WARNING, message, files.getFirst().path(), names);
     }
   }
 
@@ -225,11 +275,6 @@ public final class Loader implements AutoCloseable {
           "element %d of parameter %s is in none of the files given; a shard is missing"
               .formatted(covered, BadCheckpointException.quote(slot.name())));
     }
-  }
-
-  private UncheckedIOException modified(@Nullable Throwable cause) {
-    String message = "The checkpoint " + files.getFirst().path() + " was modified while it loaded";
-    return new UncheckedIOException(message, new IOException(message, cause));
   }
 
   /**

@@ -29,22 +29,27 @@ record Manifest(
     SavedSettings settings,
     Map<String, String> metadata) {
   /** The format that is written. */
-  static final int VERSION = 2;
+  static final int VERSION = 3;
 
   private static final String VERSION_KEY = "descent.version";
   private static final String CHECKSUMS_KEY = "descent.checksums";
   private static final String PROGRESS_KEY = "descent.progress";
   private static final String PARAMETERS_KEY = "descent.parameters";
   private static final String SETTINGS_KEY = "descent.settings";
-  private static final String FROZEN_KEY = "descent.frozen";
+  static final String FROZEN_KEY = "descent.frozen";
   private static final String USER_PREFIX = "user.";
+
+  /** Returns whether a file with this metadata is a checkpoint. */
+  static boolean isPresent(Map<String, String> fields) {
+    return fields.containsKey(VERSION_KEY);
+  }
 
   /** Call this first, since another format version may differ in every other field. */
   static int checkVersion(Map<String, String> fields) {
     String version = fields.get(VERSION_KEY);
     if (version == null) {
       throw new BadCheckpointException(
-          "it is a safetensors file, but not a Descent checkpoint: it has no " + VERSION_KEY);
+          "it is a safetensors file, but not a Descent checkpoint: it has no " + VERSION_KEY + ". loadWeights loads its weights");
     }
     for (int known = 1; known <= VERSION; known++) {
       if (version.equals(Integer.toString(known))) {
@@ -61,7 +66,7 @@ record Manifest(
     return !"none".equals(fields.get(CHECKSUMS_KEY));
   }
 
-  /** Returns the parameters that were frozen in the PyTorch run that a file was exported from. */
+  /** Returns the parameters that were frozen in the saved run. */
   static Set<String> frozen(Map<String, String> fields) {
     return fields.containsKey(FROZEN_KEY)
         ? Json.read(utf8(fields, FROZEN_KEY), Json::texts)
@@ -172,7 +177,7 @@ record Manifest(
   }
 
   /** Half of a surrogate pair has no UTF-8 form, and would not come back as it went in. */
-  private static String checkText(String text) {
+  static String checkText(String text) {
     if (!new String(text.getBytes(UTF_8), UTF_8).equals(text)) {
       throw new BadCheckpointException(
           BadCheckpointException.quote(text) + " is not valid Unicode: it has a lone surrogate");

@@ -1,5 +1,6 @@
 package dev.descent.internal.checkpoint;
 
+import dev.descent.DType;
 import dev.descent.internal.plan.Layout;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -48,6 +49,16 @@ record Piece(
 
   long end() {
     return first + size;
+  }
+
+  /** Returns one of this piece's tensors, unless it has another size or type than expected. */
+  TensorEntry checked(String buffer, TensorEntry entry, long expected, DType... types) {
+    if (!List.of(types).contains(entry.type()) || entry.size() != expected) {
+      throw new BadCheckpointException(
+          "parameter %s has a '%s' of %d %s elements; it must have %d, of a type in %s"
+              .formatted(BadCheckpointException.quote(name), buffer, entry.size(), entry.type(), expected, List.of(types)));
+    }
+    return entry;
   }
 
   void write(JsonGenerator out) {

@@ -125,7 +125,7 @@ final class PieceMatcher {
     if (target != null) {
       TensorEntry entry = required(take(spec.name(), spec.size(), spec.type()), spec.name());
       if (first == slot.firstElement()) {
-        FileRange source = new FileRange(file, entry, 0, spec.size());
+        FileRange source = new FileRange(file.data(), entry, 0, spec.size());
         loadPlan.check(new SavedState(source, null), false);
         loadPlan.add(new CopyOp.Exact(source, target));
       }
@@ -166,7 +166,7 @@ final class PieceMatcher {
     TensorEntry entry = required(take(state.name(), target.size(), DType.F32), state.name());
     for (long done = 0; first == 0 && done < target.size(); done += CopyOp.MAX_SIZE) {
       FileRange source =
-          new FileRange(file, entry, done, Math.min(CopyOp.MAX_SIZE, target.size() - done));
+          new FileRange(file.data(), entry, done, Math.min(CopyOp.MAX_SIZE, target.size() - done));
       loadPlan.check(new SavedState(source, null), state.isSigned());
       loadPlan.add(new CopyOp.Exact(source, target.slice(done, source.size())));
     }
@@ -184,17 +184,12 @@ final class PieceMatcher {
     TensorEntry entry = take(buffer, Math.ceilDiv(piece.size(), per), types);
     return entry == null
         ? null
-        : new FileRange(file, entry, (first - piece.first()) / per, Math.ceilDiv(size, per));
+        : new FileRange(file.data(), entry, (first - piece.first()) / per, Math.ceilDiv(size, per));
   }
 
   private @Nullable TensorEntry take(String buffer, long expected, DType... types) {
     TensorEntry entry = unclaimed.remove(buffer);
-    if (entry != null && (!List.of(types).contains(entry.type()) || entry.size() != expected)) {
-      throw refuse(
-          "has a '%s' of %d %s elements; it must have %d, of a type in %s"
-              .formatted(buffer, entry.size(), entry.type(), expected, List.of(types)));
-    }
-    return entry;
+    return entry == null ? null : piece.checked(buffer, entry, expected, types);
   }
 
   private Span shared(Span buffer) {

@@ -21,7 +21,7 @@ import org.jspecify.annotations.Nullable;
  */
 record SavedState(FileRange values, @Nullable FileRange scales) {
   boolean isVersion1Compact() {
-    return scales != null && scales.file().manifest().version() == 1;
+    return scales != null && scales.type() == DType.F32;
   }
 
   float[] decode(BlockReader reader) {

@@ -1,5 +1,6 @@
 package dev.descent.internal.checkpoint;
 
+import dev.descent.ModelTensor.Role;
 import dev.descent.LossScaling;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Slot;
@@ -16,10 +17,9 @@ import java.util.Map;
 
 /** Writes one checkpoint file. */
 public final class Saver {
-  private record TensorToSave(String key, List<Long> shape, Span data, boolean nonNegative) {}
-
   private final OptimizerMemory memory;
-  private final List<TensorToSave> items = new ArrayList<>();
+  private final List<BlockWriter.Item> items = new ArrayList<>();
+  private final List<String> frozen = new ArrayList<>();
 
   private Saver(OptimizerMemory memory, boolean withWeights) {
     this.memory = memory;
@@ -29,8 +29,15 @@ public final class Saver {
       }
       slot.buffers().forEach((name, buffer) -> add(slot, name, buffer));
     }
-    // With the widest types first, every element is aligned, and none straddles two blocks.
-    items.sort(Comparator.comparingInt(item -> -item.data().type().bytes()));
+    for (OptimizerMemory.Member member : memory.members()) {
+      if (member.role() == Role.BUFFER && withWeights) {
+        ModelWeight buffer = member.resolve();
+        String key = CheckpointFile.MODEL_BUFFER + Manifest.checkText(buffer.name());
+        add(key, buffer.shape(), buffer.whole(), ValueChecks::requireNoNaN);
+      } else if (member.role() == Role.FROZEN && member.slot() == null) {
+        frozen.add(member.name());
+      }
+    }
   }
 
   /** Replaces {@code file}, or throws and leaves it as it was. */
@@ -41,29 +48,20 @@ public final class Saver {
       SavedSettings settings,
       boolean withWeights,
       Map<String, String> metadata) {
-    // An interrupted thread often saves before it exits, and a FileChannel would close on it.
-    boolean interrupted = Thread.interrupted();
-    try (Arena arena = Arena.ofConfined()) {
-      boolean scalesLoss = !memory.lossScaling().equals(LossScaling.fixed(1));
-      List<Piece> pieces = describe(memory, counts, withWeights, arena);
-      Manifest manifest =
-          new Manifest(Manifest.VERSION, counts.progress(), scalesLoss, pieces, settings, metadata);
-      Saver saver = new Saver(memory, withWeights);
-      AtomicFile.replace(file, channel -> saver.write(manifest.encode(), channel, arena));
-    } catch (BadCheckpointException rejection) {
-      throw rejection.ofSaving(file);
-    } catch (IOException e) {
-      throw new UncheckedIOException("Cannot save " + file + ": " + e, e);
-    } finally {
-      if (interrupted) {
-        Thread.currentThread().interrupt();
-      }
-    }
+    AtomicFile.saving(
+        file,
+        () -> {
+          boolean scalesLoss = !memory.lossScaling().equals(LossScaling.fixed(1));
+          List<Piece> pieces = describe(memory, counts, withWeights);
+          Manifest manifest =
+              new Manifest(Manifest.VERSION, counts.progress(), scalesLoss, pieces, settings, metadata);
+          new Saver(memory, withWeights).write(file, manifest.encode());
+        });
   }
 
   private static List<Piece> describe(
-      OptimizerMemory memory, SavedCounters counts, boolean withWeights, Arena arena) {
-    MemorySegment scratch = arena.allocate(BlockChecksums.BYTES);
+      OptimizerMemory memory, SavedCounters counts, boolean withWeights) {
+    MemorySegment scratch = MemorySegment.ofArray(new byte[withWeights ? 0 : BlockChecksums.BYTES]);
     List<Piece> pieces = new ArrayList<>();
     for (Slot slot : memory.slots()) {
       pieces.add(
@@ -86,38 +84,27 @@ public final class Saver {
     boolean nonNegative =
         slot.layout().rule().states().stream()
             .anyMatch(s -> !s.isSigned() && s.name().equals(buffer));
-    items.add(new TensorToSave(Piece.key(buffer, slot.name()), shape, data, nonNegative));
+    ValueChecks.Check check = nonNegative ? ValueChecks::requireNonNegative : ValueChecks::require;
+    add(Piece.key(buffer, slot.name()), shape, data, check);
   }
 
-  private void write(Map<String, String> fields, FileChannel channel, Arena arena)
-      throws IOException {
-    List<TensorEntry> entries = new ArrayList<>();
-    long dataBytes = 0;
-    for (TensorToSave item : items) {
-      long end = dataBytes + item.data().memory().byteSize();
-      entries.add(new TensorEntry(item.key(), item.data().type(), item.shape(), dataBytes, end));
-      dataBytes = end;
-    }
-    TensorEntry table = BlockChecksums.table(dataBytes);
-    entries.add(table);
-    MemorySegment header = MemorySegment.ofArray(new Header(fields, entries).encode());
-    try (BlockWriter out = new BlockWriter(channel, table, arena)) {
-      out.writeHeader(header);
-      for (TensorToSave item : items) {
-        out.append(
-            item.data().memory().byteSize(), (target, offset) -> fetch(item, offset, target));
-      }
-      out.finish();
-    }
+  /** The values are checked, so that a file that cannot be loaded never replaces a good one. */
+  private void add(String key, List<Long> shape, Span data, ValueChecks.Check check) {
+    items.add(
+        new BlockWriter.Item(
+            key,
+            data.type(),
+            shape,
+            (target, offset) -> {
+              memory.backend().download(data.memory().asSlice(offset, target.byteSize()), target);
+              check.require(new Span(target, data.type()), key);
+            }));
   }
 
-  /** Reads and validates values, so that a file that cannot be loaded never replaces a good one. */
-  private void fetch(TensorToSave item, long offset, MemorySegment target) {
-    memory.backend().download(item.data().memory().asSlice(offset, target.byteSize()), target);
-    Span values = new Span(target, item.data().type());
-    ValueChecks.require(values, item.key());
-    if (item.nonNegative()) {
-      ValueChecks.requireNonNegative(values, item.key());
+  private void write(Path file, Map<String, String> fields) throws IOException {
+    if (!frozen.isEmpty()) {
+      fields.put(Manifest.FROZEN_KEY, Json.writeTexts(frozen));
     }
+    AtomicFile.replace(file, channel -> BlockWriter.write(channel, fields, items));
   }
 }

@@ -32,7 +32,7 @@ import java.util.stream.Stream;
  */
 public final class ShardFolder {
   private static final System.Logger LOG = System.getLogger(ShardFolder.class.getName());
-  private static final String MANIFEST = "manifest.txt";
+  static final String MANIFEST = "manifest.txt";
   private static final int MAX_MANIFEST_BYTES = 1 << 20;
   private static final Pattern CONTENT =
       Pattern.compile(

@@ -1,5 +1,6 @@
 package dev.descent.internal.checkpoint;
 
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
@@ -10,6 +11,11 @@ import java.lang.foreign.MemorySegment;
 
 /** Fast scans of tensor data for NaN, infinity and other invalid values. */
 final class ValueChecks {
+  /** Throws if some values, which are part of the tensor {@code key}, are not valid for it. */
+  interface Check {
+    void require(Span values, String key);
+  }
+
   private ValueChecks() {}
 
   /**
@@ -17,7 +23,7 @@ final class ValueChecks {
    * memory. An I32 tensor holds the scales of compact state, which must be valid.
    */
   static void require(Span values, String key) {
-    if (values.type().isFloating() && !holds(values)) {
+    if (values.type().isFloating() && reaches(values, infinity(values.type()))) {
       throw new BadCheckpointException(
           "the tensor " + BadCheckpointException.quote(key) + " holds a NaN or an infinity");
     }
@@ -32,9 +38,10 @@ final class ValueChecks {
   }
 
   /**
-   * Refuses a negative element in a state such as a second moment, or in the scales of format 1.
+   * As {@link #require}, and refuses a negative element in a state such as a second moment, or in the scales of format 1.
    */
   static void requireNonNegative(Span values, String key) {
+    require(values, key);
     if (!values.type().isFloating()) {
       return;
     }
@@ -55,34 +62,67 @@ final class ValueChecks {
     }
   }
 
-  private static boolean holds(Span values) {
-    DType type = values.type();
-    long exponents =
-        switch (type) {
-          case F32 -> 0x7f80_0000_7f80_0000L;
-          case BF16 -> 0x7f80_7f80_7f80_7f80L;
-          case F16 -> 0x7c00_7c00_7c00_7c00L;
-          default -> 0x7ff0_0000_0000_0000L;
+  /** Throws unless every value is finite, and stays so when it is rounded to {@code target}. */
+  static void requireFit(Span values, String key, DType target) {
+    double overflow =
+        switch (target) {
+          case F16 -> 65520;
+          case BF16 -> 0x1.ffp127;
+          case F32 -> 0x1.ffffffp127;
+          default -> Double.POSITIVE_INFINITY;
         };
-    int words = Math.toIntExact(values.memory().byteSize() / Long.BYTES);
-    for (long i = (long) words * Long.BYTES / type.bytes(); i < values.size(); i++) {
-      if (!Double.isFinite(values.get(i))) {
-        return false;
-      }
+    if (values.type().isFloating() && reaches(values, bitsAtLeast(overflow, values.type()))) {
+      require(values, key);
+      throw new BadCheckpointException(
+          "the tensor %s holds a value that is too large for %s"
+              .formatted(BadCheckpointException.quote(key), target));
     }
-    return !hasFullExponent(values.memory(), words, exponents);
+  }
+
+  /** Checks one of the model's buffers. It may hold infinities, as an attention mask does. */
+  static void requireNoNaN(Span values, String key) {
+    if (values.type().isFloating() && reaches(values, infinity(values.type()) + 1)) {
+      throw new BadCheckpointException(
+          "the tensor " + BadCheckpointException.quote(key) + " holds a NaN");
+    }
+  }
+
+  private static long infinity(DType type) {
+    return bitsAtLeast(Double.POSITIVE_INFINITY, type);
+  }
+
+  /** Returns the bits of a type's least value at or above a limit, which is 65,520 or more. */
+  private static long bitsAtLeast(double limit, DType type) {
+    return switch (type) {
+      case F32 -> Float.floatToIntBits((float) limit);
+      case BF16 -> Math.ceilDiv(Float.floatToIntBits((float) limit), 1 << 16);
+      case F16 -> 0x7c00;
+      default -> Double.doubleToLongBits(limit);
+    };
   }
 
   /**
-   * Adding 1 to an exponent carries into the sign bit only if the exponent is all ones: NaN or
-   * infinity.
+   * Returns whether the bits of any value's magnitude are {@code limit} or more. Magnitudes are
+   * ordered as their bits are, with infinity above the finite values and NaN above that. Adding
+   * (sign bit − limit) to one carries into the sign bit only if it has reached the limit, which
+   * tests all the values in a long at once.
    */
-  private static boolean hasFullExponent(MemorySegment memory, int words, long exponents) {
-    long ones = exponents & ~(exponents << 1);
-    long carries = 0;
-    for (int i = 0; i < words; i++) {
-      carries |= (memory.getAtIndex(JAVA_LONG_UNALIGNED, i) & exponents) + ones;
+  private static boolean reaches(Span values, long limit) {
+    int width = Byte.SIZE * values.type().bytes();
+    long lanes = Long.divideUnsigned(-1L, -1L >>> (Long.SIZE - width));
+    long signs = lanes << (width - 1);
+    long magnitudes = ~signs;
+    long gaps = signs - lanes * limit;
+    MemorySegment memory = values.memory();
+    int words = Math.toIntExact(memory.byteSize() / Long.BYTES);
+    long tail = 0;
+    for (long i = memory.byteSize() - 1; i >= (long) words * Long.BYTES; i--) {
+      tail = tail << Byte.SIZE | Byte.toUnsignedLong(memory.get(JAVA_BYTE, i));
     }
-    return (carries & ~exponents) != 0;
+    long carries = (tail & magnitudes) + gaps;
+    for (int i = 0; i < words; i++) {
+      carries |= (memory.getAtIndex(JAVA_LONG_UNALIGNED, i) & magnitudes) + gaps;
+    }
+    return (carries & signs) != 0;
   }
 }

@@ -29,6 +29,11 @@ final class DeviceCounters {
     control = memory.allocate(DType.U8, Control.BYTES);
     schedule = memory.allocate(DType.F64, factors.length);
     schedule.copyFrom(factors);
+    reset(stages);
+  }
+
+  /** Sets the counters to those of a run that has not begun. */
+  void reset(Stages stages) {
     restore(
         new RunCounters(0, 0, 0, 0, stages.seed(), (float) stages.lossScaling().initialScale()));
   }

@@ -1,5 +1,14 @@
 package dev.descent.internal.optimizer;
 
+import java.util.function.Predicate;
+import java.util.function.Consumer;
+import java.util.HashSet;
+import java.util.Set;
+import dev.descent.internal.checkpoint.WeightLoader;
+import dev.descent.internal.checkpoint.WeightExport;
+import dev.descent.ModelTensor;
+import dev.descent.SaveOptions;
+import dev.descent.LoadOptions;
 import dev.descent.CheckpointException;
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
@@ -60,6 +69,12 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   /** Whether a load has begun to overwrite the state, and not finished. */
   private boolean halfLoaded;
+
+  /** Whether anything but a step may have written the state or the step counts. */
+  private boolean stateWasWritable;
+
+  private List<ModelTensor> model = List.of();
+  private int rank;
 
   /** A digest of the calls that have set counters since the last step, or 0. */
   private long counterWrites;
@@ -248,6 +263,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   @Override
   public synchronized Map<String, Tensor> state(String name) {
     checkOpen();
+    stateWasWritable = true;
     return table.state(name).views();
   }
 
@@ -267,6 +283,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     checkBetweenSteps("setStepCount");
     Require.between("count", count, 0, Long.MAX_VALUE / 2);
     int index = table.bindings().indexOf(name);
+    stateWasWritable = true;
     if (count > 0 && stepCount(name) == 0) {
       // The first step normally initializes the averages, and this parameter will skip that step.
       table.state(name).startAverages(table.bindings().get(index).weight());
@@ -292,10 +309,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   @Override
   public synchronized void swapInAverage() {
     checkTraining("swapInAverage");
-    if (!stages.averages()
-        && IntStream.range(0, settings.groups()).noneMatch(g -> settings.spec(g).keepsAverage())) {
-      throw new IllegalStateException("There is no average; build with averageWeights(decay)");
-    }
+    checkAverage();
     table.bindings().checkWeightsAndState();
     swap =
         new AverageSwap(
@@ -359,21 +373,21 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   @Override
   public synchronized Map<String, String> load(Path file) {
-    LoadReport report = load(List.of(file), false, Map.of(), () -> {});
+    LoadReport report = load(List.of(file), false, Map.of(), _ -> {});
     throwFaults();
     return report.metadata();
   }
 
   @Override
   public synchronized LoadReport loadMatching(Path file) {
-    LoadReport report = load(List.of(file), true, Map.of(), () -> {});
+    LoadReport report = load(List.of(file), true, Map.of(), _ -> {});
     throwFaults();
     return report;
   }
 
   @Override
   public synchronized LoadReport load(
-      List<Path> files, boolean matching, Map<String, Tensor> wholeWeights, Runnable verified) {
+      List<Path> files, boolean matching, Map<String, Tensor> wholeWeights, Verified verified) {
     checkNotSwapped("load");
     if (matching) {
       parts.checkFinished("loadMatching"); // It might restore only some of the updated ones.
@@ -381,8 +395,9 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     long ticket = device.reclaimer().enter();
     try (Loader loader = Loader.verify(files, memory(wholeWeights), stepCounts(), matching)) {
       ResumedSettings resumed = resumedSettings(loader, files.getFirst());
-      verified.run();
+      verified.accept(loader::describe);
       halfLoaded = true;
+      stateWasWritable = true;
       parts.forget();
       SavedCounters counts = loader.apply();
       counterWrites = RunDescription.digest(List.of(counts));
@@ -404,6 +419,78 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
       halfLoaded = false;
       resumed.logDifferences(files.getFirst());
       return loader.report();
+    } finally {
+      device.reclaimer().leave(ticket);
+    }
+  }
+
+  @Override
+  public void setModelTensors(List<ModelTensor> tensors) {
+    setModelTensors(tensors, 0);
+  }
+
+  /** Describes one worker's model, whose buffers are its own. */
+  public synchronized void setModelTensors(List<ModelTensor> tensors, int rank) {
+    Set<String> names = new HashSet<>();
+    for (String name : tensors.stream().flatMap(tensor -> tensor.names().stream()).toList()) {
+      if (!names.add(name)) {
+        throw Require.invalidParameter(name, "the model has two tensors of that name");
+      }
+    }
+    model = List.copyOf(tensors);
+    this.rank = rank;
+  }
+
+  @Override
+  public synchronized LoadReport loadWeights(Path path, LoadOptions options) {
+    LoadReport report = loadWeights(path, options, Map.of(), _ -> {});
+    throwFaults();
+    return report;
+  }
+
+  @Override
+  public synchronized LoadReport loadWeights(
+      Path path, LoadOptions options, Map<String, Tensor> wholeWeights, Verified verified) {
+    checkNotSwapped("loadWeights");
+    long ticket = device.reclaimer().enter();
+    try (WeightLoader loader = WeightLoader.verify(path, memory(wholeWeights), options)) {
+      NewRun run = new NewRun(settings, table, counters, stateWasWritable);
+      if (run.needsNewEngine()) {
+        checkNotCaptured("A loadWeights that restores Muon's Newton-Schulz settings");
+      }
+      verified.accept(loader::describe);
+      halfLoaded = true;
+      parts.forget();
+      counterWrites = 0;
+      loader.apply();
+      run.start(this, backend);
+      halfLoaded = false;
+      hasLoggedSkip = false;
+      return loader.report();
+    } finally {
+      device.reclaimer().leave(ticket);
+    }
+  }
+
+  @Override
+  public synchronized void saveWeights(Path folder, SaveOptions options) {
+    exportWeights(folder, options, Map.of(), export -> export.write(options));
+    throwFaults();
+  }
+
+  @Override
+  public synchronized void exportWeights(
+      Path folder, SaveOptions options, Map<String, Tensor> wholeWeights, Consumer<WeightExport> writer) {
+    checkTraining("saveWeights");
+    if (options.takesAverage()) {
+      checkAverage();
+    }
+    List<Long> steps = stepCounts();
+    Predicate<String> hasStepped = name -> steps.get(table.bindings().indexOf(name)) > 0;
+    long ticket = device.reclaimer().enter();
+    try (WeightExport export =
+        new WeightExport(folder, memory(wholeWeights), settings::rule, hasStepped)) {
+      writer.accept(export);
     } finally {
       device.reclaimer().leave(ticket);
     }
@@ -532,7 +619,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   private OptimizerMemory memory(Map<String, Tensor> wholeWeights) {
     table.bindings().checkWeightsAndState();
-    return new OptimizerMemory(backend, table.slots(), stages.lossScaling(), wholeWeights);
+    return new OptimizerMemory(backend, table.slots(), stages.lossScaling(), wholeWeights, model, rank);
   }
 
   private void throwFaults() {
@@ -561,6 +648,13 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
       latest.addSuppressed(earlier);
     }
     return latest;
+  }
+
+  private void checkAverage() {
+    if (!stages.averages()
+        && IntStream.range(0, settings.groups()).noneMatch(g -> settings.spec(g).keepsAverage())) {
+      throw new IllegalStateException("There is no average; build with averageWeights(decay)");
+    }
   }
 
   private void checkGroup(int group) {

@@ -71,8 +71,8 @@ class DamageTest extends OnCpu {
 
   @Test
   void aNewerVersionIsRefused() throws IOException {
-    good.replace("version\":\"2\"", "version\":\"3\"").write(file);
-    assertRefused(optimizer, "version '3'", "newer Descent");
+    good.replace("version\":\"3\"", "version\":\"4\"").write(file);
+    assertRefused(optimizer, "version '4'", "newer Descent");
   }
 
   @Test
@@ -86,7 +86,7 @@ class DamageTest extends OnCpu {
         .isInstanceOf(UncheckedIOException.class)
         .hasMessageContaining("NoSuchFile");
     Files.createDirectory(file);
-    assertRefused(optimizer, "A folder that workers have saved needs a sharded optimizer");
+    assertRefused(optimizer, "no manifest.txt");
   }
 
   @Test
@@ -192,8 +192,8 @@ class DamageTest extends OnCpu {
 
   @Test
   void aFileThatChangesDuringALoadStopsTrainingUntilTheNextLoad() throws IOException {
-    Runnable overwrite =
-        () -> {
+    Checkpoints.Verified overwrite =
+        _ -> {
           try {
             Files.write(file, new byte[10]);
           } catch (IOException e) {
@@ -207,7 +207,7 @@ class DamageTest extends OnCpu {
     assertThatIllegalStateException().isThrownBy(optimizer::step);
     assertThatIllegalStateException().isThrownBy(() -> optimizer.save(file));
     good.write(file);
-    Runnable touch = () -> assertThat(file.toFile().setLastModified(0)).isTrue();
+    Checkpoints.Verified touch = _ -> assertThat(file.toFile().setLastModified(0)).isTrue();
     assertThatThrownBy(() -> checkpoints.load(List.of(file), false, Map.of(), touch))
         .hasMessageContaining("modified while it loaded");
     optimizer.load(file);
@@ -217,7 +217,7 @@ class DamageTest extends OnCpu {
   @Test
   void aSaveDuringALoadDoesNoHarm() {
     Optimizer other = adamW(device).build();
-    Internals.checkpoints(optimizer).load(List.of(file), false, Map.of(), () -> other.save(file));
+    Internals.checkpoints(optimizer).load(List.of(file), false, Map.of(), _ -> other.save(file));
     assertThat(optimizer.stepCount("large")).isEqualTo(2);
   }
 }

@@ -1,5 +1,6 @@
 package dev.descent.internal.checkpoint;
 
+import dev.descent.contract.Warnings;
 import static dev.descent.internal.checkpoint.Training.parameter;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
@@ -66,13 +67,48 @@ class RecordedFilesTest extends OnCpu {
                     .isEqualTo((1L << 32) + p.name().length()));
   }
 
-  /** So the seed and the streaks came back too, and format 2 is still what it was. */
+  /**
+   * So the seed and the streaks came back too, and the layout is still what it was. Later releases
+   * may record more settings.
+   */
   @ParameterizedTest
   @ValueSource(strings = {"version1.safetensors", "rewritten.safetensors", "version2.safetensors"})
-  void savingItAgainGivesTheSameBytes(String name) {
+  void savingItAgainGivesTheSameTensorsAndCounters(String name) {
     Optimizer optimizer = everyFormat().build();
     optimizer.save(file, optimizer.load(RECORDED.resolve(name)));
-    assertThat(file).hasSameBinaryContentAs(VERSION_2);
+    try (SafetensorsFile saved = SafetensorsFile.open(file, 0);
+        SafetensorsFile expected = SafetensorsFile.open(VERSION_2, 0)) {
+      assertThat(saved.entries()).isEqualTo(expected.entries());
+      Map<String, String> metadata = new HashMap<>(expected.metadata());
+      metadata.put("descent.version", "3");
+      metadata.put("descent.settings", saved.metadata().get("descent.settings"));
+      assertThat(saved.metadata()).isEqualTo(metadata);
+    }
+    assertThat(ForeignFile.read(file)).containsAllEntriesOf(ForeignFile.read(VERSION_2));
+  }
+
+  /** Descent 0.2.0 saved it after the same five steps. */
+  @Test
+  void aRunOfFormat2ContinuesWithItsChangedSettings() {
+    Optimizer unbroken = Training.train(withEveryStage(), 0, 2);
+    Training.overflow(unbroken);
+    unbroken.setRule(0, Rule.adamW(0.02).withBetas(0.8, 0.99));
+    unbroken.setGradientScale(0.25);
+    Optimizer resumed = withEveryStage();
+    assertThat(Warnings.during(() -> resumed.load(RECORDED.resolve("0.2.0.safetensors")))).isEmpty();
+    assertThat(Training.bits(Training.train(resumed, 5, 7)))
+        .isEqualTo(Training.bits(Training.train(unbroken, 2, 7)));
+  }
+
+  private Optimizer withEveryStage() {
+    return Training.largeAndSmall(device, Rule.adamW(0.01), DType.BF16)
+        .storage(Storage.COMPACT)
+        .clipNorm(1)
+        .lossScaling(LossScaling.dynamic())
+        .schedule(Schedule.cosine(10, 0.1))
+        .averageWeights(0.9)
+        .seed(5)
+        .build();
   }
 
   static Stream<Arguments> torchRules() {

@@ -42,7 +42,7 @@ class ShardsTest extends OnCpu {
     List<Path> three = reshard(List.of(file), true, 0, 32, 3200, SIZE);
     List<Path> two = reshard(three.reversed(), true, 0, 2496, SIZE, SIZE);
     Optimizer joined = wholeOptimizer();
-    Internals.checkpoints(joined).load(two, false, Map.of(), () -> {});
+    Internals.checkpoints(joined).load(two, false, Map.of(), _ -> {});
     assertThat(bits(joined)).isEqualTo(bits(whole));
   }
 
@@ -50,9 +50,9 @@ class ShardsTest extends OnCpu {
   void stateAloneChecksTheWholeWeight() {
     List<Path> two = reshard(List.of(file), false, 0, 2496, SIZE);
     Checkpoints worker = Internals.checkpoints(worker(0, 64));
-    worker.load(two, false, wholes, () -> {});
+    worker.load(two, false, wholes, _ -> {});
     wholes.get("w").slice(SIZE - 1, 1).copyFrom(new float[] {9});
-    assertThatThrownBy(() -> worker.load(two, false, wholes, () -> {}))
+    assertThatThrownBy(() -> worker.load(two, false, wholes, _ -> {}))
         .hasMessageContaining("does not have the weights");
   }
 
@@ -61,10 +61,10 @@ class ShardsTest extends OnCpu {
     List<Path> three = reshard(List.of(file), true, 0, 32, 3200, SIZE);
     List<Path> ends = List.of(three.getFirst(), three.getLast());
     Optimizer last = worker(3232, SIZE);
-    Internals.checkpoints(last).load(ends, false, wholes, () -> {});
+    Internals.checkpoints(last).load(ends, false, wholes, _ -> {});
     assertThat(last.stepCount("w")).isEqualTo(2);
     assertThatThrownBy(
-            () -> Internals.checkpoints(worker(0, 64)).load(ends, false, wholes, () -> {}))
+            () -> Internals.checkpoints(worker(0, 64)).load(ends, false, wholes, _ -> {}))
         .hasMessageContaining("element 32 of parameter 'w' is in none of the files");
     file = three.getFirst();
     assertRefused(whole, "a shard is missing");
@@ -76,15 +76,15 @@ class ShardsTest extends OnCpu {
     train(whole, 2, 3).save(file);
     Path late = reshard(List.of(file), true, 32, SIZE).getFirst();
     assertThatThrownBy(
-            () -> Internals.checkpoints(whole).load(List.of(early, late), false, wholes, () -> {}))
+            () -> Internals.checkpoints(whole).load(List.of(early, late), false, wholes, _ -> {}))
         .hasMessageContaining("not saved at the same step");
   }
 
   @Test
   void anotherWorkerCanCallTheLoadOff() {
     Map<String, Object> before = bits(train(whole, 2, 3));
-    Runnable veto =
-        () -> {
+    Checkpoints.Verified veto =
+        _ -> {
           throw new CheckpointException("veto");
         };
     assertThatThrownBy(() -> Internals.checkpoints(whole).load(List.of(file), false, wholes, veto))
@@ -97,7 +97,7 @@ class ShardsTest extends OnCpu {
     List<Path> shards = new ArrayList<>();
     for (int i = 1; i < bounds.length; i++) {
       Checkpoints worker = Internals.checkpoints(worker(bounds[i - 1], bounds[i]));
-      worker.load(files, false, wholes, () -> {});
+      worker.load(files, false, wholes, _ -> {});
       shards.add(folder.resolve(bounds[i - 1] + "-" + bounds[i]));
       worker.save(shards.getLast(), withWeights, Map.of(), wholes);
     }

@@ -82,10 +82,10 @@ class Version1Test extends OnCpu {
 
   @ParameterizedTest
   @EnumSource(Storage.class)
-  void theNextSaveHasFormat2AndResumesExactly(Storage storage) throws IOException {
+  void theNextSaveHasThePresentFormatAndResumesExactly(Storage storage) throws IOException {
     Optimizer migrated = load(storage, storage);
     migrated.save(file);
-    assertThat(RawFile.read(file).json()).contains("\"descent.version\":\"2\"");
+    assertThat(RawFile.read(file).json()).contains("\"descent.version\":\"3\"");
     Optimizer resumed = model(storage, storage);
     resumed.load(file);
     assertThat(bits(train(resumed, 5, 7))).isEqualTo(bits(train(migrated, 5, 7)));

@@ -1,5 +1,8 @@
 package dev.descent.distributed.internal.sharding;
 
+import java.util.function.Consumer;
+import dev.descent.SaveOptions;
+import dev.descent.LoadOptions;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import dev.descent.LoadReport;
@@ -80,18 +83,54 @@ public final class ShardedCheckpoints {
     }
   }
 
+  public LoadReport loadWeights(Path path, LoadOptions options) {
+    return allOrNone(
+        "loadWeights",
+        verified ->
+            local.loadWeights(
+                path,
+                options,
+                exchange.shard().wholeWeights(),
+                verified));
+  }
+
+  public void saveWeights(Path folder, SaveOptions options) {
+    AtomicBoolean started = new AtomicBoolean();
+    try {
+      local.exportWeights(
+          folder,
+          options,
+          exchange.shard().wholeWeights(),
+          export -> {
+            started.set(true);
+            new ShardedExport(control, export).run(group.rank(), options);
+          });
+    } catch (RuntimeException e) {
+      throw started.get() ? e : control.decline("saveWeights", e);
+    }
+  }
+
   private LoadReport load(List<Path> files, boolean matching) {
+    return allOrNone(
+        "load",
+        verified ->
+            local.load(
+                files,
+                matching,
+                exchange.shard().wholeWeights(),
+                verified));
+  }
+
+  /** Runs each worker's load of its pieces, and then gives all workers the whole weights. */
+  private LoadReport allOrNone(String call, Function<Checkpoints.Verified, LoadReport> load) {
     AtomicBoolean answered = new AtomicBoolean();
     AtomicBoolean agreed = new AtomicBoolean();
     try {
       LoadReport report =
-          local.load(
-              files,
-              matching,
-              exchange.shard().wholeWeights(),
-              () -> {
+          load.apply(
+              description -> {
                 answered.set(true);
-                control.barrier("load");
+                exchange.agreement().require(call, "files and options", description);
                 agreed.set(true);
               });
       exchange.shareWeights(() -> {});
@@ -100,7 +139,7 @@ public final class ShardedCheckpoints {
       if (agreed.get()) {
         group.abandon(e); // Some state has changed, and some has not.
       }
-      throw answered.get() ? e : control.decline("load", e);
+      throw answered.get() ? e : control.decline(call, e);
     }
   }
 
