@@ -1,7 +1,7 @@
 """Loads a Descent checkpoint into a PyTorch model and its torch.optim optimizers.
 
-Copy this file and torch_to_descent.py next to the training script. They need torch, safetensors
-and google-crc32c. See docs/checkpoints.md.
+Copy this file and torch_to_descent.py next to the training script. They need torch, safetensors,
+numpy, packaging and google-crc32c. See docs/checkpoints.md.
 """
 
 import json
@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import google_crc32c
 import torch
@@ -22,7 +22,9 @@ from torch import Tensor, nn, optim
 from torch.optim.swa_utils import AveragedModel
 from torch_to_descent import (
     DTYPES,
+    MODEL_BUFFER,
     Weights,
+    buffers_by_name,
     by_name,
     check_average,
     rule_of,
@@ -32,7 +34,9 @@ from torch_to_descent import (
 
 CHECKSUM_BYTES = 1 << 18
 COMPACT_BLOCK = 32
-MANIFEST = re.compile(r"descent-shards 1\s+workers ([1-9][0-9]{0,3})\s+id ([0-9a-f]{16})\s*")
+MANIFEST = re.compile(
+    r"descent-shards 1\s+workers ([1-9][0-9]{0,3})\s+id ([0-9a-f]{16})\s*(?:batches( [0-9]+)+\s*)?"
+)
 MASTER_BUFFERS = {"residual", "correction", "master"}
 AVERAGE_BUFFERS = {"average", "iterateAverage", "iterateOffset"}
 # Those whose size is not the weight's, and which are never split between shards.
@@ -69,7 +73,8 @@ def load(
     weights, precise, averages = by_name(model), by_name(masters), by_name(average)
     check_average(averages, weights)
     try:
-        fields, saved = _read(Path(path))
+        fields, saved, saved_buffers = _read(Path(path))
+        buffers = _match_buffers(saved_buffers, buffers_by_name(model), strict)
         unused = [name for name in saved if name not in weights]
         used = {weights[name]: entry for name, entry in saved.items() if name in weights}
         missing = []
@@ -102,6 +107,8 @@ def load(
                 precise[name].copy_(master)
             if name in averages:
                 averages[name].copy_(entry.average(settings.get("built", {}) | changed))
+    for buffer, values in buffers:
+        buffer.copy_(values)
     for optimizer in optimizers:
         _replace_state(optimizer, states)
     if averages and not any(AVERAGE_BUFFERS & entry.buffers.keys() for entry in used.values()):
@@ -174,6 +181,22 @@ class _Saved:
         return self.master()
 
 
+def _match_buffers(
+    saved: Mapping[str, Tensor], own: Mapping[str, Tensor], strict: bool
+) -> list[tuple[Tensor, Tensor]]:
+    """Pairs each of the model's buffers that the file has with its saved values."""
+    pairs = []
+    for name in own.keys() & saved.keys():
+        if own[name].shape == saved[name].shape:
+            pairs.append((own[name], saved[name]))
+        elif strict:
+            raise ValueError(
+                f"buffer '{name}' has the shape {list(saved[name].shape)} in the file, "
+                f"but {list(own[name].shape)} in the model"
+            )
+    return pairs
+
+
 def _torch_state(saved: _Saved, optimizer: optim.Optimizer, group: dict[str, Any]) -> dict:
     """Returns one parameter's state as optimizer.load_state_dict takes it."""
     weight = saved.buffers["weight"]
@@ -203,8 +226,11 @@ def _torch_state(saved: _Saved, optimizer: optim.Optimizer, group: dict[str, Any
         state["mu"] = 1 / max(1, steps - group["t0"])
     if rule == "rprop":  # A step size of 0 is one that has not started yet.
         state["step_size"] = state["step_size"].where(state["step_size"] != 0, group["lr"])
-    keeps_count = rule not in ("sgd", "momentum", "nesterov", "muon")
-    return state | ({"step": steps} if keeps_count else {})
+    if isinstance(optimizer, optim.SparseAdam):
+        state["step"] = steps
+    elif rule not in ("sgd", "momentum", "nesterov", "muon"):
+        state["step"] = torch.tensor(float(steps), device="cpu")
+    return state
 
 
 def _replace_state(optimizer: optim.Optimizer, states: Mapping[Tensor, dict[str, Any]]) -> None:
@@ -214,7 +240,8 @@ def _replace_state(optimizer: optim.Optimizer, states: Mapping[Tensor, dict[str,
         for trained, number in zip(group["params"], numbered["params"], strict=True):
             if states.get(trained):
                 packed["state"][number] = {
-                    key: _like(value, trained) for key, value in states[trained].items()
+                    key: value if key == "step" else _like(value, trained)
+                    for key, value in states[trained].items()
                 }
             elif trained in states:
                 packed["state"].pop(number, None)
@@ -249,19 +276,38 @@ def _warn_of_losses(
         warnings.warn(f"The checkpoint {note}", stacklevel=4)
 
 
-def _read(path: Path) -> tuple[dict[str, str], dict[str, _Saved]]:
-    """Returns the metadata and the parameters, whose pieces may lie in several shards."""
+class _Contents(NamedTuple):
+    fields: dict[str, str]
+    parameters: dict[str, _Saved]
+    buffers: dict[str, Tensor]  # The model's. Of a sharded folder, worker 0's.
+
+
+def _read(path: Path) -> _Contents:
+    """Starts again if a save to a sharded folder removes the files before they are read."""
+    while True:
+        files = _files(path)
+        try:
+            return _read_files(files)
+        except FileNotFoundError:
+            if files == _files(path):
+                raise
+
+
+def _read_files(files: list[Path]) -> _Contents:
+    """A parameter's pieces may lie in several shards."""
     fields: dict[str, str] = {}
     pieces = defaultdict(list)
-    for file in _files(path):
-        own_fields, tensors = _read_file(file)
-        fields = fields or own_fields
+    buffers: dict[str, Tensor] = {}
+    for file in files:
+        own_fields, tensors, own_buffers = _read_file(file)
+        if not fields:
+            fields, buffers = own_fields, own_buffers
         if own_fields["descent.progress"] != fields["descent.progress"]:
             raise ValueError("its shards were not saved at the same step")
         for name, record in json.loads(own_fields["descent.parameters"]).items():
             decoded = _decode(tensors.pop(name, {}), own_fields["descent.version"])
             pieces[name].append(_Saved(name, record, decoded))
-    return fields, {name: _join(pieces.pop(name)) for name in [*pieces]}
+    return _Contents(fields, {name: _join(pieces.pop(name)) for name in [*pieces]}, buffers)
 
 
 def _files(path: Path) -> list[Path]:
@@ -277,23 +323,28 @@ def _files(path: Path) -> list[Path]:
     return [path / f"shard-{i:05}-of-{workers:05}-{match[2]}.safetensors" for i in range(workers)]
 
 
-def _read_file(path: Path) -> tuple[dict[str, str], dict[str, dict[str, Tensor]]]:
-    """Returns the metadata, and the tensors by parameter and then by buffer."""
+def _read_file(
+    path: Path,
+) -> tuple[dict[str, str], dict[str, dict[str, Tensor]], dict[str, Tensor]]:
+    """Returns the metadata, the tensors by parameter and then by kind, and the model's buffers."""
+    buffers = {}
     tensors: dict[str, dict[str, Tensor]] = defaultdict(dict)
     with safe_open(path, "pt") as file:
         fields = file.metadata() or {}
         version = fields.get("descent.version")
         if version is None:
             raise ValueError("it is a safetensors file, but not a Descent checkpoint")
-        if version not in ("1", "2"):
+        if version not in ("1", "2", "3"):
             raise ValueError(f"it has format version {version}; use a newer descent_to_torch.py")
         if fields.get("descent.checksums") != "none":
             _verify(path, file.get_tensor("checksums"))
         for key in file.keys():
             buffer, slash, name = key.partition("/")
-            if slash:
+            if buffer == MODEL_BUFFER:
+                buffers[name] = file.get_tensor(key)
+            elif slash:
                 tensors[name][buffer] = file.get_tensor(key)
-    return fields, tensors
+    return fields, tensors, buffers
 
 
 def _verify(path: Path, checksums: Tensor) -> None:
@@ -340,8 +391,9 @@ def _decode_compact(codes: Tensor, block_scales: Tensor, version: str) -> Tensor
 
 def _join(pieces: list[_Saved]) -> _Saved:
     """Lays the flat ranges that the workers held end to end."""
-    whole = pieces[0]
-    shape = whole.record["shape"]
+    shape = pieces[0].record["shape"]
+    # A worker that has none of a parameter's elements has none of its WHOLE_BUFFERS either.
+    whole = max(pieces, key=lambda each: each.record.get("size", math.prod(shape)))
     parts = defaultdict(list)
     covered = 0
     for piece in sorted(pieces, key=lambda each: each.record.get("first", 0)):

@@ -1,6 +1,7 @@
 """Saves a PyTorch model and its torch.optim state as a checkpoint that Descent loads.
 
-Copy this file next to the training script. It needs torch and safetensors. See docs/checkpoints.md.
+Copy this file next to the training script. It needs torch, safetensors, numpy and packaging. See
+docs/checkpoints.md.
 """
 
 import json
@@ -18,6 +19,11 @@ from torch.optim.swa_utils import AveragedModel
 Weights: TypeAlias = nn.Module | Mapping[str, Tensor]
 
 DTYPES = {torch.float32: "F32", torch.bfloat16: "BF16", torch.float16: "F16"}
+BUFFER_DTYPES = {
+    *DTYPES,
+    *(torch.float64, torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+}
+MODEL_BUFFER = "model-buffer"
 MOMENTS = {"firstMoment": "exp_avg", "secondMoment": "exp_avg_sq"}
 VELOCITY = {"velocity": "momentum_buffer"}
 # Adafactor's states, and the axis that each is a mean over.
@@ -34,7 +40,7 @@ def export(
     average: Weights | None = None,
     masters: Weights | None = None,
 ) -> None:
-    """Writes each parameter that an optimizer trains, under its name in the unwrapped model.
+    """Writes each parameter that an optimizer trains, and the buffers, as the bare model names them.
 
     steps: the steps taken so far, which becomes the position in Descent's schedule
     loss_scale: GradScaler.get_scale(), if the run has one
@@ -69,10 +75,13 @@ def export(
             "shape": list(weight.shape),
             "steps": _count(state, keys, steps),
         }
+    for name, values in buffers_by_name(model).items():
+        dtype = torch.uint8 if values.dtype == torch.bool else values.dtype
+        tensors[f"{MODEL_BUFFER}/{name}"] = _copy(values, dtype)
     progress = {"steps": steps} | ({} if loss_scale is None else {"lossScale": loss_scale})
     frozen = [name for name, weight in weights.items() if not weight.requires_grad]
     fields = {
-        "descent.version": "1",
+        "descent.version": "3",
         "descent.checksums": "none",
         "descent.progress": json.dumps(progress),
         "descent.parameters": json.dumps(parameters),
@@ -85,13 +94,22 @@ def by_name(weights: Weights | None) -> dict[str, Tensor]:
     """Names parameters as the bare model does. A tied one appears under each of its names."""
     if not isinstance(weights, nn.Module):
         return dict(weights or {})
-    wraps = isinstance(weights, DistributedDataParallel | DataParallel | AveragedModel)
-    wrapped = {"module"} if wraps else {"_orig_mod", "_checkpoint_wrapped_module"}
-    named: dict[str, Tensor] = dict(weights.named_parameters(recurse=False, remove_duplicate=False))
-    for key, child in weights._modules.items():  # named_children omits a module's second name.
-        prefix = "" if key in wrapped else f"{key}."
-        named |= {prefix + name: weight for name, weight in by_name(child).items()}
-    return named
+    return {
+        prefix + name: weight
+        for prefix, module in _bare_modules(weights)
+        for name, weight in module.named_parameters(recurse=False, remove_duplicate=False)
+    }
+
+
+def buffers_by_name(model: nn.Module) -> dict[str, Tensor]:
+    """Returns the buffers that a checkpoint can hold, such as batch-norm statistics."""
+    return {
+        prefix + name: values
+        for prefix, module in _bare_modules(model)
+        if not isinstance(module, AveragedModel)
+        for name, values in module.named_buffers(recurse=False, remove_duplicate=False)
+        if values.dtype in BUFFER_DTYPES
+    }
 
 
 def check_average(averages: Mapping[str, Tensor], weights: Mapping[str, Tensor]) -> None:
@@ -171,6 +189,16 @@ def state_shape(state: str, weight: Tensor) -> list[int]:
     if state in FACTORED_AXES:
         shape[FACTORED_AXES[state]] = 1
     return shape
+
+
+def _bare_modules(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, nn.Module]]:
+    """Yields each module with the prefix of its names, to which a wrapper adds nothing."""
+    yield prefix, module
+    wraps = isinstance(module, DistributedDataParallel | DataParallel | AveragedModel)
+    wrapped = {"module"} if wraps else {"_orig_mod", "_checkpoint_wrapped_module"}
+    for key, child in module._modules.items():  # named_children omits a module's second name.
+        if child is not None:
+            yield from _bare_modules(child, prefix if key in wrapped else f"{prefix}{key}.")
 
 
 def _weight_buffers(source: Tensor, dtype: torch.dtype) -> dict[str, Tensor]:

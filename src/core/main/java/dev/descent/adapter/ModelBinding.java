@@ -1,8 +1,6 @@
 package dev.descent.adapter;
 
-import dev.descent.CheckpointException;
 import dev.descent.DType;
-import dev.descent.LoadReport;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
@@ -11,7 +9,6 @@ import dev.descent.Stages;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.adapter.TrackedParameter.Added;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
@@ -26,7 +23,6 @@ import java.util.Set;
 import java.util.function.DoubleConsumer;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**

@@ -1,7 +1,5 @@
 package dev.descent.adapter;
 
-import java.util.Optional;
-import dev.descent.CheckpointException;
 import dev.descent.DType;
 import dev.descent.LoadOptions;
 import dev.descent.LoadReport;
@@ -9,12 +7,12 @@ import dev.descent.ModelTensor;
 import dev.descent.ModelTensor.Role;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
-import dev.descent.Tensor;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Optional;
 import java.util.SequencedMap;
 import java.util.Set;
 import java.util.function.Predicate;

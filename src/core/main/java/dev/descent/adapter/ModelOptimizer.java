@@ -1,10 +1,10 @@
 package dev.descent.adapter;
 
-import dev.descent.SaveOptions;
-import dev.descent.LoadOptions;
 import dev.descent.ForwardingControls;
+import dev.descent.LoadOptions;
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
+import dev.descent.SaveOptions;
 import dev.descent.Stages;
 import dev.descent.Tensor;
 import java.nio.file.Path;

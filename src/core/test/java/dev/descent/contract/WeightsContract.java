@@ -191,7 +191,8 @@ abstract class WeightsContract extends Contract {
   @MethodSource("everyKindOfAverage")
   void theAverageIsSavedAndLoadedAsItIsSwappedIn(Rule rule) {
     Optimizer.Builder builder = largeAndSmall(device, rule, DType.F32);
-    Optimizer trained = (rule.name().equals("adamw") ? builder.averageWeights(0.5) : builder).build();
+    Optimizer trained =
+        (rule.name().equals("adamw") ? builder.averageWeights(0.5) : builder).build();
     float[] start = weight(trained, "large").toFloatArray();
     assertThat(saved(trained, AS_F32.withAverage()).get("large F32")).isEqualTo(start);
     if (rule.settings().containsKey("beta1")) {

@@ -1,14 +1,14 @@
 package dev.descent.distributed;
 
-import dev.descent.ModelTensor;
-import dev.descent.SaveOptions;
-import dev.descent.LoadOptions;
 import dev.descent.ForwardingControls;
+import dev.descent.LoadOptions;
 import dev.descent.LoadReport;
+import dev.descent.ModelTensor;
 import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
 import dev.descent.ParameterReport;
+import dev.descent.SaveOptions;
 import dev.descent.StepReport;
 import dev.descent.Tensor;
 import dev.descent.adapter.DataParallelOptimizer;

@@ -1,8 +1,5 @@
 package dev.descent.djl;
 
-import dev.descent.adapter.ModelBuffer;
-import java.util.EnumSet;
-import java.util.Set;
 import static dev.descent.adapter.ModelParameter.refuse;
 
 import ai.djl.Model;
@@ -11,10 +8,13 @@ import ai.djl.nn.Block;
 import ai.djl.nn.Parameter;
 import ai.djl.pytorch.engine.PtNDArray;
 import ai.djl.util.Pair;
+import dev.descent.adapter.ModelBuffer;
 import java.util.ArrayList;
+import java.util.EnumSet;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 
 /** A DJL model's parameters, under the keys of {@code block.getParameters()}. */
 final class ModelSource extends DjlSource {

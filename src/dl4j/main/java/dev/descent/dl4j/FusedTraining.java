@@ -1,9 +1,9 @@
 package dev.descent.dl4j;
 
-import dev.descent.LoadOptions;
 import static java.util.Objects.requireNonNull;
 
 import dev.descent.ForwardingControls;
+import dev.descent.LoadOptions;
 import dev.descent.LoadReport;
 import dev.descent.LossScaling;
 import dev.descent.NonFiniteException;

@@ -1,13 +1,12 @@
 package dev.descent.dl4j;
 
-import dev.descent.adapter.ModelBuffer;
-import java.util.Set;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.RuleDescriptor;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.adapter.Gradient;
+import dev.descent.adapter.ModelBuffer;
 import dev.descent.adapter.ParameterGroup;
 import dev.descent.adapter.ParameterSource;
 import dev.descent.adapter.WorkerGroup;
@@ -17,6 +16,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import org.deeplearning4j.nn.api.Layer;
@@ -94,7 +94,8 @@ final class NetworkSource implements ParameterSource {
       // Files and workers need the frozen weights too, whatever updater those have.
       parameters =
           variables.stream()
-              .filter(v -> v.hasRule() || (v.frozen && v.summed && (workers != null || v.isRefused())))
+              .filter(
+                  v -> v.hasRule() || (v.frozen && v.summed && (workers != null || v.isRefused())))
               .toList();
       Set<Variable> listed = Set.copyOf(parameters);
       buffers =

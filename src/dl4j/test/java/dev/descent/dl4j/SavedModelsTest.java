@@ -1,8 +1,5 @@
 package dev.descent.dl4j;
 
-import org.nd4j.linalg.learning.config.IUpdater;
-import org.deeplearning4j.nn.layers.FrozenLayer;
-import org.deeplearning4j.nn.conf.layers.BatchNormalization;
 import static dev.descent.dl4j.Fixtures.IN;
 import static dev.descent.dl4j.Fixtures.fit;
 import static dev.descent.dl4j.Fixtures.floats;
@@ -19,11 +16,14 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import org.deeplearning4j.nn.conf.layers.BatchNormalization;
+import org.deeplearning4j.nn.layers.FrozenLayer;
 import org.deeplearning4j.nn.multilayer.MultiLayerNetwork;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.nd4j.linalg.learning.config.IUpdater;
 
 /**
  * Files that an earlier release saved after batches 0 to 2 of {@link Fixtures#batch}. The expected
@@ -138,7 +138,8 @@ class SavedModelsTest {
       training.saveWeights(folder);
     }
     // Its first layer is frozen, with an updater that Descent cannot train.
-    MultiLayerNetwork next = normalizing(weightsAlone ? Fixtures.stockNesterov() : Fixtures.nesterov());
+    MultiLayerNetwork next =
+        normalizing(weightsAlone ? Fixtures.stockNesterov() : Fixtures.nesterov());
     next.getLayers()[0] = new FrozenLayer(next.getLayer(0));
     try (FusedTraining training = FusedTraining.attach(next)) {
       fit(next, 5, 6);

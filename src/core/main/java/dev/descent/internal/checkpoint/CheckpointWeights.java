@@ -37,7 +37,8 @@ final class CheckpointWeights {
         // An average starts at a parameter's first step.
         StoredWeight<FileRange> stored = mean != null && piece.steps() > 0 ? mean : saved.weight();
         weights
-            .computeIfAbsent(piece.name(), n -> new SavedWeight(n, piece.shape(), new ArrayList<>()))
+            .computeIfAbsent(
+                piece.name(), n -> new SavedWeight(n, piece.shape(), new ArrayList<>()))
             .runs()
             .add(new SavedWeight.Run(piece.first(), stored));
       }

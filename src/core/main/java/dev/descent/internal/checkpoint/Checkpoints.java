@@ -1,14 +1,14 @@
 package dev.descent.internal.checkpoint;
 
-import java.util.function.Supplier;
-import java.util.function.Consumer;
-import dev.descent.SaveOptions;
 import dev.descent.LoadOptions;
 import dev.descent.LoadReport;
+import dev.descent.SaveOptions;
 import dev.descent.Tensor;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
 
 /**
  * Saving and loading for an optimizer whose slots may be flat pieces of whole weights. In each
@@ -36,13 +36,14 @@ public interface Checkpoints {
   LoadReport load(
       List<Path> files, boolean matching, Map<String, Tensor> wholeWeights, Verified verified);
 
-  /**
-   * Loads this optimizer's pieces and the model's other tensors, and starts a new run.
-   */
+  /** Loads this optimizer's pieces and the model's other tensors, and starts a new run. */
   LoadReport loadWeights(
       Path path, LoadOptions options, Map<String, Tensor> wholeWeights, Verified verified);
 
   /** Gives a writer the tensors that {@code saveWeights} would write to a folder. */
   void exportWeights(
-      Path folder, SaveOptions options, Map<String, Tensor> wholeWeights, Consumer<WeightExport> writer);
+      Path folder,
+      SaveOptions options,
+      Map<String, Tensor> wholeWeights,
+      Consumer<WeightExport> writer);
 }

@@ -1,21 +1,17 @@
 package dev.descent.internal.checkpoint;
 
-import dev.descent.internal.checkpoint.OptimizerMemory.Member;
-import dev.descent.ModelTensor.Role;
-import java.util.stream.Stream;
-import java.util.Collection;
-import java.nio.file.Files;
-import dev.descent.CheckpointException;
 import dev.descent.LoadReport;
 import dev.descent.LossScaling;
+import dev.descent.ModelTensor.Role;
+import dev.descent.internal.checkpoint.OptimizerMemory.Member;
 import dev.descent.internal.plan.RunCounters;
 import dev.descent.internal.plan.Slot;
-import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -26,7 +22,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.SequencedSet;
 import java.util.Set;
-import org.jspecify.annotations.Nullable;
+import java.util.stream.Stream;
 
 /**
  * Loads a checkpoint in two passes: {@link #verify} reads and checks it, and {@link #apply} reads
@@ -197,7 +193,8 @@ public final class Loader implements AutoCloseable {
       members.stream()
           .filter(member -> member.role() == Role.TRAINABLE && member.slot() == null)
           .forEach(member -> noteAbsent(member.name(), false));
-      if (saved.values().stream().allMatch(all -> all.getFirst().piece().weightChecksum() == null)) {
+      if (saved.values().stream()
+          .allMatch(all -> all.getFirst().piece().weightChecksum() == null)) {
         planBuffers(members);
       }
     } catch (BadCheckpointException rejection) {

@@ -49,7 +49,9 @@ record Manifest(
     String version = fields.get(VERSION_KEY);
     if (version == null) {
       throw new BadCheckpointException(
-          "it is a safetensors file, but not a Descent checkpoint: it has no " + VERSION_KEY + ". loadWeights loads its weights");
+          "it is a safetensors file, but not a Descent checkpoint: it has no "
+              + VERSION_KEY
+              + ". loadWeights loads its weights");
     }
     for (int known = 1; known <= VERSION; known++) {
       if (version.equals(Integer.toString(known))) {

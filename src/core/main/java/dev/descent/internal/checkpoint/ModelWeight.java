@@ -1,11 +1,8 @@
 package dev.descent.internal.checkpoint;
 
 import dev.descent.ModelTensor.Role;
-import dev.descent.Tensor;
-import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Slot;
-import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 

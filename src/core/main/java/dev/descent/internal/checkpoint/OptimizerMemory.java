@@ -1,24 +1,24 @@
 package dev.descent.internal.checkpoint;
 
-import org.jspecify.annotations.Nullable;
-import java.util.function.Supplier;
-import java.util.LinkedHashMap;
-import java.util.ArrayList;
-import dev.descent.internal.settings.Require;
-import dev.descent.internal.device.BackendDevice;
-import dev.descent.ModelTensor.Role;
-import dev.descent.ModelTensor;
 import dev.descent.LossScaling;
+import dev.descent.ModelTensor;
+import dev.descent.ModelTensor.Role;
 import dev.descent.Tensor;
 import dev.descent.internal.backend.Backend;
+import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Slot;
+import dev.descent.internal.settings.Require;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Supplier;
 import java.util.zip.CRC32C;
+import org.jspecify.annotations.Nullable;
 
 /**
  * An optimizer's weights and state: what a checkpoint is saved from or loaded into.
@@ -29,7 +29,12 @@ import java.util.zip.CRC32C;
  * @param rank this worker's, or 0
  */
 public record OptimizerMemory(
-    Backend backend, List<Slot> slots, LossScaling lossScaling, Map<String, Tensor> wholeWeights, List<ModelTensor> model, int rank) {
+    Backend backend,
+    List<Slot> slots,
+    LossScaling lossScaling,
+    Map<String, Tensor> wholeWeights,
+    List<ModelTensor> model,
+    int rank) {
   /**
    * A parameter or buffer of the model, whose memory is asked for only when a file needs it.
    *
@@ -57,7 +62,8 @@ public record OptimizerMemory(
           continue;
         }
         if (slot != null || tensor.role() == Role.BUFFER) {
-          throw Require.invalidParameter(name, "the model's tensors give its name to another tensor");
+          throw Require.invalidParameter(
+              name, "the model's tensors give its name to another tensor");
         }
         slot = others.remove(name);
       }

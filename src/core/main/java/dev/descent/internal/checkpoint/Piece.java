@@ -56,7 +56,13 @@ record Piece(
     if (!List.of(types).contains(entry.type()) || entry.size() != expected) {
       throw new BadCheckpointException(
           "parameter %s has a '%s' of %d %s elements; it must have %d, of a type in %s"
-              .formatted(BadCheckpointException.quote(name), buffer, entry.size(), entry.type(), expected, List.of(types)));
+              .formatted(
+                  BadCheckpointException.quote(name),
+                  buffer,
+                  entry.size(),
+                  entry.type(),
+                  expected,
+                  List.of(types)));
     }
     return entry;
   }

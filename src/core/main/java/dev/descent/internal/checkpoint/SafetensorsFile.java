@@ -34,7 +34,8 @@ final class SafetensorsFile implements AutoCloseable {
   private final List<TensorEntry> entries;
   private final int headerChecksum;
 
-  private SafetensorsFile(Path path, int number, BasicFileAttributes attributes, FileChannel channel)
+  private SafetensorsFile(
+      Path path, int number, BasicFileAttributes attributes, FileChannel channel)
       throws IOException {
     this.number = number;
     this.attributes = attributes;
@@ -181,8 +182,7 @@ final class SafetensorsFile implements AutoCloseable {
   }
 
   private boolean matches(long index, int checksum) {
-    return checksums.byteSize() == 0
-        || checksums.getAtIndex(JAVA_INT_UNALIGNED, index) == checksum;
+    return checksums.byteSize() == 0 || checksums.getAtIndex(JAVA_INT_UNALIGNED, index) == checksum;
   }
 
   private void readFully(long position, MemorySegment target) {

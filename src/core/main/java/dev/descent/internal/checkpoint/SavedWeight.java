@@ -43,7 +43,8 @@ record SavedWeight(String name, List<Long> shape, List<Run> runs) {
       while (run.first() <= covered && covered < reach) {
         long start = covered;
         long size = Math.min(reach - start, WeightCodec.MAX_SIZE);
-        StoredWeight<FileRange> part = run.stored().map(all -> all.slice(start - run.first(), size));
+        StoredWeight<FileRange> part =
+            run.stored().map(all -> all.slice(start - run.first(), size));
         planRun(part, target, all -> all.slice(start - target.first(), size), plan);
         covered += size;
       }
@@ -95,7 +96,9 @@ record SavedWeight(String name, List<Long> shape, List<Run> runs) {
                   target.describe(),
                   quote(entry.dtype()),
                   type,
-                  quantized ? ". Descent cannot load quantized weights; use the original model" : ""));
+                  quantized
+                      ? ". Descent cannot load quantized weights; use the original model"
+                      : ""));
     }
     if (!shape.equals(target.shape())) {
       throw new BadCheckpointException(

@@ -1,17 +1,13 @@
 package dev.descent.internal.checkpoint;
 
-import dev.descent.ModelTensor.Role;
 import dev.descent.LossScaling;
+import dev.descent.ModelTensor.Role;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Slot;
 import java.io.IOException;
-import java.io.UncheckedIOException;
-import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.nio.channels.FileChannel;
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 
@@ -54,7 +50,8 @@ public final class Saver {
           boolean scalesLoss = !memory.lossScaling().equals(LossScaling.fixed(1));
           List<Piece> pieces = describe(memory, counts, withWeights);
           Manifest manifest =
-              new Manifest(Manifest.VERSION, counts.progress(), scalesLoss, pieces, settings, metadata);
+              new Manifest(
+                  Manifest.VERSION, counts.progress(), scalesLoss, pieces, settings, metadata);
           new Saver(memory, withWeights).write(file, manifest.encode());
         });
   }

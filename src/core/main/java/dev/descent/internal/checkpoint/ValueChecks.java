@@ -38,7 +38,8 @@ final class ValueChecks {
   }
 
   /**
-   * As {@link #require}, and refuses a negative element in a state such as a second moment, or in the scales of format 1.
+   * As {@link #require}, and refuses a negative element in a state such as a second moment, or in
+   * the scales of format 1.
    */
   static void requireNonNegative(Span values, String key) {
     require(values, key);

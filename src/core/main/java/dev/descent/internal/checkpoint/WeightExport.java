@@ -1,7 +1,5 @@
 package dev.descent.internal.checkpoint;
 
-import dev.descent.internal.checkpoint.BlockWriter.Item;
-import java.util.HashMap;
 import static dev.descent.internal.checkpoint.BadCheckpointException.quote;
 import static java.util.Objects.requireNonNull;
 
@@ -9,6 +7,7 @@ import dev.descent.DType;
 import dev.descent.ModelTensor.Role;
 import dev.descent.Rule;
 import dev.descent.SaveOptions;
+import dev.descent.internal.checkpoint.BlockWriter.Item;
 import dev.descent.internal.checkpoint.OptimizerMemory.Member;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.Layout;
@@ -19,6 +18,7 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -126,7 +126,11 @@ public final class WeightExport implements AutoCloseable {
 
   private static List<String> keysOf(Member member, SaveOptions options, Set<String> taken) {
     List<String> keys =
-        member.names().stream().map(options::nameInFile).filter(Objects::nonNull).distinct().toList();
+        member.names().stream()
+            .map(options::nameInFile)
+            .filter(Objects::nonNull)
+            .distinct()
+            .toList();
     for (String key : keys) {
       if (!taken.add(Manifest.checkText(key))) {
         throw new BadCheckpointException("the name " + quote(key) + " is taken twice");
@@ -153,7 +157,8 @@ public final class WeightExport implements AutoCloseable {
           Span run = new Span(target, type);
           long first = offset / type.bytes();
           if (needsState) {
-            gather.gather(new Request(weight.name(), type, average, first, (int) run.size()), target);
+            gather.gather(
+                new Request(weight.name(), type, average, first, (int) run.size()), target);
           } else if (weight.role() == Role.BUFFER) {
             memory.backend().download(weight.whole().slice(first, run.size()).memory(), target);
             ValueChecks.requireNoNaN(run, weight.name());
@@ -166,7 +171,9 @@ public final class WeightExport implements AutoCloseable {
   private void readState(Request run, MemorySegment target) {
     Slot slot = requireNonNull(slots.get(run.name()));
     StoredWeight<Span> stored =
-        run.average() ? requireNonNull(average(slot)) : new StoredWeight<>(slot.weight(), slot.extra());
+        run.average()
+            ? requireNonNull(average(slot))
+            : new StoredWeight<>(slot.weight(), slot.extra());
     convert(run.name(), stored, run.first() - slot.firstElement(), new Span(target, run.type()));
   }
 

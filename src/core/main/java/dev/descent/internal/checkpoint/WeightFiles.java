@@ -89,7 +89,8 @@ final class WeightFiles implements AutoCloseable {
   private static List<Object> version(Path path) {
     Stream<Path> lists =
         Files.isDirectory(path)
-            ? Stream.of(WeightFolder.SINGLE, WeightFolder.INDEX, ShardFolder.MANIFEST).map(path::resolve)
+            ? Stream.of(WeightFolder.SINGLE, WeightFolder.INDEX, ShardFolder.MANIFEST)
+                .map(path::resolve)
             : Stream.of(path).filter(WeightFiles::namesOtherFiles);
     return lists.map(WeightFiles::identity).toList();
   }

@@ -17,7 +17,6 @@ import tools.jackson.core.StreamReadFeature;
 import tools.jackson.core.exc.JacksonIOException;
 import tools.jackson.core.json.JsonFactory;
 import tools.jackson.core.json.JsonReadFeature;
-import tools.jackson.core.util.DefaultPrettyPrinter;
 
 /** Hugging Face's {@code model.safetensors.index.json}, which names the shard of each tensor. */
 final class WeightIndex {

@@ -1,6 +1,5 @@
 package dev.descent.internal.checkpoint;
 
-import java.util.TreeMap;
 import static dev.descent.internal.checkpoint.BadCheckpointException.quote;
 
 import dev.descent.LoadOptions;
@@ -13,6 +12,7 @@ import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -72,7 +72,9 @@ public final class WeightLoader implements AutoCloseable {
     return new LoadReport(files.metadata(), missing, List.copyOf(unused.keySet()));
   }
 
-  /** Describes the files and the choice of tensors, for workers to check that they load the same. */
+  /**
+   * Describes the files and the choice of tensors, for workers to check that they load the same.
+   */
   public List<String> describe() {
     List<String> phrases = new ArrayList<>();
     files.files().forEach(file -> phrases.add(file.fingerprint()));

@@ -1,21 +1,15 @@
 package dev.descent.internal.optimizer;
 
-import java.util.function.Predicate;
-import java.util.function.Consumer;
-import java.util.HashSet;
-import java.util.Set;
-import dev.descent.internal.checkpoint.WeightLoader;
-import dev.descent.internal.checkpoint.WeightExport;
-import dev.descent.ModelTensor;
-import dev.descent.SaveOptions;
-import dev.descent.LoadOptions;
 import dev.descent.CheckpointException;
+import dev.descent.LoadOptions;
 import dev.descent.LoadReport;
+import dev.descent.ModelTensor;
 import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
 import dev.descent.ParameterReport;
 import dev.descent.Rule;
+import dev.descent.SaveOptions;
 import dev.descent.Stages;
 import dev.descent.StepReport;
 import dev.descent.Tensor;
@@ -25,6 +19,8 @@ import dev.descent.internal.checkpoint.Loader;
 import dev.descent.internal.checkpoint.OptimizerMemory;
 import dev.descent.internal.checkpoint.SavedCounters;
 import dev.descent.internal.checkpoint.Saver;
+import dev.descent.internal.checkpoint.WeightExport;
+import dev.descent.internal.checkpoint.WeightLoader;
 import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.optimizer.ParameterCounters.Counter;
@@ -33,9 +29,13 @@ import dev.descent.internal.settings.Require;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
+import java.util.function.Consumer;
+import java.util.function.Predicate;
 import java.util.function.ToIntFunction;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
@@ -480,7 +480,10 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   @Override
   public synchronized void exportWeights(
-      Path folder, SaveOptions options, Map<String, Tensor> wholeWeights, Consumer<WeightExport> writer) {
+      Path folder,
+      SaveOptions options,
+      Map<String, Tensor> wholeWeights,
+      Consumer<WeightExport> writer) {
     checkTraining("saveWeights");
     if (options.takesAverage()) {
       checkAverage();
@@ -619,7 +622,8 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
 
   private OptimizerMemory memory(Map<String, Tensor> wholeWeights) {
     table.bindings().checkWeightsAndState();
-    return new OptimizerMemory(backend, table.slots(), stages.lossScaling(), wholeWeights, model, rank);
+    return new OptimizerMemory(
+        backend, table.slots(), stages.lossScaling(), wholeWeights, model, rank);
   }
 
   private void throwFaults() {

@@ -1,8 +1,6 @@
 package dev.descent.internal.optimizer;
 
-import java.util.stream.IntStream;
 import dev.descent.Optimizer;
-import dev.descent.OptimizerSpec;
 import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.internal.backend.Backend;
@@ -14,6 +12,7 @@ import dev.descent.internal.plan.StateCodec;
 import dev.descent.internal.plan.StateSpec;
 import java.util.Arrays;
 import java.util.List;
+import java.util.stream.IntStream;
 
 /** Returns an optimizer to how it was built, apart from its weights and their masters. */
 final class NewRun {

@@ -55,7 +55,8 @@ public final class ForeignFile {
   public ForeignFile add(String name, String dtype, byte[] bytes, long... shape) {
     json.add(
         "\"%s\":{\"dtype\":\"%s\",\"shape\":%s,\"data_offsets\":[%d,%d]}"
-            .formatted(name, dtype, Arrays.toString(shape), data.size(), data.size() + bytes.length));
+            .formatted(
+                name, dtype, Arrays.toString(shape), data.size(), data.size() + bytes.length));
     data.writeBytes(bytes);
     return this;
   }

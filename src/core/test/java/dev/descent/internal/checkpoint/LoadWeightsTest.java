@@ -76,10 +76,12 @@ class LoadWeightsTest extends OnCpu {
   @EnabledOnOs({OS.LINUX, OS.MAC})
   void theLinksOfTheHubsCacheAreFollowed() throws IOException {
     Path snapshot = Files.createDirectories(folder.resolve("snapshots/main"));
-    for (Path name : List.of(writeShards(), Path.of("one.safetensors"), Path.of("two.safetensors"))) {
+    for (Path name :
+        List.of(writeShards(), Path.of("one.safetensors"), Path.of("two.safetensors"))) {
       Path blob = Path.of("blob" + name.hashCode());
       Files.move(folder.resolve(name), folder.resolve(blob));
-      Files.createSymbolicLink(snapshot.resolve(name.getFileName()), Path.of("../..").resolve(blob));
+      Files.createSymbolicLink(
+          snapshot.resolve(name.getFileName()), Path.of("../..").resolve(blob));
     }
     assertLoads(snapshot);
     Files.delete(snapshot.resolve("two.safetensors").toRealPath());

@@ -1,6 +1,5 @@
 package dev.descent.internal.checkpoint;
 
-import dev.descent.contract.Warnings;
 import static dev.descent.internal.checkpoint.Training.parameter;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
@@ -14,6 +13,7 @@ import dev.descent.Schedule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.contract.Fixtures;
+import dev.descent.contract.Warnings;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.Arrays;
@@ -95,7 +95,8 @@ class RecordedFilesTest extends OnCpu {
     unbroken.setRule(0, Rule.adamW(0.02).withBetas(0.8, 0.99));
     unbroken.setGradientScale(0.25);
     Optimizer resumed = withEveryStage();
-    assertThat(Warnings.during(() -> resumed.load(RECORDED.resolve("0.2.0.safetensors")))).isEmpty();
+    assertThat(Warnings.during(() -> resumed.load(RECORDED.resolve("0.2.0.safetensors"))))
+        .isEmpty();
     assertThat(Training.bits(Training.train(resumed, 5, 7)))
         .isEqualTo(Training.bits(Training.train(unbroken, 2, 7)));
   }

@@ -1,12 +1,11 @@
 package dev.descent.distributed.internal.sharding;
 
-import java.util.function.Consumer;
-import dev.descent.SaveOptions;
-import dev.descent.LoadOptions;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import dev.descent.LoadOptions;
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
+import dev.descent.SaveOptions;
 import dev.descent.distributed.internal.transport.ControlChannel;
 import dev.descent.distributed.internal.transport.Frames;
 import dev.descent.distributed.internal.transport.ProcessGroup;
@@ -86,12 +85,7 @@ public final class ShardedCheckpoints {
   public LoadReport loadWeights(Path path, LoadOptions options) {
     return allOrNone(
         "loadWeights",
-        verified ->
-            local.loadWeights(
-                path,
-                options,
-                exchange.shard().wholeWeights(),
-                verified));
+        verified -> local.loadWeights(path, options, exchange.shard().wholeWeights(), verified));
   }
 
   public void saveWeights(Path folder, SaveOptions options) {
@@ -112,13 +106,7 @@ public final class ShardedCheckpoints {
 
   private LoadReport load(List<Path> files, boolean matching) {
     return allOrNone(
-        "load",
-        verified ->
-            local.load(
-                files,
-                matching,
-                exchange.shard().wholeWeights(),
-                verified));
+        "load", verified -> local.load(files, matching, exchange.shard().wholeWeights(), verified));
   }
 
   /** Runs each worker's load of its pieces, and then gives all workers the whole weights. */

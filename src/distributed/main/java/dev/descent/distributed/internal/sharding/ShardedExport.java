@@ -1,15 +1,14 @@
 package dev.descent.distributed.internal.sharding;
 
-import dev.descent.SaveOptions;
-import dev.descent.distributed.internal.transport.Frames;
-import java.util.stream.Stream;
 import dev.descent.DType;
+import dev.descent.SaveOptions;
 import dev.descent.distributed.internal.transport.ControlChannel;
+import dev.descent.distributed.internal.transport.Frames;
 import dev.descent.internal.checkpoint.WeightExport;
 import dev.descent.internal.checkpoint.WeightExport.Request;
 import java.lang.foreign.MemorySegment;
-import java.nio.ByteBuffer;
 import java.util.List;
+import java.util.stream.Stream;
 
 /**
  * A sharded {@code saveWeights}. Worker 0 writes the folder from its own copy of the weights. It
@@ -69,7 +68,8 @@ final class ShardedExport {
   private void gather(Request request, MemorySegment target) {
     exchanging = true;
     List<String> fields =
-        Stream.of(request.name(), request.type(), request.average(), request.first(), request.size())
+        Stream.of(
+                request.name(), request.type(), request.average(), request.first(), request.size())
             .map(String::valueOf)
             .toList();
     var _ = control.askFirst(CALL, () -> Frames.joinText(fields));
