@@ -40,7 +40,7 @@ def export(
     average: Weights | None = None,
     masters: Weights | None = None,
 ) -> None:
-    """Writes each parameter that an optimizer trains, and the buffers, as the bare model names them.
+    """Writes each parameter that an optimizer trains, and the buffers, under their bare names.
 
     steps: the steps taken so far, which becomes the position in Descent's schedule
     loss_scale: GradScaler.get_scale(), if the run has one

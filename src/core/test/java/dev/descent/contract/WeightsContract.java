@@ -21,6 +21,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
+import dev.descent.AdamW;
 import dev.descent.CheckpointException;
 import dev.descent.DType;
 import dev.descent.LoadOptions;
@@ -180,7 +181,7 @@ abstract class WeightsContract extends Contract {
   }
 
   static Stream<Rule> averagingRules() {
-    return Stream.of(Rule.scheduleFreeAdamW(0.05), Rule.asgd(0.5));
+    return Stream.of(Rule.scheduleFreeAdamW(0.05), Rule.asgd(0.5).withAveragingStart(0));
   }
 
   static Stream<Rule> everyKindOfAverage() {
@@ -191,8 +192,7 @@ abstract class WeightsContract extends Contract {
   @MethodSource("everyKindOfAverage")
   void theAverageIsSavedAndLoadedAsItIsSwappedIn(Rule rule) {
     Optimizer.Builder builder = largeAndSmall(device, rule, DType.F32);
-    Optimizer trained =
-        (rule.name().equals("adamw") ? builder.averageWeights(0.5) : builder).build();
+    Optimizer trained = (rule instanceof AdamW ? builder.averageWeights(0.5) : builder).build();
     float[] start = weight(trained, "large").toFloatArray();
     assertThat(saved(trained, AS_F32.withAverage()).get("large F32")).isEqualTo(start);
     if (rule.settings().containsKey("beta1")) {

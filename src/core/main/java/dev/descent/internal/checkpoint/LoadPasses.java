@@ -5,8 +5,8 @@ import static java.util.Objects.requireNonNull;
 import dev.descent.internal.backend.Backend;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.IdentityHashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -37,7 +37,9 @@ final class LoadPasses {
   private LoadPasses() {}
 
   static void verify(
-      List<CopyOp> ops, List<SavedState> compact, Map<TensorEntry, ValueChecks.Check> checks) {
+      List<CopyOp> ops,
+      List<SavedState> compact,
+      IdentityHashMap<TensorEntry, ValueChecks.Check> checks) {
     List<FileRange> ranges = new ArrayList<>();
     ops.forEach(op -> ranges.addAll(op.sources()));
     share(

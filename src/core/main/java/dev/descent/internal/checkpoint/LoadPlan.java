@@ -8,7 +8,6 @@ import java.io.UncheckedIOException;
 import java.util.ArrayList;
 import java.util.IdentityHashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -22,7 +21,7 @@ final class LoadPlan {
   private final List<SavedState> compact = new ArrayList<>();
 
   /** For the tensors that need another check than {@link ValueChecks#require}. */
-  private final Map<TensorEntry, ValueChecks.Check> checks = new IdentityHashMap<>();
+  private final IdentityHashMap<TensorEntry, ValueChecks.Check> checks = new IdentityHashMap<>();
 
   private boolean dropsAverage;
 
