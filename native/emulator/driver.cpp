@@ -25,6 +25,7 @@ void restoreSettings() {
   values.driverVersion = 99000;
   values.devices = 1;
   values.mappingBytes = values.moduleError = values.orderSeed = values.tensorCoreTerms = 0;
+  values.ncclHangs = 0;
 }
 
 void requireDevice(int device) {

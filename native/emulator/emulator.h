@@ -44,7 +44,7 @@ inline void require(bool condition, Code code, const char* message) {
 struct Values {
   int64_t launches, copies, waits, allocations, liveBytes, liveHostBytes, liveHandles, moduleLoads;
   int64_t memoryLimit, driverVersion, devices, mappingBytes, moduleError, hostMemoryLimit,
-      orderSeed, tensorCoreTerms;
+      orderSeed, tensorCoreTerms, ncclHangs;
 };
 extern EXPORTED Values values;
 

@@ -2,6 +2,8 @@ package dev.descent.distributed;
 
 import static dev.descent.DType.BF16;
 import static dev.descent.DType.F32;
+import static java.lang.foreign.ValueLayout.ADDRESS;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -12,6 +14,7 @@ import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Storage;
+import dev.descent.contract.Fixtures;
 import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.CudaGraph;
@@ -19,19 +22,24 @@ import dev.descent.internal.cuda.CudaStream;
 import dev.descent.internal.cuda.Emulator;
 import dev.descent.internal.cuda.NeedsCuda;
 import java.io.File;
+import java.lang.foreign.Arena;
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
+import java.lang.invoke.MethodHandle;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.file.Files;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.locks.LockSupport;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /**
- * The CUDA side. On a machine with a card, the first test takes the real libnccl.so.2 from the
- * library path; it has not yet been run that way. NCCL needs a card for each rank, so the tests of
- * several ranks run only against the emulator's stand-in.
+ * The CUDA side. On a machine with a card, the tests of one rank take the real libnccl.so.2 from
+ * the library path; they have not yet been run that way. NCCL needs a card for each rank, so the
+ * tests of several ranks run only against the emulator's stand-in.
  */
 @NeedsCuda
 class NcclTest {
@@ -153,10 +161,19 @@ class NcclTest {
   }
 
   @Test
+  void oneRankOverlaps() {
+    earlyRoundsOnTheirOwnStreamGiveTheSameBits(1);
+  }
+
+  @Test
   @NeedsCuda(emulator = true)
-  void earlyRoundsOnTheirOwnStreamGiveTheSameBits() {
+  void threeRanksOverlap() {
+    earlyRoundsOnTheirOwnStreamGiveTheSameBits(3);
+  }
+
+  private static void earlyRoundsOnTheirOwnStreamGiveTheSameBits(int ranks) {
     WorkerProcesses.run(
-        3,
+        ranks,
         worker -> {
           try (Device device = Device.cuda(0);
               CudaStream stream = ((CudaBackend) Internals.backend(device)).newStream()) {
@@ -165,18 +182,21 @@ class NcclTest {
                 for (int step = 0; step < 4; step++) {
                   twins.backward();
                   boolean calls = step < 3 || worker.rank() != 1;
-                  Emulator.Counts counts =
-                      Emulator.count(
-                          () -> {
-                            for (Parameter p : twins.toy.parameters().reversed()) {
-                              if (calls) {
-                                twins.sharded.gradientReady(p.name(), stream.handle());
-                              }
-                            }
-                            LockSupport.parkNanos(20_000_000); // As the rest of backward would.
-                            twins.sharded.step(stream.handle());
-                          });
-                  assertThat(counts.waits()).isZero();
+                  Runnable backwardAndStep =
+                      () -> {
+                        for (Parameter p : twins.toy.parameters().reversed()) {
+                          if (calls) {
+                            twins.sharded.gradientReady(p.name(), stream.handle());
+                          }
+                        }
+                        LockSupport.parkNanos(20_000_000); // As the rest of backward would.
+                        twins.sharded.step(stream.handle());
+                      };
+                  if (Emulator.isActive()) {
+                    assertThat(Emulator.count(backwardAndStep).waits()).isZero();
+                  } else {
+                    backwardAndStep.run();
+                  }
                   stream.synchronize();
                   twins.single.step();
                   twins.assertSame(type + " at step " + step);
@@ -185,6 +205,134 @@ class NcclTest {
             }
           }
         });
+  }
+
+  /**
+   * Each exchange packs, sends, and sums or unpacks, and marks its start and end for the watchdog.
+   */
+  @Test
+  @NeedsCuda(emulator = true)
+  void launchesGrowWithTheRoundsAndNotWithTheTensors() {
+    WorkerProcesses.run(
+        2,
+        worker -> {
+          Emulator.Counts oneRound = countStep(worker, 2, 4096, 1 << 20);
+          assertThat(oneRound).isEqualTo(new Emulator.Counts(2 * 3 + 1 + 2, 2 * 3, 0, 0));
+          assertThat(countStep(worker, 64, 128, 1 << 20)).isEqualTo(oneRound);
+          Emulator.Counts fourRounds = countStep(worker, 64, 128, 4096);
+          assertThat(fourRounds.launches()).isEqualTo(oneRound.launches() + 3 * 2 * 3);
+          assertThat(fourRounds.copies()).isEqualTo(oneRound.copies());
+        });
+  }
+
+  /** The step also zeroes the gradients with one launch, and updates with two. */
+  private static Emulator.Counts countStep(Worker worker, int tensors, int size, long bucketBytes) {
+    try (Device device = Device.cuda(0)) {
+      List<Parameter> parameters =
+          IntStream.range(0, tensors)
+              .mapToObj(i -> Fixtures.parameter(device, "p" + i, F32, new float[size]))
+              .toList();
+      Optimizer.Builder builder = Optimizer.builder(device).add(ADAMW, parameters).zeroGradients();
+      try (Optimizer optimizer = worker.shard(builder, bucketBytes)) {
+        optimizer.step();
+        return Emulator.count(optimizer::step);
+      }
+    }
+  }
+
+  /**
+   * Two hosts of two GPUs: fp32 gradients cross less in a ring, whose sums differ in their last
+   * bits, but bf16 ones would have to be widened.
+   */
+  @Test
+  @NeedsCuda(emulator = true)
+  void hostsUseNcclsReduceScatterOnlyWhereItSendsLess() {
+    WorkerProcesses.run(
+        4,
+        worker -> {
+          setHost("host " + worker.rank() / 2);
+          try (Device device = Device.cuda(0);
+              Twins wide = new Twins(worker, device, Rule.sgd(1), b -> b);
+              Twins narrow = new Twins(worker, device, BF16, BF16, Rule.sgd(1), b -> b)) {
+            wide.train(1);
+            Toy.assertClose(wide.toy.weights(), wide.reference.weights(), 3e-7);
+            assertThat(wide.toy.weights()).isNotEqualTo(wide.reference.weights());
+            narrow.train(1);
+            narrow.assertSame("bf16");
+          } finally {
+            setHost("the same for all");
+          }
+        });
+  }
+
+  private static void setHost(String id) {
+    Linker linker = Linker.nativeLinker();
+    MethodHandle setenv =
+        linker.downcallHandle(
+            linker.defaultLookup().findOrThrow("setenv"),
+            FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS, JAVA_INT));
+    try (Arena arena = Arena.ofConfined()) {
+      assertThat((int) setenv.invoke(arena.allocateFrom("NCCL_HOSTID"), arena.allocateFrom(id), 1))
+          .isZero();
+    } catch (Throwable e) {
+      throw new AssertionError(e);
+    }
+  }
+
+  /** Worker 1's first group never reaches worker 0, which so stays in its own. */
+  @Test
+  @NeedsCuda(emulator = true)
+  void aPeerThatDiesWhileThisRankIsInAGroupGivesAWorkerException() {
+    List<Throwable> outcomes =
+        WorkerProcesses.attempt(
+            2,
+            worker -> {
+              try (Device device = Device.cuda(0)) {
+                Twins twins = new Twins(worker, device, ADAMW, b -> b);
+                if (worker.rank() == 1) {
+                  var _ = Emulator.set(Emulator.Value.NCCL_HANGS, 1);
+                  long launches = Emulator.get(Emulator.Value.LAUNCHES);
+                  Thread.ofPlatform().start(() -> dieAfterPacking(launches));
+                }
+                assertThatThrownBy(twins.sharded::step)
+                    .isInstanceOf(WorkerException.class)
+                    .hasMessageContaining("NCCL");
+                assertThatThrownBy(twins::close).hasMessageContaining("NCCL was aborted");
+              }
+            });
+    assertThat(outcomes.get(0)).isNull();
+    assertThat(outcomes.get(1)).hasMessageContaining("status was 137");
+  }
+
+  private static void dieAfterPacking(long launchesBefore) {
+    do {
+      LockSupport.parkNanos(200_000_000);
+    } while (Emulator.get(Emulator.Value.LAUNCHES) == launchesBefore);
+    WorkerProcesses.die();
+  }
+
+  /** The stand-in would make the status 70. */
+  @Test
+  @NeedsCuda(emulator = true)
+  void noThreadIsInNcclWhenTheJvmExitsAfterAClose(@TempDir File folder) {
+    File exits = new File(folder, "exits");
+    List<Throwable> outcomes =
+        WorkerProcesses.attempt(
+            2,
+            worker -> {
+              try (Device device = Device.cuda(0);
+                  Twins twins = new Twins(worker, device, ADAMW, b -> b)) {
+                if (worker.rank() == 0) {
+                  twins.sharded.close();
+                  Files.createFile(exits.toPath());
+                  System.exit(0);
+                }
+                awaitFile(exits);
+                Thread.sleep(500); // A JVM waits 300 ms for native calls as it exits.
+              }
+            });
+    assertThat(outcomes.get(0)).hasMessageContaining("status was 0");
+    assertThat(outcomes.get(1)).isNull();
   }
 
   @Test

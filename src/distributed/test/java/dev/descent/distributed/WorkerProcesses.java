@@ -30,7 +30,8 @@ import java.util.concurrent.TimeUnit;
 final class WorkerProcesses {
   private static final int SIZE = 3;
   private static final String REPLY = "reply ";
-  private static final Process[] PROCESSES = new Process[SIZE];
+  private static final Process[] PROCESSES =
+      new Process[SIZE + 1]; // For jobs that name their size.
   private static final int ENVIRONMENT_PORT = freeAddress().getPort();
 
   /** Work for one JVM. */

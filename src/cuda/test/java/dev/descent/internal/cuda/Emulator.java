@@ -47,7 +47,9 @@ public final class Emulator {
      * A setting: 16-bit products sum so many terms at once, as tensor cores do. With 0 they sum in
      * IEEE fp32.
      */
-    TENSOR_CORE_TERMS;
+    TENSOR_CORE_TERMS,
+    /** A setting: with 1, the first NCCL call of each kind never reaches the other ranks. */
+    NCCL_HANGS;
 
     @SuppressWarnings("EnumOrdinal") // The order mirrors a C struct.
     private MemorySegment cell() {

@@ -1,13 +1,15 @@
 package dev.descent.distributed.internal.collectives;
 
 import dev.descent.internal.memory.Span;
+import java.util.List;
 import java.util.function.IntPredicate;
 
 /**
  * Moves a device's data among the workers. On CUDA each call is queued and does not wait.
  *
  * <p>Gradients travel in their own type, straight to their owner. It adds them in fp32 as ((g₀ +
- * g₁) + g₂) + …, so no bit depends on the plan or on when a round runs.
+ * g₁) + g₂) + …, so no bit depends on the plan or on when a round runs. The one exception is NCCL
+ * between hosts that have several GPUs each, where it may add in an order of its own.
  */
 public interface Collectives extends AutoCloseable {
   /** Runs a reduce-scatter from one of its rounds to the last. */
@@ -42,6 +44,9 @@ public interface Collectives extends AutoCloseable {
 
   /** Replaces each F64 value with its sum over the workers. */
   void allReduce(Span values, long stream);
+
+  /** Fills this worker's own memory with zeros. On CUDA many tensors share a launch. */
+  void clear(List<Span> targets, long stream);
 
   /** Throws if work that was queued earlier has failed, and so has left garbage. */
   default void check() {}

@@ -83,6 +83,11 @@ public final class HostCollectives implements Collectives {
   }
 
   @Override
+  public void clear(List<Span> targets, long stream) {
+    targets.forEach(target -> cpu.clear(target, stream));
+  }
+
+  @Override
   public void close() {
     arena.close();
   }

@@ -9,6 +9,7 @@ import dev.descent.DeviceException;
 import dev.descent.distributed.internal.transport.ProcessGroup;
 import dev.descent.distributed.internal.transport.RankInfo;
 import dev.descent.internal.cuda.CudaBackend;
+import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -16,6 +17,8 @@ import java.lang.foreign.MemoryLayout;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.SymbolLookup;
 import java.lang.invoke.MethodHandle;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.EnumMap;
 import java.util.Map;
 import java.util.Objects;
@@ -24,10 +27,14 @@ import java.util.Objects;
  * NCCL's C functions, called with one device's context current. Handles and addresses are longs.
  */
 final class Nccl {
-  // An ncclRedOp_t, and two of ncclDataType_t.
+  // An ncclRedOp_t, and three of ncclDataType_t.
   static final int SUM = 0;
   static final int UINT8 = 1;
+  static final int FLOAT32 = 7;
   static final int FLOAT64 = 8;
+
+  /** The {@code ncclResult_t} of a call that a non-blocking communicator has not finished. */
+  private static final int IN_PROGRESS = 7;
 
   private static final String LIBRARY = "libnccl.so.2";
   private static final MemoryLayout UNIQUE_ID =
@@ -36,9 +43,10 @@ final class Nccl {
   /** As declared in nccl.h. Each returns an {@code ncclResult_t}. */
   enum Function {
     GET_UNIQUE_ID("ncclGetUniqueId", ADDRESS),
-    INIT_RANK("ncclCommInitRank", ADDRESS, JAVA_INT, UNIQUE_ID, JAVA_INT),
+    INIT_RANK("ncclCommInitRankConfig", ADDRESS, JAVA_INT, UNIQUE_ID, JAVA_INT, ADDRESS),
     GET_ASYNC_ERROR("ncclCommGetAsyncError", JAVA_LONG, ADDRESS),
     ABORT("ncclCommAbort", JAVA_LONG),
+    FINALIZE("ncclCommFinalize", JAVA_LONG),
     DESTROY("ncclCommDestroy", JAVA_LONG),
     GROUP_START("ncclGroupStart"),
     GROUP_END("ncclGroupEnd"),
@@ -49,6 +57,16 @@ final class Nccl {
     /** Source, target, count, type, operation, communicator, stream. */
     ALL_REDUCE(
         "ncclAllReduce", JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_INT, JAVA_INT, JAVA_LONG, JAVA_LONG),
+    /** As {@link #ALL_REDUCE}, with the target's count. */
+    REDUCE_SCATTER(
+        "ncclReduceScatter",
+        JAVA_LONG,
+        JAVA_LONG,
+        JAVA_LONG,
+        JAVA_INT,
+        JAVA_INT,
+        JAVA_LONG,
+        JAVA_LONG),
     /** Source, target, count, type, root, communicator, stream. */
     BROADCAST(
         "ncclBroadcast", JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_INT, JAVA_INT, JAVA_LONG, JAVA_LONG),
@@ -77,9 +95,11 @@ final class Nccl {
     Linker linker = Linker.nativeLinker();
     SymbolLookup library = load();
     for (Function function : Function.values()) {
-      handles.put(
-          function,
-          linker.downcallHandle(library.findOrThrow(function.symbol), function.signature));
+      MemorySegment symbol =
+          library
+              .find(function.symbol)
+              .orElseThrow(() -> new DeviceException("Sharding on CUDA needs NCCL 2.14 or later"));
+      handles.put(function, linker.downcallHandle(symbol, function.signature));
     }
     errorString =
         linker.downcallHandle(
@@ -91,17 +111,28 @@ final class Nccl {
    * loopback, and the environment is the only place where it looks.
    */
   static void confineToLoopback() {
-    Linker linker = Linker.nativeLinker();
     MethodHandle setenv =
-        linker.downcallHandle(
-            linker.defaultLookup().findOrThrow("setenv"),
-            FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS, JAVA_INT));
+        libc("setenv", FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS, JAVA_INT));
     try (Arena arena = Arena.ofConfined()) {
       if ((int)
               invoke(setenv, arena.allocateFrom("NCCL_SOCKET_IFNAME"), arena.allocateFrom("lo"), 0)
           != 0) {
         throw new IllegalStateException("Cannot set NCCL_SOCKET_IFNAME");
       }
+    }
+  }
+
+  /** Returns what NCCL tells hosts apart by: {@code NCCL_HOSTID}, or the name and the boot's id. */
+  static String hostId() {
+    MethodHandle getenv = libc("getenv", FunctionDescriptor.of(ADDRESS, ADDRESS));
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment chosen = (MemorySegment) invoke(getenv, arena.allocateFrom("NCCL_HOSTID"));
+      return chosen.address() != 0
+          ? text(chosen)
+          : Files.readString(Path.of("/proc/sys/kernel/hostname"))
+              + Files.readString(Path.of("/proc/sys/kernel/random/boot_id"));
+    } catch (IOException e) {
+      return ""; // Such workers count as one host, which can cost only speed.
     }
   }
 
@@ -114,26 +145,31 @@ final class Nccl {
     }
   }
 
-  /** Returns a communicator, once all its members have asked for it. */
+  /** Returns a non-blocking communicator, which is in progress until all its members have one. */
   long initRank(byte[] id, RankInfo info) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment handle = arena.allocate(JAVA_LONG);
+      // ncclConfig_t as far as `blocking`: its size in two halves, a magic number, the version that
+      // ended there, and 0. NCCL gives later fields their defaults.
+      MemorySegment config = arena.allocateFrom(JAVA_INT, 20, 0, 0xcafebeef, 21400, 0);
       call(
           Function.INIT_RANK,
           handle,
           info.worldSize(),
           arena.allocateFrom(JAVA_BYTE, id),
-          info.rank());
+          info.rank(),
+          config);
       return handle.get(JAVA_LONG, 0);
     }
   }
 
-  /** Throws if work queued on a communicator has failed. */
-  void checkAsyncError(long communicator) {
+  /** Returns whether the last call is unfinished, or throws if it or queued work has failed. */
+  boolean isInProgress(long communicator) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment result = arena.allocate(JAVA_INT);
       callBare(Function.GET_ASYNC_ERROR, communicator, result);
       check("An NCCL collective", result.get(JAVA_INT, 0));
+      return result.get(JAVA_INT, 0) == IN_PROGRESS;
     }
   }
 
@@ -159,6 +195,9 @@ final class Nccl {
     }
   }
 
+  /**
+   * Starts a call. Poll {@link #isInProgress} before the next use of its communicator or stream.
+   */
   void call(Function function, Object... arguments) {
     check(function.symbol, cuda.callInContext(() -> invoke(function, arguments)));
   }
@@ -173,10 +212,19 @@ final class Nccl {
   }
 
   private void check(String what, int result) {
-    if (result != 0) {
-      MemorySegment text = (MemorySegment) invoke(errorString, result);
-      throw errors.create(what + " failed: " + text.reinterpret(Long.MAX_VALUE).getString(0), null);
+    if (result != 0 && result != IN_PROGRESS) {
+      throw errors.create(
+          what + " failed: " + text((MemorySegment) invoke(errorString, result)), null);
     }
+  }
+
+  private static String text(MemorySegment pointer) {
+    return pointer.reinterpret(Long.MAX_VALUE).getString(0);
+  }
+
+  private static MethodHandle libc(String name, FunctionDescriptor signature) {
+    Linker linker = Linker.nativeLinker();
+    return linker.downcallHandle(linker.defaultLookup().findOrThrow(name), signature);
   }
 
   /** Calls a downcall handle, which throws no checked exception. */

@@ -1,5 +1,7 @@
 package dev.descent.distributed.internal.nccl;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Tensor;
@@ -10,6 +12,7 @@ import dev.descent.distributed.internal.collectives.Reduction;
 import dev.descent.distributed.internal.collectives.Run;
 import dev.descent.distributed.internal.collectives.TensorAccess;
 import dev.descent.distributed.internal.nccl.Nccl.Function;
+import dev.descent.distributed.internal.nccl.RunMover.Move;
 import dev.descent.distributed.internal.transport.ControlChannel;
 import dev.descent.distributed.internal.transport.ProcessGroup;
 import dev.descent.internal.Internals;
@@ -18,19 +21,24 @@ import dev.descent.internal.cuda.CudaEvent;
 import dev.descent.internal.cuda.CudaStream;
 import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.IntConsumer;
+import java.util.function.IntFunction;
 import java.util.function.IntPredicate;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /**
- * Collectives on CUDA. Each round is packed into buckets and takes one NCCL launch.
+ * Collectives on CUDA. Each round takes one launch to pack its buckets, one of NCCL's, and one to
+ * sum or unpack them.
  *
- * <p>A reduce-scatter is a group of sends and receives, and then a sum of our own. NCCL's would add
- * 16-bit gradients in 16 bits, and in an order that depends on an element's place in the bucket.
+ * <p>A reduce-scatter is a group of sends and receives, and then a sum of our own in the order of
+ * the ranks. Only where that would send more bytes between hosts is it NCCL's own, in fp32. That
+ * adds in an order that depends on the workers and on an element's place in its bucket.
  */
 public final class NcclCollectives implements Collectives {
   private final ProcessGroup group;
@@ -39,7 +47,8 @@ public final class NcclCollectives implements Collectives {
   private final int workers;
   private final long bucketBytes;
   private final Nccl nccl;
-  private final RankSum sum;
+  private final RunMover mover;
+  private final Nodes nodes;
 
   /** One for each worker to send from, and then one for each to receive into. */
   private final Tensor buckets;
@@ -64,14 +73,16 @@ public final class NcclCollectives implements Collectives {
     }
     ControlChannel control = group.control();
     nccl = control.make("shard", () -> new Nccl(cuda, group::error), _ -> {});
-    sum = control.make("shard", () -> new RankSum(cuda, workers, bucketBytes), _ -> {});
+    mover = control.make("shard", () -> new RunMover(cuda), _ -> {});
+    List<byte[]> hosts = control.gather("shard", () -> Nccl.hostId().getBytes(UTF_8));
+    nodes = new Nodes(hosts.stream().map(host -> new String(host, UTF_8)).toList());
     byte[] id = control.askFirst("shard", nccl::uniqueId);
     long bytes = bucketCount(workers) * bucketBytes;
     buckets = control.make("shard", () -> device.allocate(DType.U8, bytes), Tensor::close);
     try {
       earlyStream = cuda.newStream();
       earlyEnd = cuda.newEvent();
-      communicator = Communicator.open(nccl, group, cuda, id);
+      communicator = new Communicator(nccl, group, cuda, id);
     } catch (RuntimeException e) {
       group.abandon(e);
       buckets.close();
@@ -124,20 +135,15 @@ public final class NcclCollectives implements Collectives {
         0,
         stream,
         round -> {
-          // NCCL wants equally long parts, side by side.
-          long longest =
-              IntStream.range(0, workers)
-                  .mapToLong(o -> plan.bucket(round, o).end())
-                  .max()
-                  .orElse(0);
-          long count = BucketPlan.aligned(longest);
-          MemorySegment all = Internals.span(buckets).memory();
-          MemorySegment own = all.asSlice(rank * count, count);
-          plan.bucket(round, rank).pack(tensors, own, cuda, stream);
-          call(Function.ALL_GATHER, stream, own.address(), all.address(), count, Nccl.UINT8);
+          long bytes = longest(bucketsOf(plan, round));
+          MemorySegment own = part(rank, bytes);
+          mover.move(packing(plan.bucket(round, rank), tensors, own), stream);
+          call(Function.ALL_GATHER, stream, own.address(), buckets.address(), bytes, Nccl.UINT8);
+          List<Move> moves = new ArrayList<>();
           for (int owner : group.info().peers()) {
-            plan.bucket(round, owner).unpack(all.asSlice(owner * count), tensors, cuda, stream);
+            moves.addAll(unpacking(plan.bucket(round, owner), part(owner, bytes), tensors));
           }
+          mover.move(moves, stream);
         });
   }
 
@@ -151,12 +157,12 @@ public final class NcclCollectives implements Collectives {
           Bucket bucket = plan.bucket(round, 0);
           MemorySegment memory = outgoing(0);
           if (rank == 0) {
-            bucket.pack(tensors, memory, cuda, stream);
+            mover.move(packing(bucket, tensors, memory), stream);
           }
           long address = memory.address();
           call(Function.BROADCAST, stream, address, address, bucket.end(), Nccl.UINT8, 0);
           if (rank != 0) {
-            bucket.unpack(memory, tensors, cuda, stream);
+            mover.move(unpacking(bucket, memory, tensors), stream);
           }
         });
   }
@@ -167,6 +173,11 @@ public final class NcclCollectives implements Collectives {
     communicator.watched(
         stream,
         () -> call(Function.ALL_REDUCE, stream, at, at, values.size(), Nccl.FLOAT64, Nccl.SUM));
+  }
+
+  @Override
+  public void clear(List<Span> targets, long stream) {
+    mover.move(targets.stream().map(target -> new Move(null, target)).toList(), stream);
   }
 
   @Override
@@ -186,38 +197,113 @@ public final class NcclCollectives implements Collectives {
   }
 
   private void reduce(Reduction reduction, int round, long stream) {
-    BucketPlan plan = reduction.plan();
-    TensorAccess gradients = reduction.gradients();
-    Bucket own = plan.bucket(round, rank);
-    gradients.use(
-        () -> {
-          for (int owner = 0; owner < workers; owner++) {
-            MemorySegment memory = owner == rank ? incoming(rank) : outgoing(owner);
-            plan.bucket(round, owner).pack(gradients, memory, cuda, stream);
-          }
-        });
+    List<Bucket> byOwner = bucketsOf(reduction.plan(), round);
+    if (nodes.canCombine()) {
+      List<Bucket> widened = byOwner.stream().map(NcclCollectives::widened).toList();
+      if (nodes.ringBytes(longest(widened)) < nodes.directBytes(o -> byOwner.get(o).end())) {
+        reduceInRing(reduction, widened, stream);
+        return;
+      }
+    }
+    pack(reduction, byOwner, owner -> owner == rank ? incoming(rank) : outgoing(owner), stream);
+    Bucket own = byOwner.get(rank);
     communicator.call(
         handle ->
             nccl.grouped(
                 () -> {
                   for (int peer : group.info().peers()) {
-                    long sent = plan.bucket(round, peer).end();
+                    long sent = byOwner.get(peer).end();
                     nccl.transfer(Function.SEND, outgoing(peer), sent, peer, handle, stream);
                     nccl.transfer(
                         Function.RECEIVE, incoming(peer), own.end(), peer, handle, stream);
                   }
                 }));
+    sum(reduction, own, incoming(0), workers, stream);
+  }
+
+  /** A widened bucket is at most twice as long, and this needs none to receive into. */
+  private void reduceInRing(Reduction reduction, List<Bucket> widened, long stream) {
+    long bytes = longest(widened);
+    pack(reduction, widened, owner -> part(owner, bytes), stream);
+    MemorySegment own = part(rank, bytes);
+    long count = bytes / Float.BYTES;
+    call(
+        Function.REDUCE_SCATTER,
+        stream,
+        buckets.address(),
+        own.address(),
+        count,
+        Nccl.FLOAT32,
+        Nccl.SUM);
+    sum(reduction, widened.get(rank), own, 1, stream);
+  }
+
+  private void pack(
+      Reduction reduction, List<Bucket> byOwner, IntFunction<MemorySegment> memory, long stream) {
+    TensorAccess gradients = reduction.gradients();
     gradients.use(
         () -> {
-          for (Run run : own.runs()) {
-            Span target = run.inPiece(reduction.sums().apply(run.tensor()));
-            sum.run(
-                run.inBucket(incoming(0)),
-                target,
-                reduction.accumulates().test(run.tensor()),
-                stream);
+          List<Move> moves = new ArrayList<>();
+          for (int owner = 0; owner < workers; owner++) {
+            moves.addAll(packing(byOwner.get(owner), gradients, memory.apply(owner)));
           }
+          mover.move(moves, stream);
         });
+  }
+
+  /** Adds up buckets that lie side by side, from the first, into this worker's sums. */
+  private void sum(Reduction reduction, Bucket own, MemorySegment first, int terms, long stream) {
+    reduction
+        .gradients()
+        .use(
+            () -> {
+              List<Move> moves = new ArrayList<>();
+              for (Run run : own.runs()) {
+                Span target = run.inPiece(reduction.sums().apply(run.tensor()));
+                boolean adds = reduction.accumulates().test(run.tensor());
+                moves.add(new Move(run.inBucket(first), target, adds));
+              }
+              mover.sum(moves, terms, bucketBytes, stream);
+            });
+  }
+
+  /** A tensor that is absent gives zeros. */
+  private static List<Move> packing(Bucket bucket, TensorAccess tensors, MemorySegment memory) {
+    List<Move> moves = new ArrayList<>();
+    for (Run run : bucket.runs()) {
+      Span tensor = tensors.get(run.tensor());
+      moves.add(new Move(tensor == null ? null : run.inTensor(tensor), run.inBucket(memory)));
+    }
+    return moves;
+  }
+
+  private static List<Move> unpacking(Bucket bucket, MemorySegment memory, TensorAccess tensors) {
+    List<Move> moves = new ArrayList<>();
+    for (Run run : bucket.runs()) {
+      Span tensor = Objects.requireNonNull(tensors.get(run.tensor()));
+      moves.add(new Move(run.inBucket(memory), run.inTensor(tensor)));
+    }
+    return moves;
+  }
+
+  /** Returns the same runs, laid out as fp32. */
+  private static Bucket widened(Bucket bucket) {
+    List<Run> runs = new ArrayList<>();
+    for (Run run : bucket.runs()) {
+      long offset = runs.isEmpty() ? 0 : BucketPlan.aligned(runs.getLast().end());
+      runs.add(
+          new Run(run.tensor(), run.first(), run.firstInPiece(), run.size(), DType.F32, offset));
+    }
+    return new Bucket(runs);
+  }
+
+  private List<Bucket> bucketsOf(BucketPlan plan, int round) {
+    return IntStream.range(0, workers).mapToObj(owner -> plan.bucket(round, owner)).toList();
+  }
+
+  /** NCCL's collectives want equally long parts, side by side. This is their length in bytes. */
+  private static long longest(List<Bucket> byOwner) {
+    return BucketPlan.aligned(byOwner.stream().mapToLong(Bucket::end).max().orElseThrow());
   }
 
   private void inRounds(BucketPlan plan, int first, long stream, IntConsumer round) {
@@ -232,8 +318,12 @@ public final class NcclCollectives implements Collectives {
                 function, Stream.concat(Stream.of(first), Stream.of(handle, stream)).toArray()));
   }
 
+  private MemorySegment part(int index, long bytes) {
+    return Internals.span(buckets).memory().asSlice(index * bytes, bytes);
+  }
+
   private MemorySegment outgoing(int peer) {
-    return Internals.span(buckets).memory().asSlice(peer * bucketBytes, bucketBytes);
+    return part(peer, bucketBytes);
   }
 
   private MemorySegment incoming(int peer) {

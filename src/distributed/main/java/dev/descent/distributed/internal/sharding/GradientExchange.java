@@ -15,7 +15,6 @@ import dev.descent.distributed.internal.transport.Frames;
 import dev.descent.distributed.internal.transport.ProcessGroup;
 import dev.descent.distributed.internal.transport.RankInfo;
 import dev.descent.internal.Internals;
-import dev.descent.internal.backend.Backend;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.optimizer.Bindings;
 import dev.descent.internal.optimizer.RunDescription;
@@ -326,13 +325,14 @@ public final class GradientExchange implements AutoCloseable {
   }
 
   private void zeroGradients(long stream) {
-    Backend backend = Internals.backend(device);
+    List<Span> gradients = new ArrayList<>();
     for (int i = 0; i < shard.tensors().size(); i++) {
       Span gradient = gradient(i);
       if (gradient != null) {
-        backend.clear(gradient, stream);
+        gradients.add(gradient);
       }
     }
+    collectives.clear(gradients, stream);
   }
 
   private static long bucketBytes(ShardingConfig config, int workers) {

@@ -32,6 +32,13 @@ class NcclCallsTest {
     Nccl.confineToLoopback();
     nccl = new Nccl(cuda, IllegalStateException::new);
     communicator = nccl.initRank(nccl.uniqueId(), new RankInfo(0, 1, Duration.ofMinutes(1)));
+    complete(nccl, communicator);
+  }
+
+  static void complete(Nccl nccl, long communicator) {
+    while (nccl.isInProgress(communicator)) {
+      Thread.onSpinWait();
+    }
   }
 
   @AfterEach
@@ -41,20 +48,26 @@ class NcclCallsTest {
 
   /** The bytes that arrive show that NCCL takes each type for as wide as it is. */
   @ParameterizedTest
-  @CsvSource({"SEND, U8", "ALL_REDUCE, F64", "BROADCAST, U8", "ALL_GATHER, U8"})
+  @CsvSource({
+    "SEND, U8",
+    "ALL_REDUCE, F64",
+    "REDUCE_SCATTER, F32",
+    "BROADCAST, U8",
+    "ALL_GATHER, U8"
+  })
   void aCollectiveRunsOnAStreamAndInAGraph(Function function, DType type) {
     Tensor source = device.allocate(DType.F32, 6);
     Tensor target = device.allocate(DType.F32, 6);
     long from = source.address();
     long to = target.address();
     long count = 4L * Float.BYTES / type.bytes();
-    int code = type == DType.U8 ? Nccl.UINT8 : Nccl.FLOAT64;
+    int code = type == DType.U8 ? Nccl.UINT8 : type == DType.F32 ? Nccl.FLOAT32 : Nccl.FLOAT64;
     try (CudaStream stream = cuda.newStream()) {
       Object[] arguments =
           function == Function.ALL_GATHER
               ? new Object[] {from, to, count, code, communicator, stream.handle()}
               : new Object[] {from, to, count, code, 0, communicator, stream.handle()};
-      Runnable call =
+      Runnable start =
           function != Function.SEND
               ? () -> nccl.call(function, arguments)
               : () ->
@@ -64,6 +77,11 @@ class NcclCallsTest {
                             Function.RECEIVE, to, count, code, 0, communicator, stream.handle());
                         nccl.call(function, from, count, code, 0, communicator, stream.handle());
                       });
+      Runnable call =
+          () -> {
+            start.run();
+            complete(nccl, communicator);
+          };
       source.copyFrom(new float[] {1, 2, 3, 4, 5, 6});
       call.run();
       assertThat(target.toFloatArray()).containsExactly(1, 2, 3, 4, 0, 0);
@@ -73,7 +91,8 @@ class NcclCallsTest {
         assertThat(target.toFloatArray()).containsExactly(6, 5, 4, 3, 0, 0);
       }
     }
-    nccl.checkAsyncError(communicator);
+    nccl.call(Function.FINALIZE, communicator);
+    complete(nccl, communicator);
     nccl.call(Function.DESTROY, communicator);
   }
 
