@@ -327,7 +327,8 @@ final class ModelBinding {
           new OptimizerSpec.Group(
               group.rule(), storage, members.getOrDefault(resolved.size(), List.of())));
     }
-    return new OptimizerSpec(source.device(), resolved, stages);
+    return new OptimizerSpec(
+        source.device(), resolved, stages.with(Stages.Builder::keepVectorsFull));
   }
 
   private void followMoves() {

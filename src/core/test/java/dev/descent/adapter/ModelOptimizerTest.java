@@ -133,9 +133,7 @@ class ModelOptimizerTest extends FrontEndContract {
       model.put("c", new Variable(model.device().allocate(DType.BF16, (1 << 20) + 1)));
       model.put("d", new Variable(model.device().allocate(DType.BF16, 1 << 20)));
       ModelOptimizer optimizer =
-          model.start(
-              List.of(ParameterGroup.of(Rule.adam(1e-5))),
-              s -> s.storage(storage).keepVectorsFull());
+          model.start(List.of(ParameterGroup.of(Rule.adam(1e-5))), s -> s.storage(storage));
       for (int step = 0; step < 400; step++) {
         model.backward(Map.of("a", ONES));
         optimizer.step();

@@ -78,6 +78,10 @@ public final class Bindings {
     return parameters[index];
   }
 
+  boolean isSparse(int index) {
+    return sparse[index];
+  }
+
   public int indexOf(String name) {
     Integer index = indices.get(name);
     if (index == null) {

@@ -140,7 +140,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     if (!stages.measuresParameters()) {
       throw new IllegalStateException("There are no reports; build with measureParameters()");
     }
-    return table.counters().reports(parameters());
+    return table.counters().reports(table.bindings());
   }
 
   @Override

@@ -1,7 +1,6 @@
 package dev.descent.internal.optimizer;
 
 import dev.descent.DType;
-import dev.descent.Parameter;
 import dev.descent.ParameterReport;
 import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.BackendDevice;
@@ -78,13 +77,13 @@ final class ParameterCounters implements AutoCloseable {
     }
   }
 
-  /** Returns the norms of those parameters that the latest step updated. */
-  List<ParameterReport> reports(List<Parameter> parameters) {
+  /** Returns the norms of those dense parameters that the latest step updated. */
+  List<ParameterReport> reports(Bindings parameters) {
     double[] sums =
         Arrays.stream(read(Counter.SQUARES)).mapToDouble(Double::longBitsToDouble).toArray();
     List<ParameterReport> reports = new ArrayList<>();
     for (int i = 0, at = 0; i < parameters.size(); i++, at += ParameterSquares.WORDS) {
-      if (sums[at + ParameterSquares.UPDATED] != 0 && parameters.get(i).rows() == null) {
+      if (sums[at + ParameterSquares.UPDATED] != 0 && !parameters.isSparse(i)) {
         reports.add(
             new ParameterReport(
                 parameters.get(i).name(),
