@@ -34,6 +34,7 @@
     <module>benchmarks/adapters</module>
     <module>benchmarks/sharded</module>
     <module>examples/gpt</module>
+    <module>examples/finetune</module>
     <module>examples/djl</module>
     <module>examples/spark</module>
     <!-- Last, since it reads the classes of all the others. -->

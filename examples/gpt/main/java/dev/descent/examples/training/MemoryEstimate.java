@@ -6,14 +6,17 @@ import java.util.Locale;
 import java.util.Set;
 import org.bytedeco.pytorch.Module;
 import org.bytedeco.pytorch.Tensor;
-import org.bytedeco.pytorch.global.torch;
-import org.bytedeco.pytorch.global.torch.ScalarType;
 
 /** A model's size, and the bytes that one worker needs to train it, apart from the activations. */
 record MemoryEstimate(
     long parameters, long trainable, long weightBytes, long gradientBytes, long stateBytes) {
 
-  static MemoryEstimate of(Module model, ScalarType gradientType, long stateBytes) {
+  /**
+   * Counts a model's parameters.
+   *
+   * @param gradientSize the bytes of one element's gradient, or 0 if backward frees the gradients
+   */
+  static MemoryEstimate of(Module model, long gradientSize, long stateBytes) {
     long parameters = 0;
     long trainable = 0;
     long weightBytes = 0;
@@ -25,7 +28,7 @@ record MemoryEstimate(
         weightBytes += weight.nbytes();
       }
     }
-    long gradientBytes = trainable * torch.elementSize(gradientType);
+    long gradientBytes = trainable * gradientSize;
     return new MemoryEstimate(parameters, trainable, weightBytes, gradientBytes, stateBytes);
   }
 
@@ -41,7 +44,7 @@ record MemoryEstimate(
         "Memory%s: weights %s + gradients %s + optimizer %s = %s, and the activations",
         sharded ? " of each worker" : "",
         size(weightBytes),
-        size(gradientBytes),
+        gradientBytes == 0 ? "freed during backward" : size(gradientBytes),
         size(stateBytes),
         size(weightBytes + gradientBytes + stateBytes));
   }

@@ -34,7 +34,9 @@ public final class Trainer implements AutoCloseable {
     // Move the model first: the optimizer runs on the device where it finds the weights.
     model.to(process.device(), options.bf16 ? ScalarType.BFloat16 : ScalarType.Float, false);
     // A sum of micro-batches in bf16 would round the later ones away, so it is kept in fp32.
-    boolean accumulates = Math.ceilDiv(options.batch, process.worldSize()) > microBatch;
+    // With --shard-gradients that sum is the optimizer's, which always keeps it in fp32.
+    boolean accumulates =
+        Math.ceilDiv(options.batch, process.worldSize()) > microBatch && !options.shardGradients;
     ScalarType gradientType = options.bf16 && !accumulates ? ScalarType.BFloat16 : ScalarType.Float;
     for (Tensor weight : Modules.namedParameters(model).values()) {
       weight.set_grad_dtype(new ScalarTypeOptional(gradientType));
@@ -54,7 +56,11 @@ public final class Trainer implements AutoCloseable {
     if (worker != null) {
       builder.shard(worker);
     }
-    MemoryEstimate.of(model, gradientType, builder.stateBytes()).print(process);
+    if (options.shardGradients) {
+      builder.shardGradients();
+    }
+    long gradientSize = options.shardGradients ? 0 : torch.elementSize(gradientType);
+    MemoryEstimate.of(model, gradientSize, builder.stateBytes()).print(process);
     optimizer = builder.build();
   }
 
@@ -116,11 +122,16 @@ public final class Trainer implements AutoCloseable {
   }
 
   /**
-   * Swaps in the average of the weights if the rule keeps one. That average is the model which
+   * Tells whether the rule keeps an average of the weights. That average is the model which
    * schedule-free AdamW trains, and so the one to evaluate and to publish.
    */
+  public boolean keepsAverage() {
+    return optimizer.rule(0).descriptor().keepsAverage();
+  }
+
+  /** Swaps in the average of the weights, if the rule keeps one. */
   public AverageScope useAverage() {
-    if (!optimizer.rule(0).descriptor().keepsAverage()) {
+    if (!keepsAverage()) {
       return () -> {};
     }
     optimizer.swapInAverage();

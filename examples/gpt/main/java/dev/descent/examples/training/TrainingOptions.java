@@ -49,6 +49,11 @@ public abstract class TrainingOptions {
       description = "Shards over so many processes on this host. torchrun needs no option.")
   @Nullable Integer workers;
 
+  @Option(
+      names = "--shard-gradients",
+      description = "With workers: frees each gradient once it is sent to its owner (ZeRO-2).")
+  boolean shardGradients;
+
   @Option(names = "--seed", description = "For new weights, the batches and rounding.")
   public int seed;
 
@@ -101,6 +106,7 @@ public abstract class TrainingOptions {
   public final void checkWorkers(int count) {
     require(
         batch >= count, "--batch %d has fewer rows than the %d workers".formatted(batch, count));
+    require(!shardGradients || count > 0, "--shard-gradients needs --workers");
     Path checkpoint = checkpoint();
     if (checkpoint != null && count == 0) {
       require(!Files.isDirectory(checkpoint), checkpoint + " is a folder, which needs --workers");

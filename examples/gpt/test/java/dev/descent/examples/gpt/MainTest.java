@@ -108,6 +108,7 @@ class MainTest {
   @CsvSource({
     "--width=0, --width is 0",
     "--workers=6, --batch 5 has fewer rows than the 6 workers",
+    "--shard-gradients, --shard-gradients needs --workers",
     "--lr=NaN, --lr is NaN",
     "--heads=5, --width 64 is not a multiple of --heads 5",
     "--storage=tiny, --storage"
