@@ -3,6 +3,7 @@ package dev.descent.spark;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.within;
 
 import dev.descent.DType;
 import dev.descent.Device;
@@ -12,15 +13,18 @@ import dev.descent.distributed.Listeners;
 import dev.descent.distributed.ShardedOptimizer;
 import dev.descent.distributed.Toy;
 import dev.descent.distributed.Worker;
+import dev.descent.solve.Result;
 import java.io.File;
 import java.io.IOException;
 import java.net.InetAddress;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.stream.IntStream;
 import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaSparkContext;
@@ -178,5 +182,21 @@ class SparkWorkersTest {
     assertThat(List.of("127.0.0.1:4040", "127.0.0.1", "[::1]:4040", "[::1]"))
         .map(BarrierTask::host)
         .containsExactly("127.0.0.1", "127.0.0.1", "[::1]", "[::1]");
+  }
+
+  @Test
+  void theManualsFitOverAnRddFindsTheLogOdds() throws IOException {
+    String source = Files.readString(Path.of("test/java/dev/descent/spark/SparkFit.java"));
+    assertThat(Path.of("../../docs/fitting-on-spark.md"))
+        .content(StandardCharsets.UTF_8)
+        .contains(source.substring(source.indexOf("import ")));
+    // A quarter of the labels are 1 where the feature is 0, and two thirds where it is 1.
+    List<String> lines =
+        IntStream.range(0, 240)
+            .mapToObj(i -> i < 120 ? (i % 4 == 0 ? "1,0" : "0,0") : (i % 3 == 0 ? "0,1" : "1,1"))
+            .toList();
+    Result fit = SparkFit.fit(spark, spark.parallelize(lines, 3));
+    assertThat(fit.converged()).as("%s", fit).isTrue();
+    assertThat(fit.x()).containsExactly(new double[] {-Math.log(3), Math.log(6)}, within(1e-6));
   }
 }
