@@ -81,9 +81,12 @@ public final class CpuBackend implements Backend {
     }
   }
 
-  /** Does target += source, for equally long spans that are each F32, BF16 or F16. */
-  public void add(Span source, Span target) {
-    runKeepingAlive(CopyLoops.add(source, target), 1, source, target, null);
+  /**
+   * Does target = first + second, for equally long spans that are each F32, BF16 or F16. The target
+   * may be one of the terms.
+   */
+  public void add(Span first, Span second, Span target) {
+    runKeepingAlive(CopyLoops.sum(first, second, target), 1, first, target, second);
   }
 
   @Override

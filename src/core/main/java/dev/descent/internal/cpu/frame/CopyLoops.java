@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.frame;
 
+import java.util.List;
 import dev.descent.DType;
 import dev.descent.internal.cpu.trace.Cell;
 import dev.descent.internal.cpu.trace.Floats;
@@ -26,7 +27,11 @@ public final class CopyLoops {
       boolean adds,
       @Nullable WeightFormat scalesOnto) {}
 
+  /** The types and the kinds of memory of a sum's two terms and its target. */
+  private record SumKey(List<DType> types, List<MemoryKind> kinds) {}
+
   private static final Map<Key, Program> PROGRAMS = new ConcurrentHashMap<>();
+  private static final Map<SumKey, Program> SUMS = new ConcurrentHashMap<>();
 
   private CopyLoops() {}
 
@@ -38,6 +43,15 @@ public final class CopyLoops {
   /** Returns the loop target += source. */
   public static Program add(Span source, Span target) {
     return program(source, target, true, null);
+  }
+
+  /** Returns the loop target = source + extra, which reads {@link Operand#EXTRA} too. */
+  public static Program sum(Span source, Span extra, Span target) {
+    return SUMS.computeIfAbsent(
+        new SumKey(
+            List.of(source.type(), extra.type(), target.type()),
+            List.of(MemoryKind.of(source), MemoryKind.of(extra), MemoryKind.of(target))),
+        CopyLoops::traceSum);
   }
 
   /** Returns the loop target = its master + factor × source, with the factor of its operands. */
@@ -52,6 +66,15 @@ public final class CopyLoops {
     return PROGRAMS.computeIfAbsent(
         new Key(source.type(), fromKind, target.type(), toKind, adds, scalesOnto),
         CopyLoops::trace);
+  }
+
+  private static Program traceSum(SumKey key) {
+    Trace trace = new Trace(1);
+    Cell source = trace.cell(Operand.GRADIENT, key.types().get(0), key.kinds().get(0));
+    Cell extra = trace.cell(Operand.EXTRA, key.types().get(1), key.kinds().get(1));
+    Cell target = trace.cell(Operand.WEIGHT, key.types().get(2), key.kinds().get(2));
+    HalfPrecision.store(target, HalfPrecision.load(source, 0).add(HalfPrecision.load(extra, 0)));
+    return Program.of(trace, "Sum");
   }
 
   private static Program trace(Key key) {

@@ -2,6 +2,7 @@ package dev.descent.distributed.internal.collectives;
 
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
 
+import java.util.ArrayList;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.distributed.internal.transport.MessageChannel;
@@ -12,7 +13,6 @@ import dev.descent.internal.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
-import java.util.Objects;
 import java.util.function.IntConsumer;
 import java.util.function.IntPredicate;
 import org.jspecify.annotations.Nullable;
@@ -30,7 +30,7 @@ public final class HostCollectives implements Collectives {
   private final int rank;
   private final int[] peers;
 
-  /** The lowest other rank. Its gradient starts the sum, since g₁ + g₀ is g₀ + g₁. */
+  /** The lowest other rank. Its gradient may start the sum, since g₁ + g₀ is g₀ + g₁. */
   private final int firstPeer;
 
   private final long bucketBytes;
@@ -141,32 +141,33 @@ public final class HostCollectives implements Collectives {
 
   private void addGradients(Reduction reduction, int round) {
     for (Bucket message : reduction.plan().bucket(round, rank).messages()) {
-      boolean started = peers.length > 0 && sumInPlace(reduction, message) != null;
+      boolean received = peers.length > 0 && sumInPlace(reduction, message) != null;
       for (Run run : message.runs()) {
         Span sum = run.inPiece(reduction.sums().apply(run.tensor()));
+        List<Span> terms = new ArrayList<>(peers.length + 2);
+        if (received || reduction.accumulates().test(run.tensor())) {
+          terms.add(sum);
+        }
         Span gradient = reduction.gradients().get(run.tensor());
-        if (!started) {
-          Span first =
-              peers.length == 0
-                  ? run.inTensor(Objects.requireNonNull(gradient))
-                  : run.inBucket(incoming(round, firstPeer));
-          if (reduction.accumulates().test(run.tensor())) {
-            cpu.add(first, sum);
-          } else {
-            cpu.copy(first, sum, 0);
-          }
-        }
-        if (peers.length == 0) {
-          continue;
-        }
         for (int worker = 0; worker <= peers.length; worker++) {
-          if (worker != rank && worker != firstPeer) {
-            cpu.add(run.inBucket(incoming(round, worker)), sum);
-          } else if (worker == rank && gradient != null) {
-            cpu.add(run.inTensor(gradient), sum);
+          if (worker == rank && gradient != null) {
+            terms.add(run.inTensor(gradient));
+          } else if (worker != rank && !(received && worker == firstPeer)) {
+            terms.add(run.inBucket(incoming(round, worker)));
           }
         }
+        addInOrder(terms, sum);
       }
+    }
+  }
+
+  /** Makes the sum ((t₀ + t₁) + t₂) + …, of which it may be the first term itself. */
+  private void addInOrder(List<Span> terms, Span sum) {
+    if (terms.size() == 1 && !terms.getFirst().equals(sum)) {
+      cpu.copy(terms.getFirst(), sum, 0);
+    }
+    for (int i = 1; i < terms.size(); i++) {
+      cpu.add(i == 1 ? terms.getFirst() : sum, terms.get(i), sum);
     }
   }
 
