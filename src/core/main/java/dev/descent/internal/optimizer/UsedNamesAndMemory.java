@@ -13,12 +13,12 @@ import org.jspecify.annotations.Nullable;
 /**
  * Tells quickly that a new parameter conflicts with no other. {@link Bindings} has the exact check.
  */
-final class UsedNamesAndMemory {
+public final class UsedNamesAndMemory {
   private final Set<String> names = new HashSet<>();
   private final AddressSet memory = new AddressSet();
 
   /** Adds a parameter, and returns whether its name and all its memory were unused. */
-  boolean add(Parameter parameter) {
+  public boolean add(Parameter parameter) {
     boolean unused = names.add(parameter.name());
     List<@Nullable Tensor> tensors = new ArrayList<>(parameter.state().values());
     Collections.addAll(tensors, parameter.weight(), parameter.gradient(), parameter.rows());

@@ -1,5 +1,7 @@
 package dev.descent.distributed.internal.sharding;
 
+import dev.descent.internal.optimizer.UsedNamesAndMemory;
+import java.util.stream.Stream;
 import dev.descent.DType;
 import dev.descent.NormReducer;
 import dev.descent.OptimizerSpec;
@@ -45,8 +47,18 @@ public final class LocalShard implements AutoCloseable {
   private final RankInfo info;
   private final Collectives collectives;
   private final FusedOptimizer optimizer;
-  private List<Entry> entries = List.of();
+  private List<Entry> entries = new ArrayList<>();
+
+  /** Each worker's {@link Placement#loadOf}, summed over the entries. */
+  private final double[] loads;
+
   private Bindings tensors;
+
+  /** Added, and not yet in {@link #tensors}, which takes time in proportion to all to rebuild. */
+  private final List<Parameter> waiting = new ArrayList<>();
+
+  /** Null if anything but {@link #add} has run since it was made. */
+  private @Nullable UsedNamesAndMemory used;
 
   /** Null until it is needed, so that adding parameters one at a time stays cheap. */
   private @Nullable Long layoutDigest;
@@ -59,6 +71,7 @@ public final class LocalShard implements AutoCloseable {
     this.info = info;
     this.collectives = collectives;
     spec = config.spec();
+    loads = new double[info.worldSize()];
     tensors = Internals.bind(spec);
     optimizer =
         Internals.build(localSpec(spec, this::reduceNorm), new Shards(info.worldSize(), Map.of()));
@@ -80,6 +93,11 @@ public final class LocalShard implements AutoCloseable {
 
   /** Returns the whole parameters, in the order in which they were added. */
   public Bindings tensors() {
+    used = null; // The caller may bind other gradients.
+    if (!waiting.isEmpty()) {
+      tensors = Internals.bind(spec, Stream.concat(tensors.all().stream(), waiting.stream()).toList());
+      waiting.clear();
+    }
     return tensors;
   }
 
@@ -93,7 +111,7 @@ public final class LocalShard implements AutoCloseable {
   }
 
   Map<String, Tensor> wholeWeights() {
-    return tensors.all().stream().collect(Collectors.toMap(Parameter::name, Parameter::weight));
+    return tensors().all().stream().collect(Collectors.toMap(Parameter::name, Parameter::weight));
   }
 
   /** Returns the parameters, and then how each is split. */
@@ -101,7 +119,7 @@ public final class LocalShard implements AutoCloseable {
     List<String> phrases = new ArrayList<>();
     optimizer.entries(wholeWeights()).forEach(entry -> phrases.add(entry.toString()));
     for (int i = 0; i < entries.size(); i++) {
-      phrases.add("'" + tensors.get(i).name() + "' split at " + Arrays.toString(bounds(i)));
+      phrases.add("'" + tensors().get(i).name() + "' split at " + Arrays.toString(bounds(i)));
     }
     return phrases;
   }
@@ -115,12 +133,12 @@ public final class LocalShard implements AutoCloseable {
 
   /** Returns the plan that takes some parameters' gradients to their owners, in that order. */
   BucketPlan gradientPlan(IntStream parameters, GradientPresence presence, long bucketBytes) {
-    return plan(parameters, i -> presence.typeOf(i, tensors), bucketBytes);
+    return plan(parameters, i -> presence.typeOf(i, tensors()), bucketBytes);
   }
 
   /** Returns the plan that takes some parameters' weights from their owners to all workers. */
   BucketPlan weightPlan(IntStream parameters) {
-    return plan(parameters, i -> tensors.get(i).weight().type(), config.bucketBytes());
+    return plan(parameters, i -> tensors().get(i).weight().type(), config.bucketBytes());
   }
 
   long[] bounds(int parameter) {
@@ -144,11 +162,8 @@ public final class LocalShard implements AutoCloseable {
 
   /** Splits new parameters so that the workers' state comes out level. The others stay put. */
   void add(List<Member> members) {
-    List<Parameter> all = new ArrayList<>(tensors.all());
-    members.forEach(member -> all.add(member.parameter()));
-    Bindings bindings = Internals.bind(spec, all);
-    double[] loads = new double[info.worldSize()];
-    Arrays.setAll(loads, r -> entries.stream().mapToDouble(e -> e.placement().loadOf(r)).sum());
+    List<Parameter> parameters = members.stream().map(Member::parameter).toList();
+    UsedNamesAndMemory index = checkJoining(parameters);
     List<Placement> placements = Placement.of(spec, members, loads, info.rank());
     List<Member> pieces = piecesOf(members, placements);
     Map<String, Integer> groups = new HashMap<>();
@@ -164,22 +179,23 @@ public final class LocalShard implements AutoCloseable {
       allocation.close();
       throw e;
     }
-    List<Entry> next = new ArrayList<>(entries);
     long offset = 0;
     for (int i = 0; i < members.size(); i++) {
       Tensor sum = allocation.slice(offset, pieces.get(i).parameter().weight().shape());
-      next.add(new Entry(members.get(i).group(), placements.get(i), sum, allocation));
+      append(new Entry(members.get(i).group(), placements.get(i), sum, allocation));
       offset += placements.get(i).paddedSize();
     }
-    change(next, bindings);
+    waiting.addAll(parameters);
+    used = index;
+    forgetLayout();
   }
 
   void replace(List<Parameter> parameters) {
-    List<Parameter> all = new ArrayList<>(tensors.all());
+    List<Parameter> all = new ArrayList<>(tensors().all());
     List<Member> members = new ArrayList<>();
     List<Parameter> pieces = new ArrayList<>();
     for (Parameter parameter : parameters) {
-      int index = tensors.indexOf(parameter.name());
+      int index = tensors().indexOf(parameter.name());
       Tensor old = all.set(index, parameter).weight();
       Tensor weight = parameter.weight();
       if (weight.type() != old.type() || !Arrays.equals(weight.shape(), old.shape())) {
@@ -201,7 +217,7 @@ public final class LocalShard implements AutoCloseable {
     Set<String> leaving = Set.copyOf(names);
     List<Integer> kept =
         IntStream.range(0, entries.size())
-            .filter(i -> !leaving.contains(tensors.get(i).name()))
+            .filter(i -> !leaving.contains(tensors().get(i).name()))
             .boxed()
             .toList();
     Set<Tensor> unused = allocations();
@@ -217,7 +233,7 @@ public final class LocalShard implements AutoCloseable {
     if (!parameters.equals(active)) {
       for (int i = 0; i < entries.size(); i++) {
         optimizer.setGradient(
-            tensors.get(i).name(), parameters.get(i) ? entries.get(i).sum() : null);
+            tensors().get(i).name(), parameters.get(i) ? entries.get(i).sum() : null);
       }
       active = parameters;
     }
@@ -240,10 +256,40 @@ public final class LocalShard implements AutoCloseable {
   }
 
   private void change(List<Entry> next, Bindings bindings) {
-    entries = next;
+    entries = new ArrayList<>();
+    Arrays.fill(loads, 0);
+    next.forEach(this::append);
     tensors = bindings;
+    forgetLayout();
+  }
+
+  private void forgetLayout() {
     active = null;
     layoutDigest = null;
+  }
+
+  /**
+   * Throws if new parameters share a name or memory with each other or with present ones. Returns
+   * what {@link #used} becomes if they join.
+   */
+  private @Nullable UsedNamesAndMemory checkJoining(List<Parameter> parameters) {
+    UsedNamesAndMemory index = used;
+    used = null;
+    if (index == null) {
+      index = new UsedNamesAndMemory();
+      tensors().all().forEach(index::add);
+    }
+    if (parameters.stream().allMatch(index::add)) {
+      return index;
+    }
+    // Not every shared byte is a conflict, so the exact check decides.
+      var _ = Internals.bind(spec, Stream.concat(tensors().all().stream(), parameters.stream()).toList());
+    return null;
+  }
+
+  private void append(Entry entry) {
+    entries.add(entry);
+    Arrays.setAll(loads, rank -> loads[rank] + entry.placement().loadOf(rank));
   }
 
   private BucketPlan plan(IntStream parameters, IntFunction<DType> type, long bucketBytes) {
