@@ -250,6 +250,26 @@ class CheckpointTest {
         });
   }
 
+  @Test
+  void workersWithDifferentLocalFilesLoadNeither(@TempDir Path folder) {
+    run(
+        2,
+        (worker, device) -> {
+          Path own = folder.resolve("host " + worker.rank());
+          Toy saved = new Toy(device, BF16, 0);
+          try (Optimizer single = builder(device, saved).build()) {
+            train(single, saved, 2 - worker.rank());
+            single.save(own);
+          }
+          Toy toy = new Toy(device, BF16, 0);
+          try (Optimizer optimizer = worker.shard(builder(device, toy))) {
+            assertThatThrownBy(() -> optimizer.load(own)).hasMessageContaining("different files");
+            train(optimizer, toy, 1);
+            assertThat(toy.weights()).isEqualTo(unbroken(device, 1));
+          }
+        });
+  }
+
   /** Jobs 0 and 1 save their own weights again and again, while jobs 2 and 3 load. */
   @Test
   void twoJobsSaveToOneFolderWhileOthersLoadIt(@TempDir File temporary) {

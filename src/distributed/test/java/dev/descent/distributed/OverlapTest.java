@@ -11,12 +11,15 @@ import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Tensor;
+import dev.descent.internal.cuda.NeedsCuda;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Random;
+import java.util.Set;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -240,6 +243,46 @@ class OverlapTest {
           }
           return worker.sum(0);
         });
+  }
+
+  /** Two threads would launch the two optimizers' collectives in another order on each worker. */
+  @Test
+  @NeedsCuda(emulator = true)
+  void onCudaOnlyAWorkersOneOptimizerOverlaps() {
+    WorkerProcesses.run(
+        2,
+        worker -> {
+          try (Device device = Device.cuda(0);
+              Twins first = new Twins(worker, device, ADAMW, builder -> builder)) {
+            Set<Thread> earlier = overlapThreads();
+            try (Twins second = new Twins(worker, device, ADAMW, builder -> builder)) {
+              for (int step = 0; step < 2; step++) {
+                first.backward();
+                BACKWARD.forEach(first.sharded::gradientReady);
+                second.train(1);
+                first.step();
+              }
+              second.assertSame("another optimizer");
+              assertThat(earlier).containsAll(overlapThreads());
+            }
+            first.train(1);
+            first.backward();
+            BACKWARD.forEach(first.sharded::gradientReady);
+            first.step();
+            first.backward();
+            BACKWARD.forEach(first.sharded::gradientReady);
+            assertThat(earlier.containsAll(overlapThreads())).isFalse();
+            worker.shard(Optimizer.builder(device).add(ADAMW, first.toy.parameters())).close();
+            first.step();
+            first.assertSame("an optimizer that was built during backward");
+          }
+        });
+  }
+
+  private static Set<Thread> overlapThreads() {
+    Set<Thread> threads = new HashSet<>(Thread.getAllStackTraces().keySet());
+    threads.removeIf(thread -> !thread.getName().equals("descent-overlap"));
+    return threads;
   }
 
   /** The sum of 1 and 2⁻⁹ is no bf16 number. The second tensor's fp32 must not widen the first. */

@@ -110,7 +110,9 @@ public final class ShardedSuite implements Suite<ShardedSuite.Case> {
       Timer timer = ours.timer("step");
       Timing _ = timer.time(6 * runner.rounds().warmUpSeconds()); // The JIT has no idle core.
       sides.addFirst(Side.descent(timer));
-      Target target = Target.speedUp(workload.equals(Workload.GPT2) ? 1.5 : workload.equals(Workload.TINY) ? 1.2 : 1);
+      Target target =
+          Target.speedUp(
+              workload.equals(Workload.GPT2) ? 1.5 : workload.equals(Workload.TINY) ? 1.2 : 1);
       return new Result(setup(about), name, target, runner.rounds().time(sides), null, details);
     }
   }
@@ -124,7 +126,10 @@ public final class ShardedSuite implements Suite<ShardedSuite.Case> {
       sides.add(new Side(Role.PEER, "DDP", size.timer(python, workers, Map.of())));
     }
     return new Result(
-        setup("whole programs"), name, Target.speedUp(size == GptCase.SMALL ? 1.2 : 1), runner.rounds().time(sides));
+        setup("whole programs"),
+        name,
+        Target.speedUp(size == GptCase.SMALL ? 1.2 : 1),
+        runner.rounds().time(sides));
   }
 
   private Result overlap(String name, Rounds rounds) throws IOException {

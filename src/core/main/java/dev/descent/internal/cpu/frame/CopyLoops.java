@@ -1,6 +1,5 @@
 package dev.descent.internal.cpu.frame;
 
-import java.util.List;
 import dev.descent.DType;
 import dev.descent.internal.cpu.trace.Cell;
 import dev.descent.internal.cpu.trace.Floats;
@@ -8,6 +7,7 @@ import dev.descent.internal.cpu.trace.MemoryKind;
 import dev.descent.internal.cpu.trace.Trace;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.plan.WeightFormat;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;

@@ -129,6 +129,24 @@ class StreamTest {
   }
 
   @Test
+  void aLoadThatAGraphCouldNotFollowChangesNothing(@TempDir Path folder) {
+    Rule muon = Rule.muon(0.1).withNewtonSchulzSteps(1);
+    Optimizer saved =
+        builderOf(muon, parameter(device, "w", DType.F32, gaussian(0, 4), 2, 2)).build();
+    saved.setRule(0, Rule.muon(0.1).withNewtonSchulzSteps(2));
+    saved.save(folder.resolve("run"));
+    Parameter parameter = parameter(device, "w", DType.F32, gaussian(1, 4), 2, 2);
+    Optimizer optimizer = builderOf(muon, parameter).build();
+    try (CudaGraph _ = CudaGraph.capture(stream, () -> optimizer.step(stream.handle()))) {
+      assertThatThrownBy(() -> optimizer.load(folder.resolve("run")))
+          .hasMessageContainingAll("Newton-Schulz", "CUDA graph");
+      assertThat(weights(parameter)).isEqualTo(gaussian(1, 4));
+      optimizer.step();
+      assertThat(optimizer.report().steps()).isEqualTo(1);
+    }
+  }
+
+  @Test
   void aRateIsNeverFrozenIntoAGraph() {
     Optimizer optimizer = builderOf(Rule.sgd(1), vector("w", 0)).build();
     optimizer.setLearningRate(0, 2);

@@ -2,7 +2,6 @@ package dev.descent.distributed.internal.collectives;
 
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
 
-import java.util.ArrayList;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.distributed.internal.transport.MessageChannel;
@@ -12,6 +11,7 @@ import dev.descent.internal.cpu.CpuBackend;
 import dev.descent.internal.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.function.IntConsumer;
 import java.util.function.IntPredicate;

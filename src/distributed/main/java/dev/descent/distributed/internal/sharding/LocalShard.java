@@ -1,7 +1,5 @@
 package dev.descent.distributed.internal.sharding;
 
-import dev.descent.internal.optimizer.UsedNamesAndMemory;
-import java.util.stream.Stream;
 import dev.descent.DType;
 import dev.descent.NormReducer;
 import dev.descent.OptimizerSpec;
@@ -17,6 +15,7 @@ import dev.descent.internal.optimizer.Bindings;
 import dev.descent.internal.optimizer.FusedOptimizer;
 import dev.descent.internal.optimizer.RunDescription;
 import dev.descent.internal.optimizer.Shards;
+import dev.descent.internal.optimizer.UsedNamesAndMemory;
 import dev.descent.internal.settings.Records;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -31,6 +30,7 @@ import java.util.Set;
 import java.util.function.IntFunction;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -95,7 +95,8 @@ public final class LocalShard implements AutoCloseable {
   public Bindings tensors() {
     used = null; // The caller may bind other gradients.
     if (!waiting.isEmpty()) {
-      tensors = Internals.bind(spec, Stream.concat(tensors.all().stream(), waiting.stream()).toList());
+      tensors =
+          Internals.bind(spec, Stream.concat(tensors.all().stream(), waiting.stream()).toList());
       waiting.clear();
     }
     return tensors;
@@ -283,7 +284,8 @@ public final class LocalShard implements AutoCloseable {
       return index;
     }
     // Not every shared byte is a conflict, so the exact check decides.
-      var _ = Internals.bind(spec, Stream.concat(tensors().all().stream(), parameters.stream()).toList());
+    var _ =
+        Internals.bind(spec, Stream.concat(tensors().all().stream(), parameters.stream()).toList());
     return null;
   }
 
