@@ -41,6 +41,12 @@
       <version>2.1.0</version>
       <scope>provided</scope>
     </dependency>
+    <dependency>
+      <groupId>org.hipparchus</groupId>
+      <artifactId>hipparchus-core</artifactId>
+      <version>4.1</version>
+      <scope>provided</scope>
+    </dependency>
     <!-- Breeze logs through SLF4J, which complains if it has nowhere to write. -->
     <dependency>
       <groupId>org.slf4j</groupId>

@@ -4,14 +4,16 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
 import java.util.function.BinaryOperator;
+import java.util.function.UnaryOperator;
 import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
+import org.hipparchus.analysis.differentiation.DerivativeStructure;
 
 /** Reads a model as NIST prints it: Fortran arithmetic on b1, b2, ... and the data's columns. */
 final class Formula {
   /** A formula's value for the parameters {@code b} on one row of the data. */
   interface Term {
-    Jet at(Jet[] b, double[] row);
+    DerivativeStructure at(DerivativeStructure[] b, double[] row);
   }
 
   private static final Pattern TOKEN = Pattern.compile("[a-z]\\w*|[\\d.]+|\\*\\*|\\S");
@@ -35,9 +37,12 @@ final class Formula {
   }
 
   private Term sum() {
-    Term term = take("-") ? join((b, _) -> b[0].constant(0), product(), Jet::minus) : product();
+    Term term =
+        take("-")
+            ? join((b, _) -> b[0].newInstance(0), product(), DerivativeStructure::subtract)
+            : product();
     for (boolean plus; (plus = take("+")) || take("-"); ) {
-      term = join(term, product(), plus ? Jet::plus : Jet::minus);
+      term = join(term, product(), plus ? DerivativeStructure::add : DerivativeStructure::subtract);
     }
     return term;
   }
@@ -45,7 +50,8 @@ final class Formula {
   private Term product() {
     Term term = power();
     for (boolean times; (times = take("*")) || take("/"); ) {
-      term = join(term, power(), times ? Jet::times : Jet::over);
+      term =
+          join(term, power(), times ? DerivativeStructure::multiply : DerivativeStructure::divide);
     }
     return term;
   }
@@ -59,8 +65,8 @@ final class Formula {
     Term exponent = atom();
     // A constant exponent allows a negative base, which the logarithm would not.
     return parametersLeft() == parameters
-        ? join(base, exponent, (x, p) -> x.power(p.value))
-        : join(base, exponent, (x, p) -> x.apply("log").times(p).apply("exp"));
+        ? join(base, exponent, (x, p) -> x.pow(p.getValue()))
+        : join(base, exponent, DerivativeStructure::pow);
   }
 
   private Term atom() {
@@ -78,14 +84,26 @@ final class Formula {
     }
     int column = columns.indexOf(token);
     if (column >= 0) {
-      return (b, row) -> b[0].constant(row[column]);
+      return (b, row) -> b[0].newInstance(row[column]);
     }
     if ("(".equals(tokens.peek())) {
       Term argument = atom();
-      return (b, row) -> argument.at(b, row).apply(token);
+      UnaryOperator<DerivativeStructure> function = function(token);
+      return (b, row) -> function.apply(argument.at(b, row));
     }
     double number = token.equals("pi") ? Math.PI : Double.parseDouble(token);
-    return (b, _) -> b[0].constant(number);
+    return (b, _) -> b[0].newInstance(number);
+  }
+
+  private static UnaryOperator<DerivativeStructure> function(String name) {
+    return switch (name) {
+      case "exp" -> DerivativeStructure::exp;
+      case "log" -> DerivativeStructure::log;
+      case "sin" -> DerivativeStructure::sin;
+      case "cos" -> DerivativeStructure::cos;
+      case "arctan" -> DerivativeStructure::atan;
+      default -> throw new IllegalArgumentException("The function " + name + " is unknown");
+    };
   }
 
   private boolean take(String token) {
@@ -100,7 +118,7 @@ final class Formula {
     return token.matches("b\\d+");
   }
 
-  private static Term join(Term left, Term right, BinaryOperator<Jet> operator) {
+  private static Term join(Term left, Term right, BinaryOperator<DerivativeStructure> operator) {
     return (b, row) -> operator.apply(left.at(b, row), right.at(b, row));
   }
 }

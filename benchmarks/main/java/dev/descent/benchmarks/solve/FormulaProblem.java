@@ -6,6 +6,7 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
+import org.hipparchus.analysis.differentiation.DerivativeStructure;
 
 /** One line of {@code benchmarks/solver-problems.txt}, which describes its own format. */
 final class FormulaProblem implements Objective {
@@ -53,13 +54,11 @@ final class FormulaProblem implements Objective {
 
   @Override
   public double evaluate(double[] x, double[] gradient) {
-    Jet jet = objective.at(Jet.variables(x, false), x);
-    System.arraycopy(jet.gradient, 0, gradient, 0, size);
-    return jet.value;
+    return Derivatives.gradient(objective.at(Derivatives.variables(x, 1), x), gradient, 0);
   }
 
   void hessian(double[] x, double[] rowMajor) {
-    System.arraycopy(objective.at(Jet.variables(x, true), x).hessian, 0, rowMajor, 0, size * size);
+    Derivatives.hessian(objective.at(Derivatives.variables(x, 2), x), rowMajor);
   }
 
   private String expand(String index, String first, String last, String term) {
@@ -83,7 +82,7 @@ final class FormulaProblem implements Objective {
 
   private double value(String formula, int i) {
     double[] row = {i, size, Double.POSITIVE_INFINITY};
-    Jet[] none = Jet.variables(new double[1], false);
-    return Formula.parse(formula, List.of("i", "n", "inf")).at(none, row).value;
+    DerivativeStructure[] none = Derivatives.variables(new double[1], 1);
+    return Formula.parse(formula, List.of("i", "n", "inf")).at(none, row).getValue();
   }
 }

@@ -9,6 +9,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
+import org.hipparchus.analysis.differentiation.DerivativeStructure;
 
 /** One of NIST's nonlinear regression problems, as a plain sum of squares. */
 final class Regression {
@@ -72,17 +73,16 @@ final class Regression {
         LeastSquares.of(
             rows.size(),
             (b, out) -> {
-              Jet[] variables = Jet.variables(b, false);
-              Arrays.setAll(out, i -> residual.at(variables, rows.get(i)).value);
+              DerivativeStructure[] variables = Derivatives.variables(b, 1);
+              Arrays.setAll(out, i -> residual.at(variables, rows.get(i)).getValue());
             });
     return withJacobian ? problem.withJacobian(this::jacobian) : problem;
   }
 
   private void jacobian(double[] b, double[] rowMajor) {
-    Jet[] variables = Jet.variables(b, false);
+    DerivativeStructure[] variables = Derivatives.variables(b, 1);
     for (int i = 0; i < rows.size(); i++) {
-      System.arraycopy(
-          residual.at(variables, rows.get(i)).gradient, 0, rowMajor, i * b.length, b.length);
+      Derivatives.gradient(residual.at(variables, rows.get(i)), rowMajor, i * b.length);
     }
   }
 
@@ -95,20 +95,18 @@ final class Regression {
   }
 
   double evaluate(double[] b, double[] gradient) {
-    Jet sum = sumOfSquares(Jet.variables(b, false));
-    System.arraycopy(sum.gradient, 0, gradient, 0, b.length);
-    return sum.value;
+    return Derivatives.gradient(sumOfSquares(Derivatives.variables(b, 1)), gradient, 0);
   }
 
   void hessian(double[] b, double[] rowMajor) {
-    System.arraycopy(sumOfSquares(Jet.variables(b, true)).hessian, 0, rowMajor, 0, rowMajor.length);
+    Derivatives.hessian(sumOfSquares(Derivatives.variables(b, 2)), rowMajor);
   }
 
-  private Jet sumOfSquares(Jet[] b) {
-    Jet sum = b[0].constant(0);
+  private DerivativeStructure sumOfSquares(DerivativeStructure[] b) {
+    DerivativeStructure sum = b[0].newInstance(0);
     for (double[] row : rows) {
-      Jet error = residual.at(b, row);
-      sum = sum.plus(error.times(error));
+      DerivativeStructure error = residual.at(b, row);
+      sum = sum.add(error.square());
     }
     return sum;
   }
