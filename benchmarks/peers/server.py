@@ -1,7 +1,8 @@
 """Serves a peer to benchmarks/run: answers each line of JSON on its input with one on its output.
 
 Usage: server.py MODULE [ARGUMENT]..., where the module has a class Peer that takes the arguments.
-The first line out names the peer's libraries. Any answer may be {"error": reason}.
+The first line out names the peer's libraries. Any answer may be {"error": reason}, or
+{"restart": reason} for a case that must be prepared in a fresh process, with restarted=True.
 """
 
 import ctypes
@@ -13,7 +14,7 @@ import sys
 import time
 from typing import Any, Protocol
 
-from timing import Sampler, Timing, median_timing
+from timing import Sampler, SpoiledProcessError, Timing, median_timing
 
 
 class Peer(Protocol):
@@ -75,6 +76,8 @@ def main() -> None:
         request = json.loads(line)
         try:
             answer = getattr(server, request.pop("call"))(**request)
+        except SpoiledProcessError as error:
+            answer = {"restart": str(error)}
         except Exception as error:  # One case that fails must not end the others.
             answer = {"error": f"{type(error).__name__}: {error}"}
         time.sleep(peer.settle_seconds)

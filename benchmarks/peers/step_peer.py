@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from step_job import Job
-from timing import Sampler, Timing, median_timing, time_call
+from timing import Sampler, SpoiledProcessError, Timing, median_timing, time_call
 
 Step = Callable[[], object]
 
@@ -32,7 +32,9 @@ class Peer:
         self._device = device
         self._burst = 1
 
-    def prepare(self, burst: int, compiled: bool, **case: Any) -> dict[str, Sampler]:
+    def prepare(
+        self, burst: int, compiled: bool, restarted: bool = False, **case: Any
+    ) -> dict[str, Sampler]:
         """Readies a case's eager paths and its graph, or else its compiled path."""
         job = Job(self._device, **case)
         self._burst = burst
@@ -40,12 +42,15 @@ class Peer:
             return {"compile": self._sampler(job, self._compile(job))}
         eager = self._fastest_eager_paths(job)
         samplers = {job.label(path): self._sampler(job, step) for path, step in eager.items()}
-        if self._device == "cuda" and not job.sparse:  # Sparse steps wait for the device.
+        # Sparse steps wait for the device, and a restart means that this capture has failed.
+        if self._device == "cuda" and not job.sparse and not restarted:
             best = next(iter(eager))
             try:
                 samplers["graph"] = self._sampler(job, self._capture(job, best))
             except RuntimeError as error:
-                print(f"PyTorch cannot capture its {best} path: {error}", file=sys.stderr)
+                # After a failed capture PyTorch never frees its cache again.
+                reason = f"PyTorch cannot capture its {best} path: {error}"
+                raise SpoiledProcessError(reason) from error
         return samplers
 
     def _fastest_eager_paths(self, job: Job) -> dict[str, Step]:

@@ -8,6 +8,10 @@ Timing = dict[str, float]
 Sampler = Callable[[], Timing]
 
 
+class SpoiledProcessError(Exception):
+    """A case has left the process in a state that would distort later timings."""
+
+
 def median_timing(sample: Sampler, seconds: float) -> Timing:
     """Returns the median of the samples that fit in this time, or one sample."""
     samples: list[Timing] = []

@@ -1,5 +1,6 @@
 package dev.descent.benchmarks.harness;
 
+import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
 import java.util.HashMap;
 import java.util.List;
@@ -25,13 +26,16 @@ public final class PythonPeer implements AutoCloseable {
           "KMP_BLOCKTIME",
           System.getenv().getOrDefault("KMP_BLOCKTIME", "20"));
 
+  /** The argument that tells a fresh process to leave out what spoiled the last one. */
+  private static final String RESTARTED = "restarted";
+
   private final List<String> command;
   private String about = "no peer";
   private @Nullable Remote remote;
 
   /** Starts nothing: until {@link #start} succeeds, no case gets a side from this peer. */
-  PythonPeer(List<String> moduleAndArguments) {
-    command = command("peers/server.py", moduleAndArguments);
+  PythonPeer(List<String> command) {
+    this.command = command;
   }
 
   /** Returns the command that runs a script of the benchmarks' folder. */
@@ -72,7 +76,10 @@ public final class PythonPeer implements AutoCloseable {
     return prepare(arguments, Remote.TIMEOUT_SECONDS);
   }
 
-  /** As {@link #prepare(Map)}. A peer that fails, or takes longer than this, gives no sides. */
+  /**
+   * As {@link #prepare(Map)}. A peer that fails, or takes longer than this, gives no sides. One
+   * that asks for a restart gets a fresh process, and the case once more.
+   */
   public List<Side> prepare(Map<String, ?> arguments, int seconds) throws IOException {
     release(false);
     Remote running = remote;
@@ -83,7 +90,15 @@ public final class PythonPeer implements AutoCloseable {
     request.put("call", "prepare");
     try {
       running.send(request);
-      return Stream.of(running.receive(String[].class, seconds))
+      JsonNode answer = running.receive(JsonNode.class, seconds);
+      if (answer.has("restart") && !arguments.containsKey(RESTARTED)) {
+        System.err.println("The peer starts afresh: " + answer.get("restart").asText());
+        running.close();
+        Map<String, Object> again = new HashMap<>(arguments);
+        again.put(RESTARTED, true);
+        return prepare(again, seconds);
+      }
+      return Stream.of(Report.JSON.treeToValue(answer, String[].class))
           .map(path -> new Side(Side.Role.PEER, path, running.timer(path)))
           .toList();
     } catch (IOException e) {

@@ -58,7 +58,8 @@ public final class Runner {
 
   /** Starts a module of {@code peers/}. If it cannot start, cases are timed without it. */
   public PythonPeer startPeer(String... moduleAndArguments) {
-    PythonPeer peer = new PythonPeer(List.of(moduleAndArguments));
+    PythonPeer peer =
+        new PythonPeer(PythonPeer.command("peers/server.py", List.of(moduleAndArguments)));
     try {
       if (wantsPeers()) {
         peer.start();

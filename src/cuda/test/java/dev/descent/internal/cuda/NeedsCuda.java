@@ -10,6 +10,7 @@ import java.lang.annotation.Inherited;
 import java.lang.annotation.Retention;
 import java.lang.annotation.RetentionPolicy;
 import java.lang.annotation.Target;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.extension.ConditionEvaluationResult;
 import org.junit.jupiter.api.extension.ExecutionCondition;
 import org.junit.jupiter.api.extension.ExtendWith;
@@ -19,8 +20,10 @@ import org.junit.platform.commons.support.AnnotationSupport;
 /**
  * Marks tests that open {@code Device.cuda(0)}, be it a GPU or the emulator. They are skipped where
  * it cannot be opened, as in a build without nvcc. With {@code CI=true} they fail there instead.
+ * The GPU test bundle selects them by their tag.
  */
 @Inherited
+@Tag("cuda")
 @Target({ElementType.TYPE, ElementType.METHOD})
 @Retention(RetentionPolicy.RUNTIME)
 @ExtendWith(NeedsCuda.Condition.class)

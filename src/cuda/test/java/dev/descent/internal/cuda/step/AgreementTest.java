@@ -7,6 +7,7 @@ import static dev.descent.contract.Fixtures.snapshot;
 import static dev.descent.contract.Fixtures.widen;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.withinPercentage;
 
 import dev.descent.DType;
 import dev.descent.Device;
@@ -23,6 +24,7 @@ import java.util.Map;
 import java.util.SplittableRandom;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -99,6 +101,41 @@ class AgreementTest {
     for (int i = 0; i < cpu.size(); i++) {
       assertClose(cuda.get(i), widen(cpu.get(i)), i == 0 ? 3e-7 : 0x1p-7);
     }
+  }
+
+  /**
+   * Newton-Schulz magnifies rounding errors in the directions that a gradient lacks, and CUDA
+   * rounds to fp16. So only the part along the gradient agrees. The norms go to the log, from which
+   * a run on a GPU shows how large the rest is there.
+   */
+  @Test
+  void muonMovesEquallyFarAlongAGradientOfRankOne() {
+    float[] left = gaussian(1, ROWS);
+    float[] right = gaussian(2, COLUMNS);
+    float[] gradient = new float[ROWS * COLUMNS];
+    for (int i = 0; i < gradient.length; i++) {
+      gradient[i] = left[i / COLUMNS] * right[i % COLUMNS];
+    }
+    assertThat(muonsMoveAlong(gradient, () -> Device.cuda(0)))
+        .isCloseTo(muonsMoveAlong(gradient, Device::cpu), withinPercentage(5));
+  }
+
+  private static double muonsMoveAlong(float[] gradient, Supplier<Device> open) {
+    try (Device device = open.get()) {
+      Parameter matrix =
+          parameter(device, "w", DType.F32, new float[gradient.length], ROWS, COLUMNS);
+      Fixtures.step(Fixtures.builderOf(Rule.muon(1), matrix).build(), matrix, gradient);
+      float[] move = Fixtures.weights(matrix);
+      double along = -dot(move, gradient) / Math.sqrt(dot(gradient, gradient));
+      System.out.printf(
+          "Muon on rank 1, on %s: %.3f along the gradient, %.3f in all%n",
+          device, along, Math.sqrt(dot(move, move)));
+      return along;
+    }
+  }
+
+  private static double dot(float[] x, float[] y) {
+    return IntStream.range(0, x.length).mapToDouble(i -> (double) x[i] * y[i]).sum();
   }
 
   private static Outcome train(
