@@ -151,6 +151,8 @@
             <compilerArgs>
               <arg>--add-modules=jdk.incubator.vector</arg>
             </compilerArgs>
+            <!-- Tests use other modules' internals and test jars, so they are on the class path. -->
+            <useModulePath>false</useModulePath>
           </configuration>
         </plugin>
         <plugin>
