@@ -47,6 +47,9 @@ final class ModelBinding {
   /** Null unless gradients are sharded too. */
   private @Nullable GradientSender sender;
 
+  /** Null unless parameters are updated during backward. */
+  private @Nullable BackwardSteps backward;
+
   ModelBinding(
       ParameterSource source,
       List<ParameterGroup> groups,
@@ -147,8 +150,30 @@ final class ModelBinding {
     sender = sender == null ? new GradientSender(sharded) : sender;
   }
 
+  /** From now on, applies each gradient during backward, and frees it. */
+  void stepInBackward() {
+    if (sharded != null) {
+      throw new IllegalStateException("stepInBackward() cannot be sharded; use shardGradients()");
+    }
+    stages.checkAllowsPartialSteps("stepInBackward()");
+    backward = backward == null ? new BackwardSteps(source, this) : backward;
+  }
+
+  /** Forgets a step that a load has replaced, and returns whether there could have been one. */
+  boolean abandonStep() {
+    if (backward != null) {
+      backward.reset();
+    }
+    return backward != null;
+  }
+
   /** Discards all gradients, and what has been sent of them. */
   void zeroGrad() {
+    if (backward != null && backward.hasBegun()) {
+      throw new IllegalStateException(
+          "zeroGrad cannot run in the middle of a step, since stepInBackward() cannot undo its"
+              + " updates. Call step() to finish it, or load a checkpoint");
+    }
     if (sharded != null) {
       sharded.cancelReadyGradients();
       sharded.discardSentGradients(_ -> true);
@@ -173,6 +198,9 @@ final class ModelBinding {
   /** Binds one gradient ahead of the step, so that a sharded optimizer can start to send it. */
   void gradientReady(String name) {
     TrackedParameter parameter = index().get(name);
+    if (backward != null) {
+      backward.add(parameter);
+    }
     if (sharded == null || !parameter.isTrainable() || sharded.isAverageSwappedIn()) {
       return;
     }
@@ -276,12 +304,12 @@ final class ModelBinding {
   private Set<String> bindGradients() {
     List<TrackedParameter> all = index().all();
     Set<String> joining = Set.of();
-    boolean anyGradient = false;
+    boolean anyGradient = backward != null && backward.hasBegun();
     boolean moved = false;
     for (TrackedParameter parameter : all) {
       boolean trainable = parameter.isTrainable();
       parameter.gradient = trainable ? parameter.source().gradient() : null;
-      if (!trainable && stages.zeroesGradients()) {
+      if (!trainable && (stages.zeroesGradients() || backward != null)) {
         parameter.source().clearGradient(); // It would otherwise be applied once it is unfrozen.
       }
       if (!trainable && sender != null) {
@@ -377,6 +405,7 @@ final class ModelBinding {
     List<Parameter> described = new ArrayList<>();
     joining.forEach((parameter, name) -> described.add(parameter.describe(name)));
     unbindGradients();
+    source.beforeAllocation();
     optimizer.add(described, parameter -> index.get(parameter.name()).group());
     described.forEach(parameter -> index.get(parameter.name()).noteAdded(parameter));
   }
@@ -402,7 +431,7 @@ final class ModelBinding {
   }
 
   /** Unbinds all gradients, since the last step's may have been freed and their memory reused. */
-  private void unbindGradients() {
+  void unbindGradients() {
     index.all().forEach(parameter -> parameter.bound = null);
     optimizer.parameters().forEach(parameter -> optimizer.setGradient(parameter.name(), null));
   }
@@ -422,8 +451,10 @@ final class ModelBinding {
   }
 
   private void afterStep() {
+    boolean freesGradients = sender != null || backward != null;
     for (TrackedParameter parameter : index.all()) {
-      if (sender != null && (parameter.gradient != null || sender.hasSent(parameter))) {
+      boolean wasSent = sender != null && sender.hasSent(parameter);
+      if (freesGradients && (parameter.gradient != null || wasSent)) {
         parameter.source().afterStep(false);
         parameter.source().clearGradient();
       } else if (parameter.gradient != null) {
@@ -432,5 +463,8 @@ final class ModelBinding {
       parameter.gradient = null;
     }
     freeSentGradients();
+    if (backward != null) {
+      backward.end();
+    }
   }
 }

@@ -3,6 +3,7 @@ package dev.descent.adapter;
 import dev.descent.ForwardingControls;
 import dev.descent.LoadOptions;
 import dev.descent.LoadReport;
+import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
 import dev.descent.SaveOptions;
 import dev.descent.Stages;
@@ -153,7 +154,9 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
     run(
         () -> {
           binding.update(_ -> false);
+          source.beforeAllocation();
           optimizer.swapInAverage();
+          source.afterWeightsChange();
         });
   }
 
@@ -168,6 +171,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
                     .formatted(moved.getFirst()));
           }
           optimizer.swapOutAverage();
+          source.afterWeightsChange();
         });
   }
 
@@ -185,17 +189,17 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
 
   @Override
   public Map<String, String> load(Path file) {
-    return call(() -> files.load(file, false)).metadata();
+    return loading(() -> files.load(file, false)).metadata();
   }
 
   @Override
   public LoadReport loadMatching(Path file) {
-    return call(() -> files.load(file, true));
+    return loading(() -> files.load(file, true));
   }
 
   @Override
   public LoadReport loadWeights(Path path, LoadOptions options) {
-    return call(() -> files.loadWeights(path, options));
+    return loading(() -> files.loadWeights(path, options));
   }
 
   @Override
@@ -228,6 +232,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
         source.run(
             () -> {
               var _ = binding.movedWeights(); // Closes them, so that nothing writes there.
+              source.afterWeightsChange();
               optimizer.close();
             });
       }
@@ -294,8 +299,23 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
   }
 
   /**
-   * For an adapter whose framework tells when a gradient is final. If the optimizer is sharded, it
-   * calls {@link DataParallelOptimizer#gradientReady}. Keep the gradient's memory until the step.
+   * Updates parameters during backward. From now on {@link #gradientReady} collects their
+   * gradients, applies each full bucket with {@link Optimizer#partialStep}, and frees it through
+   * {@link ModelParameter#clearGradient}. Call that at most once for a parameter in a step. {@link
+   * #step} takes the gradients that are left, and clears them. Until then {@link #zeroGrad} is
+   * refused, as is all that {@code partialStep} lists.
+   *
+   * @throws IllegalArgumentException as {@link Stages#checkAllowsPartialSteps} does
+   * @throws IllegalStateException if the optimizer is sharded
+   */
+  protected final void stepInBackward() {
+    run(binding::stepInBackward);
+  }
+
+  /**
+   * For an adapter whose framework tells when a gradient is final. It serves {@link
+   * #stepInBackward} and {@link #shardGradients}. Without them, a sharded optimizer calls {@link
+   * DataParallelOptimizer#gradientReady}, so keep the gradient's memory until the step.
    */
   protected final void gradientReady(String name) {
     run(() -> binding.gradientReady(name));
@@ -309,6 +329,25 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
   /** Calls {@link DataParallelOptimizer#cancelReadyGradients} if the optimizer is sharded. */
   protected final synchronized void cancelReadyGradients() {
     ifSharded(DataParallelOptimizer::cancelReadyGradients);
+  }
+
+  private synchronized LoadReport loading(Supplier<LoadReport> load) {
+    LoadReport report;
+    try {
+      report = call(load);
+    } catch (NonFiniteException e) {
+      afterLoad(); // The fault is from an earlier step, and the load is complete.
+      throw e;
+    }
+    afterLoad();
+    return report;
+  }
+
+  private void afterLoad() {
+    run(source::afterWeightsChange);
+    if (binding.abandonStep()) {
+      zeroGrad();
+    }
   }
 
   private void ifSharded(Consumer<DataParallelOptimizer> call) {

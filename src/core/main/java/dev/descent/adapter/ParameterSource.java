@@ -39,6 +39,18 @@ public interface ParameterSource extends AutoCloseable {
   }
 
   /**
+   * Called before the optimizer allocates state or a copy of the weights. A framework that caches
+   * freed device memory should release it here, since a backward pass may just have filled it.
+   */
+  default void beforeAllocation() {}
+
+  /**
+   * Called when something other than a step has written the weights, frozen ones and buffers
+   * perhaps too: a load, or a swap of the average.
+   */
+  default void afterWeightsChange() {}
+
+  /**
    * Runs the start-up check, which proves that the framework sees what Descent writes. Put {@code
    * values} in a new fp32 array of the framework's, call {@code update} with a view of all but the
    * first element, and return the whole array as the framework then reads it.

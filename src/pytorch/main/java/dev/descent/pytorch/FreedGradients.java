@@ -16,13 +16,13 @@ final class FreedGradients implements GradientHooks.Listener {
 
   private record Canary(TorchParameter parameter, long bytes, WatchedTensor gradient) {}
 
-  private final Consumer<String> ready;
+  private final Consumer<TorchParameter> ready;
   private final boolean stepsInBackward;
   private @Nullable Canary canary;
   private int firstPass = NO_PASS;
 
   /** Without {@code stepsInBackward} the gradients are sharded, and may be accumulated. */
-  FreedGradients(Consumer<String> ready, boolean stepsInBackward) {
+  FreedGradients(Consumer<TorchParameter> ready, boolean stepsInBackward) {
     this.ready = ready;
     this.stepsInBackward = stepsInBackward;
   }
@@ -45,16 +45,14 @@ final class FreedGradients implements GradientHooks.Listener {
     Tensor gradient = parameter.tensor().grad();
     Canary old = canary;
     if ((old != null && gradient.nbytes() >= old.bytes) || !WatchedTensor.canWatch(gradient)) {
-      ready.accept(parameter.name());
+      ready.accept(parameter);
       return;
     }
     dropCanary();
-    if (gradient.storage().use_count() > 1) { // Our own use of the other would look like a write.
-      parameter.copyGradient();
-    }
+    parameter.unshareGradient(); // Our own use of another gradient must not look like a write.
     canary = new Canary(parameter, gradient.nbytes(), new WatchedTensor(gradient));
     if (old != null) {
-      ready.accept(old.parameter.name());
+      ready.accept(old.parameter);
     }
   }
 

@@ -33,7 +33,7 @@ final class TorchMemory implements AutoCloseable {
     return address == wrapped.address()
         && tensor.nbytes() == wrapped.byteSize()
         && tensor.is_contiguous()
-        // Asking for the type is slow, and only the two 16-bit types have the same size.
+        // Asking for the type is slow, and a trainable tensor of 32 bits can only be Float.
         && (wrapped.type() == DType.F32 || typeOf(tensor) == wrapped.type());
   }
 
@@ -138,7 +138,12 @@ final class TorchMemory implements AutoCloseable {
       case Float -> DType.F32;
       case BFloat16 -> DType.BF16;
       case Half -> DType.F16;
+      case Double -> DType.F64;
       case Long -> DType.I64;
+      case Int -> DType.I32;
+      case Short -> DType.I16;
+      case Char -> DType.I8;
+      case Byte, Bool -> DType.U8;
       default -> null;
     };
   }

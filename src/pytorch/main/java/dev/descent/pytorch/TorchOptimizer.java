@@ -10,6 +10,7 @@ import dev.descent.adapter.AdapterBuilder;
 import dev.descent.adapter.ModelOptimizer;
 import dev.descent.adapter.WorkerGroup;
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.BiPredicate;
@@ -46,12 +47,15 @@ public final class TorchOptimizer extends ModelOptimizer {
       TorchSource source, Stages stages, @Nullable WorkerGroup workers, Builder options) {
     super(source, source.groups(), stages, workers);
     this.source = source;
-    isTorchScript = options.isTorchScript;
+    isTorchScript = options.script != null;
     keepGraphsAsTheyAre();
     GradientHooks.Listener listener = null;
-    if (options.shardsGradients) {
+    if (options.stepsInBackward) {
+      stepInBackward();
+      listener = new FreedGradients(this::updateEarly, true);
+    } else if (options.shardsGradients) {
       shardGradients();
-      listener = new FreedGradients(this::gradientReady, false);
+      listener = new FreedGradients(parameter -> gradientReady(parameter.name()), false);
     } else if (workers != null && workers.worldSize() > 1) {
       listener = new OverlappedGradients(this::gradientReady, this::cancelReadyGradients);
     }
@@ -61,7 +65,7 @@ public final class TorchOptimizer extends ModelOptimizer {
 
   /** Starts an optimizer for a module's parameters, under their names. */
   public static Builder builder(Module module) {
-    return new Builder(NamedTensors.of(module));
+    return new Builder(Modules.namedParameters(module), null).buffers(Modules.namedBuffers(module));
   }
 
   /**
@@ -72,19 +76,18 @@ public final class TorchOptimizer extends ModelOptimizer {
    * so a resumed run would not have the bits of an unbroken one.
    */
   public static Builder builder(JitModule module) {
-    Builder builder = new Builder(NamedTensors.of(module));
-    builder.isTorchScript = true;
-    return builder;
+    return new Builder(Modules.namedParameters(module), module);
   }
 
   /** Starts an optimizer for leaf tensors under names of the caller's choice. */
   public static Builder builder(Map<String, Tensor> parameters) {
-    return new Builder(NamedTensors.of(parameters));
+    return new Builder(NamedTensors.of(parameters), null);
   }
 
-  /** Takes in the parameters that a module has gained since the optimizer was built. */
-  public void add(Module module) {
-    add(NamedTensors.of(module));
+  /** Takes in the parameters and buffers that a module has gained since the optimizer was built. */
+  public synchronized void add(Module module) {
+    add(Modules.namedParameters(module));
+    source.addBuffers(Modules.namedBuffers(module));
   }
 
   /**
@@ -137,6 +140,13 @@ public final class TorchOptimizer extends ModelOptimizer {
     }
   }
 
+  private void updateEarly(TorchParameter parameter) {
+    if (source.zeroesGradients()) {
+      parameter.unshareGradient(); // Autograd may still need that memory, as after x + p.view(n).
+    }
+    gradientReady(parameter.name());
+  }
+
   /** The setting belongs to the thread, and takes effect from a graph's second pass on. */
   private void keepGraphsAsTheyAre() {
     if (isTorchScript) {
@@ -160,12 +170,15 @@ public final class TorchOptimizer extends ModelOptimizer {
   public static final class Builder extends AdapterBuilder<Builder> {
     private final Map<String, Tensor> tensors;
     private final List<TorchSource.Group> groups = new ArrayList<>();
-    private boolean isTorchScript;
+    private final Map<String, Tensor> buffers = new LinkedHashMap<>();
+    private final @Nullable JitModule script;
+    private boolean stepsInBackward;
     private boolean shardsGradients;
 
-    private Builder(Map<String, Tensor> tensors) {
+    private Builder(Map<String, Tensor> tensors, @Nullable JitModule script) {
       super(Stages.NONE);
       this.tensors = tensors;
+      this.script = script;
     }
 
     /** Adds the last group, of all the parameters that are left. */
@@ -198,6 +211,30 @@ public final class TorchOptimizer extends ModelOptimizer {
       return add(
           new TorchSource.Group(
               rule, requireNonNull(takes, "takes"), requireNonNull(storage, "storage"), true));
+    }
+
+    /**
+     * Names tensors that do not train, but that checkpoints and weight files should hold, such as
+     * batch-norm statistics. A module's own buffers are included without this.
+     */
+    public Builder buffers(Map<String, Tensor> buffers) {
+      this.buffers.putAll(NamedTensors.of(buffers));
+      return this;
+    }
+
+    /**
+     * Updates each parameter, and frees its gradient, during backward. {@link TorchOptimizer#step}
+     * finishes the step, which has the bits of an ordinary one.
+     *
+     * <p>{@link #build} refuses {@code clipNorm}, {@code measureNorm}, {@code lossScaling}, {@link
+     * #addSparse} and {@link #shard}. Between backward and {@code step}, the optimizer refuses a
+     * second backward pass, {@code zeroGrad}, any save and any change of a setting. If backward
+     * throws, either load a checkpoint, or call {@code step} to finish without the parameters that
+     * it did not reach.
+     */
+    public Builder stepInBackward() {
+      stepsInBackward = true;
+      return this;
     }
 
     /**
@@ -237,7 +274,24 @@ public final class TorchOptimizer extends ModelOptimizer {
         throw new IllegalArgumentException(
             "shardGradients() needs shard(worker). On one device, use stepInBackward()");
       }
-      return new TorchSource(tensors, groups, stages().zeroesGradients());
+      if (stepsInBackward) {
+        checkCanStepInBackward();
+      }
+      TorchSource source = new TorchSource(tensors, script, groups, stages().zeroesGradients());
+      source.addBuffers(buffers);
+      return source;
+    }
+
+    private void checkCanStepInBackward() {
+      stages().checkAllowsPartialSteps("stepInBackward()");
+      if (workers() != null) {
+        throw new IllegalArgumentException(
+            "stepInBackward() cannot be used with shard(worker); use shardGradients()");
+      }
+      if (groups.stream().anyMatch(TorchSource.Group::sparse)) {
+        throw new IllegalArgumentException(
+            "stepInBackward() cannot be used with addSparse; give the tables dense gradients");
+      }
     }
 
     private Builder add(TorchSource.Group group) {

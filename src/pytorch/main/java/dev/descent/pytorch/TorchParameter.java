@@ -100,7 +100,7 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
       return rowsOf(gradient);
     }
     if (source.zeroesGradients() && !wasZeroed && sharesMemory(gradient)) {
-      copyGradient();
+      unshareGradient();
     }
     long address = TorchMemory.address(gradient);
     if (dense == null || !TorchMemory.describes(dense.values(), gradient, address)) {
@@ -148,11 +148,14 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
   }
 
   /**
-   * Replaces the gradient with a copy, which has its own memory. What {@code grad()} returned
-   * earlier follows it.
+   * Replaces the gradient with a copy if anything else holds its memory. What {@code grad()} has
+   * returned earlier follows it.
    */
-  void copyGradient() {
-    tensor.mutable_grad().put(tensor.grad().detach().clone());
+  void unshareGradient() {
+    Tensor gradient = tensor.grad();
+    if (!gradient.is_sparse() && isShared(gradient)) {
+      tensor.mutable_grad().put(gradient.detach().clone());
+    }
   }
 
   private void checkLeaf() {
@@ -167,13 +170,17 @@ final class TorchParameter implements ModelParameter, AutoCloseable {
    * memory, as after {@code a.view(n) + b.view(n)}. Zeroing one would then erase the other.
    */
   private boolean sharesMemory(Tensor gradient) {
-    if (gradient.storage().use_count() == 1) {
+    if (!isShared(gradient)) {
       return false;
     }
     long start = TorchMemory.address(gradient);
     long end = start + gradient.nbytes();
     return source.parameters().stream()
         .anyMatch(other -> other.hasGradientIn(start, end) && !other.tensor.is_same(tensor));
+  }
+
+  private static boolean isShared(Tensor gradient) {
+    return gradient.use_count() > 1 || gradient.storage().use_count() > 1;
   }
 
   private boolean hasGradientIn(long start, long end) {

@@ -3,6 +3,7 @@ package dev.descent.pytorch;
 import dev.descent.Device;
 import dev.descent.Rule;
 import dev.descent.Storage;
+import dev.descent.adapter.ModelBuffer;
 import dev.descent.adapter.ModelParameter;
 import dev.descent.adapter.ParameterGroup;
 import dev.descent.adapter.ParameterSource;
@@ -17,6 +18,7 @@ import java.util.function.Predicate;
 import org.bytedeco.javacpp.BytePointer;
 import org.bytedeco.javacpp.Pointer;
 import org.bytedeco.javacpp.PointerScope;
+import org.bytedeco.pytorch.JitModule;
 import org.bytedeco.pytorch.Tensor;
 import org.jspecify.annotations.Nullable;
 
@@ -34,13 +36,22 @@ final class TorchSource implements ParameterSource {
       boolean sparse) {}
 
   private final TorchMemory memory;
+  private final TorchBuffers buffers;
   private final List<Group> groups;
   private final boolean zeroesGradients;
   private final Map<String, TorchParameter> byName = new LinkedHashMap<>();
   private List<TorchParameter> parameters = List.of();
 
-  /** Opens the device of the first trainable tensor. */
-  TorchSource(Map<String, Tensor> tensors, List<Group> groups, boolean zeroesGradients) {
+  /**
+   * Opens the device of the first trainable tensor.
+   *
+   * @param script the TorchScript module that has the buffers, if there is one
+   */
+  TorchSource(
+      Map<String, Tensor> tensors,
+      @Nullable JitModule script,
+      List<Group> groups,
+      boolean zeroesGradients) {
     Map.Entry<String, Tensor> sample =
         tensors.entrySet().stream()
             .filter(entry -> entry.getValue().requires_grad())
@@ -52,6 +63,7 @@ final class TorchSource implements ParameterSource {
     this.groups = List.copyOf(groups);
     this.zeroesGradients = zeroesGradients;
     memory = new TorchMemory(sample.getKey(), sample.getValue());
+    buffers = new TorchBuffers(script);
     try {
       add(tensors);
     } catch (RuntimeException | Error e) {
@@ -79,6 +91,10 @@ final class TorchSource implements ParameterSource {
       parameter.sparse = group >= 0 && groups.get(group).sparse();
     }
     parameters = List.copyOf(byName.values());
+  }
+
+  void addBuffers(Map<String, Tensor> tensors) {
+    buffers.add(tensors);
   }
 
   List<ParameterGroup> groups() {
@@ -113,6 +129,17 @@ final class TorchSource implements ParameterSource {
   }
 
   @Override
+  public List<ModelBuffer> buffers() {
+    List<ModelBuffer> all = new ArrayList<>();
+    buffers
+        .current()
+        .forEach(
+            (name, buffer) ->
+                all.add(new ModelBuffer(name, () -> memory.wrap(name, "buffer", buffer))));
+    return all;
+  }
+
+  @Override
   public long stream() {
     return memory.stream();
   }
@@ -129,12 +156,19 @@ final class TorchSource implements ParameterSource {
     }
   }
 
-  void beforeAllocation() {
+  @Override
+  public void beforeAllocation() {
     memory.emptyCache();
   }
 
-  void afterWeightsChange() {
+  @Override
+  public void afterWeightsChange() {
     parameters.forEach(TorchParameter::bumpVersion);
+    for (Tensor buffer : buffers.current().values()) {
+      if (!buffer.is_inference()) {
+        buffer.unsafeGetTensorImpl().bump_version();
+      }
+    }
   }
 
   @Override
@@ -148,7 +182,8 @@ final class TorchSource implements ParameterSource {
 
   @Override
   public void close() {
-    try (memory) {
+    try (memory;
+        buffers) {
       byName.values().forEach(TorchParameter::close);
     }
   }

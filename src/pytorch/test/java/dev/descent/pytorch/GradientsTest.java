@@ -94,7 +94,7 @@ class GradientsTest {
   @Test
   void overlapIsCancelledOnlyAfterAChange() {
     List<String> events = new ArrayList<>();
-    try (TorchSource source = new TorchSource(Map.of("q", q, "k", k), List.of(), false);
+    try (TorchSource source = new TorchSource(Map.of("q", q, "k", k), null, List.of(), false);
         GradientHooks hooks =
             new GradientHooks(
                 this,

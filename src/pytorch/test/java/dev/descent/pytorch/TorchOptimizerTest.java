@@ -19,6 +19,8 @@ import java.util.Map;
 import java.util.stream.Stream;
 import org.bytedeco.javacpp.Pointer;
 import org.bytedeco.javacpp.PointerScope;
+import org.bytedeco.pytorch.BatchNorm1dImpl;
+import org.bytedeco.pytorch.BatchNormOptions;
 import org.bytedeco.pytorch.IValue;
 import org.bytedeco.pytorch.IValueVector;
 import org.bytedeco.pytorch.JitModule;
@@ -160,6 +162,76 @@ class TorchOptimizerTest {
       model.train(optimizer, 0, 1);
       assertThatThrownBy(stale::backward).hasMessageContaining("modified by an inplace operation");
     }
+  }
+
+  @Test
+  void letsAutogradSeeASwapOrALoad() {
+    Model model = new Model();
+    Path file = folder.resolve("run.safetensors");
+    try (TorchOptimizer optimizer =
+        TorchOptimizer.builder(model.module).add(Rule.sgd(1)).averageWeights(0.5).build()) {
+      model.train(optimizer, 0, 2);
+      optimizer.save(file);
+      List<Runnable> changes =
+          List.of(
+              optimizer::swapInAverage,
+              optimizer::swapOutAverage,
+              () -> optimizer.load(file),
+              () -> optimizer.loadMatching(file),
+              () -> {
+                Modules.setTrainable(model.head, false);
+                optimizer.loadWeights(file);
+              },
+              optimizer::swapInAverage,
+              optimizer::close);
+      for (Runnable change : changes) {
+        Tensor stale = model.loss(0);
+        change.run();
+        assertThatThrownBy(stale::backward)
+            .hasMessageContaining("modified by an inplace operation");
+      }
+    }
+  }
+
+  @Test
+  void aCheckpointHoldsAModulesBuffers() {
+    Path file = folder.resolve("norm.safetensors");
+    BatchNorm1dImpl trained = new BatchNorm1dImpl(new BatchNormOptions(3));
+    BatchNorm1dImpl resumed = new BatchNorm1dImpl(new BatchNormOptions(3));
+    Tensor mask = torch.ones(2).to(ScalarType.Bool);
+    Tensor resumedMask = torch.zeros_like(mask);
+    Tensor input = torch.randn(8, 3).add(new Scalar(5));
+    try (TorchOptimizer first =
+            TorchOptimizer.builder(trained).buffers(Map.of("mask", mask)).add(Rule.sgd(1)).build();
+        TorchOptimizer second = TorchOptimizer.builder(resumed).add(Rule.sgd(1)).build()) {
+      trained.forward(input).square().sum().backward();
+      first.step();
+      first.save(file);
+      resumed.register_buffer("mask", resumedMask);
+      second.add(resumed);
+      second.load(file);
+    }
+    trained.eval();
+    resumed.eval();
+    assertThat(floats(resumed.forward(input))).isEqualTo(floats(trained.forward(input)));
+    assertThat(resumed.num_batches_tracked().item_long()).isEqualTo(1);
+    assertThat(resumedMask.equal(mask)).isTrue();
+  }
+
+  @Test
+  void aCheckpointHoldsABufferThatTorchScriptHasReassigned() {
+    JitModule module = new JitModule(new QualifiedName("Counter"));
+    module.register_parameter("gain", torch.ones(2).requires_grad_(), false);
+    module.register_buffer("calls", torch.zeros(1).to(ScalarType.Int));
+    module.define("def forward(self):\n  self.calls = self.calls + 1\n  return self.calls\n");
+    Path file = folder.resolve("counter.safetensors");
+    try (TorchOptimizer optimizer = TorchOptimizer.builder(module).add(Rule.sgd(1)).build()) {
+      module.forward(new IValueVector());
+      optimizer.save(file);
+      module.forward(new IValueVector());
+      optimizer.load(file);
+    }
+    assertThat(module.forward(new IValueVector()).toTensor().item_int()).isEqualTo(2);
   }
 
   @Test
@@ -332,7 +404,7 @@ class TorchOptimizerTest {
   static Stream<Arguments> unfit() {
     return Stream.of(
         arguments(torch.ones(2, 3).t().requires_grad_(), "its weight is not contiguous"),
-        arguments(torch.ones(2).to(ScalarType.Double).requires_grad_(), "its weight is Double"),
+        arguments(torch.ones(2).to(ScalarType.Double).requires_grad_(), "its weight is F64"),
         arguments(torch.ones(2).requires_grad_().to(ScalarType.BFloat16), "not a leaf"),
         arguments(torch.ones(2, 2).to_sparse().requires_grad_(), "its weight is not contiguous"),
         arguments(new Tensor(), "closed or undefined"));
