@@ -1,4 +1,5 @@
 # Compiles each $(SOURCES)/NAME.cu to $(OUT)/NAME.fatbin, with ptxas's report in NAME.ptxas.
+# custom.cu becomes custom.ptx instead, since a user's formula is put into it at run time.
 OUT ?= ../src/cuda/target/classes/dev/descent/internal/cuda/native
 SOURCES ?= .
 NVCC ?= nvcc
@@ -9,22 +10,28 @@ comma := ,
 TARGETS := $(foreach code,compute_75 $(addprefix sm_,$(subst $(comma), ,$(ARCHITECTURES))), \
 	-gencode arch=compute_75,code=$(code))
 # No contraction and no approximation: the CPU back end must get the same bits.
-FLAGS := -std=c++17 -O3 --fmad=false --prec-div=true --prec-sqrt=true --ftz=false \
-	-Werror all-warnings -Xfatbin -compress-all -Xptxas -v -I. $(TARGETS)
+PTX_FLAGS := -std=c++17 -O3 --fmad=false --prec-div=true --prec-sqrt=true --ftz=false \
+	-Werror all-warnings -I.
+FLAGS := $(PTX_FLAGS) -Xfatbin -compress-all -Xptxas -v $(TARGETS)
 
-FATBINS := $(patsubst $(SOURCES)/%.cu,$(OUT)/%.fatbin,$(wildcard $(SOURCES)/*.cu))
+TEMPLATE := $(wildcard $(SOURCES)/custom.cu)
+FATBINS := $(patsubst $(SOURCES)/%.cu,$(OUT)/%.fatbin,$(filter-out $(TEMPLATE),$(wildcard $(SOURCES)/*.cu)))
 STALE := $(filter-out $(FATBINS),$(wildcard $(OUT)/*.fatbin))
 
 .PHONY: all always
 .DELETE_ON_ERROR:
 
-all: $(FATBINS)
+all: $(if $(TEMPLATE),$(OUT)/custom.ptx) $(FATBINS)
 	@rm -f $(STALE) $(STALE:.fatbin=.ptxas)
 
 $(OUT)/%.fatbin: $(SOURCES)/%.cu $(wildcard *.cuh $(SOURCES)/*.cuh) $(OUT)/toolkit.properties
 	@echo "Kernels of $*.cu"
 	@sh cached $@ '$(FLAGS)' $^ -- $(NVCC) $(FLAGS) -I$(OUT) -fatbin -o $@ $< \
 		2>$(OUT)/$*.ptxas || { cat $(OUT)/$*.ptxas >&2; exit 1; }
+
+$(OUT)/custom.ptx: $(TEMPLATE) $(wildcard *.cuh) $(OUT)/toolkit.properties
+	@echo "Kernels of custom.cu"
+	@sh cached $@ '$(FLAGS)' $^ -- $(NVCC) $(PTX_FLAGS) -arch=compute_75 -ptx -o $@ $<
 
 # It includes every rule.
 $(OUT)/prepare.fatbin: $(wildcard *.cu) $(OUT)/rules.inc

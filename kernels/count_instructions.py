@@ -18,6 +18,8 @@ from pathlib import Path
 BUDGETS = Path(__file__).with_name("budgets.txt")
 ELEMENTS = 16  # For one thread: kChunk / kThreads.
 HEADROOM = 1.05
+# A user's AdamW has no row of its own: it may issue 15% more than the built-in one's budget.
+CUSTOM, BUILT_IN, CUSTOM_ALLOWANCE = "custom update_2", "adam update_2", 1.15
 LINE = re.compile(r"^\s+/\*([0-9a-f]+)\*/\s+(@\S+ )?([^\s;]+) *([^;]*?) *;", re.MULTILINE)
 # Only the tensors' data is marked "evict first".
 WIDE_ACCESS = re.compile(r"(LDG|STG)\.E\.EF\.(64|128)")
@@ -55,7 +57,7 @@ def parse(listing: str) -> Iterator[tuple[str, str, Kernel]]:
     for module in re.split(r"(?m)^module ", listing)[1:]:
         for architecture in module.split("code for sm_")[1:]:
             for function in architecture.split("Function : ")[1:]:
-                name = re.match(rf"(update\w*?)_({'|'.join(FORMATS)})\s", function)
+                name = re.match(rf"(update\w*?)_({'|'.join(FORMATS)})(_\d)?\s", function)
                 if name and architecture.startswith("90"):
                     code = {
                         int(address, 16): Instruction(bool(predicate), opcode, operands)
@@ -126,8 +128,11 @@ def main() -> None:
     for row, form, kernel in parse(sys.stdin.read()):
         counts.setdefault(row, {})[form] = count(kernel, "_rows_" in row, form)
     if counts and "--record" in sys.argv:
-        record(counts, read_budgets())
+        record({row: forms for row, forms in counts.items() if row != CUSTOM}, read_budgets())
     budgets = read_budgets()
+    budgets[CUSTOM] = {
+        form: int(most * CUSTOM_ALLOWANCE) for form, most in budgets[BUILT_IN].items()
+    }
     results = []
     for row, of_formats in sorted(counts.items()):
         for form, issued in of_formats.items():

@@ -1,4 +1,4 @@
-"""Records what optax does for its rows of RuleTable.java, on record_trajectories.py's gradients.
+"""Records what optax does for RuleTable.java and CustomRules.java, on the recorded gradients.
 
     python src/core/test/python/record_optax.py
 
@@ -30,6 +30,9 @@ ROWS: dict[str, Callable[[], optax.GradientTransformation]] = {
     "ademamix-options": lambda: contrib.ademamix(rate, b3=0.95, alpha=2, **OPTIONS),
     "schedule-free": lambda: contrib.schedule_free_adamw(rate),
     "schedule-free-options": lambda: contrib.schedule_free_adamw(rate, **OPTIONS),
+    "adabelief": lambda: optax.adabelief(rate),
+    "adopt": lambda: contrib.adopt(rate),
+    "yogi": lambda: optax.yogi(rate),
 }
 
 

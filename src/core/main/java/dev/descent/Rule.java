@@ -5,6 +5,7 @@ import dev.descent.internal.settings.Records;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Function;
 
 /**
  * An update rule with its settings: an immutable, validated value.
@@ -41,7 +42,8 @@ public sealed interface Rule {
           Lion,
           Lamb,
           Muon,
-          Adafactor {
+          Adafactor,
+          CustomRule {
     @Override
     default R withLearningRate(double learningRate) {
       return Records.with(this, "learningRate", learningRate);
@@ -103,7 +105,7 @@ public sealed interface Rule {
     return Rules.descriptor(this);
   }
 
-  /** Returns the name of the rule's class, such as "AdamW". */
+  /** Returns the name of the rule's class, such as "AdamW", or the name of a custom rule. */
   default String name() {
     return getClass().getSimpleName();
   }
@@ -125,7 +127,8 @@ public sealed interface Rule {
    */
   static Rule of(String name, Map<String, ?> settings) {
     List<String> names = all().stream().map(Rule::name).toList();
-    if (name == null || !names.contains(name)) {
+    boolean isCustom = settings != null && settings.containsKey(CustomRule.FORMULA);
+    if (!isCustom && (name == null || !names.contains(name))) {
       throw new IllegalArgumentException(
           "The rule is '%s'; it must be one of %s".formatted(name, names));
     }
@@ -133,12 +136,40 @@ public sealed interface Rule {
       throw new IllegalArgumentException(
           "The settings of %s are %s; they must include learningRate".formatted(name, settings));
     }
-    return all().get(names.indexOf(name)).withSettings(settings);
+    return isCustom
+        ? CustomRule.restore(name, settings)
+        : all().get(names.indexOf(name)).withSettings(settings);
   }
 
-  /** Returns every rule with its default settings, at a rate that suits a small network. */
+  /**
+   * Returns every built-in rule with its default settings, at a rate that suits a small network.
+   */
   static List<Rule> all() {
     return Rules.all();
+  }
+
+  /**
+   * Returns an element-wise rule of your own, which is fused and trains as a built-in one does.
+   *
+   * <pre>{@code
+   * Rule signum = Rule.custom("signum", 1e-4, Map.of("beta", 0.9), e -> {
+   *   Value m = e.state("m"), g = e.gradient();
+   *   return e.learningRate().mul(e.store("m", g.add(e.setting("beta").mul(m.sub(g)))).sign());
+   * });
+   * }</pre>
+   *
+   * @param name for messages and checkpoints
+   * @param settings the numbers that the formula reads by name, and that may change between steps
+   * @param formula runs once, in this call, to record the operations. It stores each state's new
+   *     value, and returns what to subtract from the weight
+   * @throws IllegalArgumentException if the formula has a mistake, or is too large
+   */
+  static CustomRule custom(
+      String name,
+      double learningRate,
+      Map<String, ? extends Number> settings,
+      Function<CustomRule.Element, Value> formula) {
+    return CustomRule.record(name, learningRate, settings, formula);
   }
 
   /** Returns plain gradient descent. */

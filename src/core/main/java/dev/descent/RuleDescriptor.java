@@ -12,6 +12,7 @@ import org.jspecify.annotations.Nullable;
  * @param needsWholeTensor whether an element's step depends on the rest of its tensor
  * @param keepsAverage whether the rule has its own average of the weights, for {@link
  *     Optimizer#swapInAverage}
+ * @param readsWeight whether the step depends on the weight even without weight decay
  * @param hasFactoredState whether the rule keeps factors for rows and columns in place of a state
  *     for each element, as Adafactor does
  * @param decoupledForm the rule itself if its decay is θ −= λwθ. Otherwise a rule that has such
@@ -23,6 +24,7 @@ public record RuleDescriptor(
     Decay decay,
     boolean needsWholeTensor,
     boolean keepsAverage,
+    boolean readsWeight,
     boolean hasFactoredState,
     @Nullable Rule decoupledForm) {
   /** Copies the list. */

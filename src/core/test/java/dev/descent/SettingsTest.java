@@ -131,6 +131,7 @@ class SettingsTest {
                 false,
                 false,
                 false,
+                false,
                 null));
     assertThat(Rule.adagrad(1).withInitialAccumulator(0.1).descriptor().states())
         .containsExactly(new State("cache", 0.1));

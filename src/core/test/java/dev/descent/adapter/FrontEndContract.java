@@ -76,11 +76,18 @@ public abstract class FrontEndContract {
 
   /**
    * Returns the rules to try. A front end sees only a rule's state, so these are one for each kind:
-   * none, several arrays, an initial value, an average, and each whole-tensor rule's.
+   * none, several arrays, an initial value, an average, each whole-tensor rule's, and a user's own.
    */
   protected List<RuleTable.Row> rules() {
     Set<String> kinds =
-        Set.of("sgd", "adam-amsgrad", "rprop", "schedule-free", "muon-large-runs", "adafactor");
+        Set.of(
+            "sgd",
+            "adam-amsgrad",
+            "rprop",
+            "schedule-free",
+            "muon-large-runs",
+            "adafactor",
+            "custom");
     List<RuleTable.Row> rows =
         RuleTable.rows().stream().filter(row -> kinds.contains(row.name())).toList();
     assertThat(rows).hasSameSizeAs(kinds);

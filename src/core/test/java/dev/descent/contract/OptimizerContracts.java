@@ -150,4 +150,12 @@ public abstract class OptimizerContracts {
       return OptimizerContracts.this.open();
     }
   }
+
+  @Nested
+  class Custom extends CustomRuleContract {
+    @Override
+    protected Device open() {
+      return OptimizerContracts.this.open();
+    }
+  }
 }

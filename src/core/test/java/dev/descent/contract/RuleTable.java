@@ -25,7 +25,10 @@ public final class RuleTable {
 
   private RuleTable() {}
 
-  /** Returns the recorded rows, and one more for each rule and each setting that they miss. */
+  /**
+   * Returns the recorded rows, and one more for each rule and each setting that they miss. The last
+   * is a user's rule.
+   */
   public static List<Row> rows() {
     List<Row> rows = new ArrayList<>();
     for (Rule defaults : Rule.all()) {
@@ -42,6 +45,7 @@ public final class RuleTable {
       }
       rows.addAll(own);
     }
+    rows.add(new Row("custom", CustomRules.adaBelief(0.02).withWeightDecay(0.1)));
     return rows;
   }
 

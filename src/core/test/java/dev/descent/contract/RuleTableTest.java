@@ -3,6 +3,7 @@ package dev.descent.contract;
 import static dev.descent.contract.Fixtures.gaussian;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.descent.CustomRule;
 import dev.descent.Rule;
 import dev.descent.contract.RuleTable.Row;
 import java.util.Arrays;
@@ -18,7 +19,8 @@ class RuleTableTest {
   @Test
   void everyRuleHasOneRowInTheProductsTable() {
     assertThat(Rule.all().stream().<Class<?>>map(Rule::getClass))
-        .containsExactlyInAnyOrderElementsOf(leaves(Rule.class).toList());
+        .containsExactlyInAnyOrderElementsOf(
+            leaves(Rule.class).filter(type -> type != CustomRule.class).toList());
   }
 
   @Test
@@ -37,6 +39,22 @@ class RuleTableTest {
               .isGreaterThan(3 * RuleContract.tolerance(row));
         }
       }
+    }
+  }
+
+  @Test
+  void aRuleSaysWhetherItsStepDependsOnTheWeight() {
+    for (Row row : RuleTable.rows()) {
+      Rule rule = row.rule().withWeightDecay(0);
+      double[] moves = new double[2];
+      for (int i = 0; i < 2; i++) {
+        Specification specification = new Specification(rule, Fixtures.filled(6, 2 + i), 3);
+        specification.step(gaussian(1, 6));
+        moves[i] = specification.weights()[0] - (2 + i);
+      }
+      assertThat(rule.descriptor().readsWeight())
+          .as(row.name())
+          .isEqualTo(Math.abs(moves[0] - moves[1]) > 1e-12);
     }
   }
 

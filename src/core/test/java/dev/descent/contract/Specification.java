@@ -12,6 +12,7 @@ import dev.descent.Adafactor;
 import dev.descent.AdamW;
 import dev.descent.Adamax;
 import dev.descent.Asgd;
+import dev.descent.CustomRule;
 import dev.descent.Lamb;
 import dev.descent.Lion;
 import dev.descent.Momentum;
@@ -213,6 +214,16 @@ public final class Specification {
       case Lamb r ->
           unbiased(m[i], r.beta1()) / (sqrt(unbiased(v[i], r.beta2())) + r.epsilon())
               + r.weightDecay() * weights[i];
+      case CustomRule r -> { // The table's custom rule is AdaBelief.
+        m[i] = r.setting("beta1") * m[i] + (1 - r.setting("beta1")) * g;
+        v[i] =
+            r.setting("beta2") * v[i]
+                + (1 - r.setting("beta2")) * pow(g - m[i], 2)
+                + r.setting("epsilon");
+        yield rate
+            * unbiased(m[i], r.setting("beta1"))
+            / (sqrt(unbiased(v[i], r.setting("beta2"))) + r.setting("epsilon"));
+      }
       case Adafactor _ -> g;
       case Muon r -> {
         m[i] += (1 - r.momentum()) * (g - m[i]);

@@ -3,7 +3,7 @@ package dev.descent.adapter;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import dev.descent.AdamW;
+import dev.descent.CustomRule;
 import dev.descent.Device;
 import dev.descent.Lamb;
 import dev.descent.OptimizerSpec;
@@ -55,7 +55,7 @@ class ShardedFrontEndTest extends FrontEndContract {
 
   /** One rule whose tensors are cut, and one whose tensors stay whole. StepTest has them all. */
   static List<RuleTable.Row> twoRules() {
-    return Stream.of(AdamW.class, Lamb.class)
+    return Stream.of(CustomRule.class, Lamb.class)
         .map(
             type ->
                 RuleTable.rows().stream()

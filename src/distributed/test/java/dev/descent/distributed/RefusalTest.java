@@ -77,6 +77,20 @@ class RefusalTest {
   }
 
   @Test
+  void workersWhoseFormulasDifferUnderOneNameAreRefused() {
+    run(
+        2,
+        (worker, device) -> {
+          Rule rule = Rule.custom("mine", 1, Map.of(), e -> e.gradient().mul(1 + worker.rank()));
+          Optimizer.Builder builder =
+              Optimizer.builder(device).add(rule, new Toy(device, F32, 0).parameters());
+          assertThatIllegalArgumentException()
+              .isThrownBy(() -> worker.shard(builder))
+              .withMessageContaining("worker 1 has group 0's formula");
+        });
+  }
+
+  @Test
   void sparseRowsAndOverlapsAreRefusedWhenBuilt() {
     run(
         1,

@@ -128,6 +128,9 @@ final class BlockUpdater implements GradientUpdater<DescentUpdater> {
     if (rule.descriptor().keepsAverage()) {
       throw needsFusedRoute(config.ruleName() + " keeps an average of the weights");
     }
+    if (rule.descriptor().readsWeight()) {
+      throw needsFusedRoute(config.ruleName() + " reads the weights");
+    }
     if (rule.weightDecay() != 0) {
       throw needsFusedRoute(config.ruleName() + " has weight decay " + rule.weightDecay());
     }

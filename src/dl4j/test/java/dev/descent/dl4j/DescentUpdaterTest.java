@@ -26,6 +26,7 @@ import dev.descent.Tensor;
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.stream.Stream;
 import org.apache.commons.lang3.SerializationUtils;
 import org.deeplearning4j.nn.conf.MultiLayerConfiguration;
@@ -127,6 +128,10 @@ class DescentUpdaterTest {
         arguments(Rule.adamW(0.1), DataType.FLOAT, "AdamW has weight decay 0.01"),
         arguments(Rule.lamb(0.1).withWeightDecay(0), DataType.FLOAT, "Lamb works on one whole"),
         arguments(Rule.muon(0.1).withWeightDecay(0), DataType.FLOAT, "Muon works on one whole"),
+        arguments(
+            Rule.custom("shrink", 0.1, Map.of(), e -> e.store("m", e.state("m").add(e.weight()))),
+            DataType.FLOAT,
+            "shrink reads the weights"),
         arguments(Rule.adam(0.1), DataType.FLOAT16, "needs fp32 masters"));
   }
 

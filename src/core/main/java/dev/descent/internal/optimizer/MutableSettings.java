@@ -103,7 +103,10 @@ final class MutableSettings {
             (name, value) -> {
               if ((value instanceof Boolean || value instanceof String || value instanceof List)
                   && !value.equals(options.get(name))) {
-                throw refuse(group, "it was built with " + name + " " + options.get(name));
+                // A formula's text is too long to show.
+                String was =
+                    name.equals("formula") ? "another formula" : name + " " + options.get(name);
+                throw refuse(group, "it was built with " + was);
               }
             });
     Definition.StateSwitch state = stateSwitches[group];

@@ -12,6 +12,24 @@ public record Layout(RuleSpec rule, DType weightType, Storage storage, boolean a
 
   public static final String AVERAGE = "average";
 
+  /** The names of buffers that have a meaning of their own, here or to a checkpoint's readers. */
+  public static final List<String> RESERVED_NAMES =
+      List.of(
+          "weight",
+          "residual",
+          "correction",
+          "master",
+          AVERAGE,
+          "iterateAverage",
+          "iterateOffset",
+          RateHistory.BUFFER.name(),
+          "model-buffer");
+
+  /** Returns whether a state of this name could be mistaken for another buffer. */
+  public static boolean isReserved(String name) {
+    return RESERVED_NAMES.contains(name) || name.endsWith("Scale");
+  }
+
   /** Returns this layout for other settings of a rule with the same states. */
   public Layout withRule(RuleSpec rule) {
     return new Layout(rule, weightType, storage, averaged);

@@ -27,6 +27,7 @@ public final class Definition {
   private String savedName;
   private boolean sparse;
   private boolean rowWise;
+  private boolean readsWeight;
   private double epsilon;
   private double leastEpsilon;
   private BiConsumer<String, List<Long>> shapeCheck = (_, _) -> {};
@@ -66,6 +67,12 @@ public final class Definition {
   /** Sets {@link RuleSpec#isRowWise}. */
   Definition rowWiseIf(boolean keepsRowCaches) {
     rowWise = keepsRowCaches;
+    return this;
+  }
+
+  /** Says whether the step depends on the weight even without weight decay. */
+  Definition readsWeightIf(boolean reads) {
+    readsWeight = reads;
     return this;
   }
 
@@ -111,6 +118,10 @@ public final class Definition {
   /** Returns the settings whose change needs a new engine, or null if there are none. */
   public @Nullable Object engineSettings() {
     return engineSettings;
+  }
+
+  boolean readsWeight() {
+    return readsWeight;
   }
 
   Formula formula() {

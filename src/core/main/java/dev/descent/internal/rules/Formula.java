@@ -20,6 +20,11 @@ public interface Formula {
     OptionalDouble offsetFactor();
   }
 
+  /** Returns whether a loop with two copies of it would be too long for the JIT to inline. */
+  default boolean isLong() {
+    return false;
+  }
+
   default WorkSource work() {
     return WorkSource.NONE;
   }

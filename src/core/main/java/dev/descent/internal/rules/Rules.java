@@ -6,18 +6,21 @@ import static dev.descent.RuleDescriptor.Decay.IN_FORMULA;
 import static dev.descent.internal.plan.StateSpec.signed;
 import static dev.descent.internal.plan.StateSpec.unsigned;
 
+import dev.descent.CustomRule;
 import dev.descent.Options;
 import dev.descent.RmsProp;
 import dev.descent.Rule;
 import dev.descent.RuleDescriptor;
 import dev.descent.RuleDescriptor.Decay;
 import dev.descent.Storage;
+import dev.descent.internal.custom.CustomProgram;
 import dev.descent.internal.plan.Extent;
 import dev.descent.internal.plan.MuonMatrix;
 import dev.descent.internal.plan.RuleSpec;
 import dev.descent.internal.plan.StateSpec;
 import java.util.List;
 import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
 
 /** The table of rules. Every other list of rules, and every fact about one, comes from here. */
 public final class Rules {
@@ -122,8 +125,7 @@ public final class Rules {
                           "nadam", new NAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
                       .settings(r.beta1(), r.beta2(), r.epsilon(), NAdamFormula.fadePerStep(r))
                       .dividesByRoot(r.epsilon(), false)
-                      .decoupledAs(
-                          () -> r.weightDecay() == 0 ? r.withDecoupledWeightDecay() : null)),
+                      .decoupledAs(() -> decoupledIfNoDecay(r))),
           new Row<>(
               Rule.radam(0.003),
               r ->
@@ -131,8 +133,7 @@ public final class Rules {
                           "radam", new RAdamFormula(r), decayOf(r), FIRST_MOMENT, SECOND_MOMENT)
                       .settings(r.beta1(), r.beta2(), r.epsilon())
                       .dividesByRoot(r.epsilon(), false)
-                      .decoupledAs(
-                          () -> r.weightDecay() == 0 ? r.withDecoupledWeightDecay() : null)),
+                      .decoupledAs(() -> decoupledIfNoDecay(r))),
           new Row<>(
               Rule.asgd(0.2),
               r ->
@@ -141,7 +142,8 @@ public final class Rules {
                           new AsgdFormula(r),
                           COUPLED,
                           longLived("iterateAverage").startingAtWeight())
-                      .settings(r.decay(), r.power(), r.averagingStart())),
+                      .settings(r.decay(), r.power(), r.averagingStart())
+                      .readsWeightIf(true)),
           new Row<>(
               Rule.rprop(0.002),
               r ->
@@ -182,7 +184,8 @@ public final class Rules {
                   new Definition(
                           "lamb", new LambFormula(r), IN_FORMULA, FIRST_MOMENT, SECOND_MOMENT)
                       .settings(r.beta1(), r.beta2(), r.epsilon(), r.weightDecay())
-                      .dividesByRoot(r.epsilon(), false)),
+                      .dividesByRoot(r.epsilon(), false)
+                      .readsWeightIf(true)),
           new Row<>(
               Rule.muon(0.002),
               r ->
@@ -211,7 +214,8 @@ public final class Rules {
                           r.minimumScale(),
                           r.clipThreshold(),
                           flag(r.t5Form()))
-                      .dividesByRoot(r.epsilon(), r.t5Form())));
+                      .dividesByRoot(r.epsilon(), r.t5Form())
+                      .readsWeightIf(!r.t5Form())));
 
   private Rules() {}
 
@@ -222,7 +226,8 @@ public final class Rules {
 
   /** Implements {@link Rule#descriptor}. */
   public static RuleDescriptor descriptor(Rule rule) {
-    RuleSpec spec = spec(rule);
+    Definition definition = definition(rule);
+    RuleSpec spec = definition.spec(rule);
     List<RuleDescriptor.State> states =
         spec.elementStates().stream()
             .filter(StateSpec::used)
@@ -233,8 +238,9 @@ public final class Rules {
         spec.decay(),
         spec.needsWholeTensor(),
         spec.keepsAverage(),
+        definition.readsWeight(),
         spec.states().stream().anyMatch(state -> state.extent() == Extent.COLUMNS),
-        definition(rule).decoupledForm(rule));
+        definition.decoupledForm(rule));
   }
 
   public static RuleSpec spec(Rule rule) {
@@ -254,11 +260,26 @@ public final class Rules {
   }
 
   public static Definition definition(Rule rule) {
+    if (rule instanceof CustomRule own) {
+      return custom(own);
+    }
     return TABLE.stream()
         .filter(row -> row.defaults().getClass() == rule.getClass())
         .findFirst()
         .orElseThrow(() -> new IllegalStateException(rule.name() + " has no row in Rules"))
         .definitionFor(rule);
+  }
+
+  /** The row of every user's rule, which has no defaults to stand in the table with. */
+  private static Definition custom(CustomRule r) {
+    CustomProgram program = CustomProgram.of(r.formula());
+    double[] settings = program.settings().stream().mapToDouble(r::setting).toArray();
+    StateSpec[] states = program.states().toArray(StateSpec[]::new);
+    return new Definition("custom", new CustomFormula(program, settings), decayOf(r), states)
+        .settings(settings)
+        .readsWeightIf(program.readsWeight())
+        .savedAs(r.name() + " with the formula " + program.digest())
+        .decoupledAs(() -> decoupledIfNoDecay(r));
   }
 
   private static Definition adam(Options.AdamFamily<?> r, Decay decay) {
@@ -299,6 +320,11 @@ public final class Rules {
 
   private static Decay decayOf(Options.HasDecayChoice<?> rule) {
     return rule.decoupledWeightDecay() ? DECOUPLED : COUPLED;
+  }
+
+  private static <R extends Rule & Options.HasDecayChoice<R>> @Nullable Rule decoupledIfNoDecay(
+      R rule) {
+    return rule.weightDecay() == 0 ? rule.withDecoupledWeightDecay() : null;
   }
 
   private static double flag(boolean on) {

@@ -8,6 +8,7 @@ import dev.descent.internal.plan.Slot;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.function.IntSupplier;
+import java.util.function.UnaryOperator;
 import jcuda.driver.JCudaDriver;
 import org.jspecify.annotations.Nullable;
 
@@ -104,6 +105,17 @@ public abstract class CudaBackend implements Backend {
   /** Returns a function of another jar, which has {@code native/MODULE.fatbin} beside a class. */
   public CudaKernel kernel(Class<?> owner, String module, String function) {
     return gpu.modules().kernel(owner, module, function);
+  }
+
+  /**
+   * Returns a function that the driver compiles, on its first use, from an edited form of the PTX
+   * of {@code kernels/MODULE.cu}.
+   *
+   * @param variant tells one edit from another
+   */
+  public CudaKernel generatedKernel(
+      String module, String function, Object variant, UnaryOperator<String> edit) {
+    return gpu.modules().generated(module, function, variant, edit);
   }
 
   /** Returns zero-filled pinned host memory, which is freed when {@code arena} closes. */

@@ -79,6 +79,12 @@ public final class Structs {
           .pointer("finishedBlocks")
           .int64("isUnfinished");
 
+  public static final StructType CUSTOM_ARGS =
+      StructType.in("custom.cu", "CustomArgs")
+          .struct("tables", TABLES)
+          .pointer("slots")
+          .int64("count");
+
   public static final StructType WHOLE_TENSOR =
       StructType.in("plan.cuh", "WholeTensor").int64("slot").pointer("sums").int64("chunkCount");
 

@@ -22,21 +22,23 @@ public record LoopSignature(
   }
 
   /**
-   * Starts one of the update's loops. They are paired if no operand is wider than 16 bits.
+   * Starts one of the update's loops. They are paired if no operand is wider than 16 bits, and the
+   * formula is short.
    *
    * @param wholeBlocks whether an iteration covers a compact block, and not one value
    */
   Trace newTrace(boolean wholeBlocks) {
+    Formula formula = Rules.formula(layout.rule().rule());
     boolean narrow =
         layout.weightType() == DType.BF16
             && gradientType == DType.BF16
             && layout.storage() != Storage.FULL
             && !layout.averaged()
-            && Rules.formula(layout.rule().rule()).work() == Formula.WorkSource.NONE
+            && formula.work() == Formula.WorkSource.NONE
             && layout.rule().elementStates().stream()
                 .noneMatch(state -> state.used() && layout.storageOf(state) == Storage.FULL);
     int vectors = Layout.BLOCK / Species.LANES;
-    return narrow && !sparse
+    return narrow && !sparse && !formula.isLong()
         ? Trace.paired(wholeBlocks ? vectors / 2 : 1)
         : new Trace(wholeBlocks ? vectors : 1);
   }

@@ -1,6 +1,7 @@
 package dev.descent.internal.cpu.trace;
 
-import java.util.List;
+import java.util.HashSet;
+import java.util.Set;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.Vector;
@@ -14,13 +15,16 @@ public final class Floats {
   private final Trace trace;
   private final Code code;
 
-  /** The operands whose NaN or infinity would propagate to this value. */
-  private final List<Floats> carried;
+  /** The values whose NaN or infinity would propagate to this one, directly or through others. */
+  private final Set<Floats> carried = new HashSet<>();
 
   Floats(Trace trace, Code code, Floats... carried) {
     this.trace = trace;
     this.code = code;
-    this.carried = List.of(carried);
+    for (Floats operand : carried) {
+      this.carried.add(operand);
+      this.carried.addAll(operand.carried);
+    }
   }
 
   public Floats add(Floats other) {
@@ -43,6 +47,10 @@ public final class Floats {
     return arithmetic("sqrt", null, this);
   }
 
+  public Floats neg() {
+    return arithmetic("neg", null, this);
+  }
+
   public Floats abs() {
     return arithmetic("abs", null, this);
   }
@@ -54,7 +62,7 @@ public final class Floats {
 
   /** Returns {@code other} in the lanes of the mask, and this elsewhere. */
   public Floats blend(Floats other, Mask mask) {
-    return result(call("blend", other.argument(), mask.forFloats()));
+    return trace.isPlaceholder ? this : result(call("blend", other.argument(), mask.forFloats()));
   }
 
   /** Returns zero in place of subnormals. */
@@ -65,6 +73,10 @@ public final class Floats {
 
   public Mask lt(Floats other) {
     return Mask.compare(trace, code, "LT", other.code);
+  }
+
+  public Mask le(Floats other) {
+    return Mask.compare(trace, code, "LE", other.code);
   }
 
   public Mask eq(Floats other) {
@@ -81,8 +93,7 @@ public final class Floats {
 
   /** Returns whether {@code source} is certain to be finite in the lanes in which this is. */
   public boolean impliesFinite(Floats source) {
-    return carried.stream()
-        .anyMatch(operand -> operand.equals(source) || operand.impliesFinite(source));
+    return carried.contains(source);
   }
 
   /** Returns a constant of the same trace. */

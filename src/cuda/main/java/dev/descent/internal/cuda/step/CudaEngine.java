@@ -203,6 +203,7 @@ public final class CudaEngine implements Engine {
             blocks,
             "isUnfinished",
             part -> !part.ends()));
+    list.addAll(CustomKernels.preparations(tables));
     workArrays.forEach(array -> list.addAll(array.beforeDryRun(tables)));
     list.addAll(dense.dryRuns());
     workArrays.forEach(array -> list.addAll(array.afterDryRun(tables)));

@@ -117,7 +117,7 @@ final class Tables {
     return upload(array);
   }
 
-  private long upload(MemorySegment bytes) {
+  long upload(MemorySegment bytes) {
     MemorySegment memory = cuda.allocate(bytes.byteSize(), arena);
     cuda.upload(bytes, memory);
     return memory.address();
