@@ -57,7 +57,7 @@ final class LibTorch {
     }
   }
 
-  private static final SymbolLookup CPU = library("torch_cpu");
+  static final SymbolLookup CPU = library("torch_cpu");
   private static final MemorySegment DELETE = find(CPU, "delete_tensor_object");
   private static final MemorySegment DISPATCH = find(CPU, "call_dispatcher");
   private static final MemorySegment NO_OVERLOAD = Arena.global().allocateFrom("");
@@ -222,7 +222,7 @@ final class LibTorch {
     }
   }
 
-  private static Error unreachable(Throwable e) {
+  static Error unreachable(Throwable e) {
     return e instanceof Error error ? error : new AssertionError("A downcall threw", e);
   }
 }

@@ -1,5 +1,6 @@
 package dev.descent.djl;
 
+import ai.djl.pytorch.engine.PtSymbolBlock;
 import static dev.descent.adapter.ModelParameter.refuse;
 
 import ai.djl.Model;
@@ -50,6 +51,9 @@ final class ModelSource extends DjlSource {
   private List<TorchScriptModule> modules = List.of();
   private boolean outdated = true;
 
+  /** References to TorchScript buffers, which last until {@link #run} returns. */
+  private final List<TorchTensor> lent = new ArrayList<>();
+
   /** Counts the steps that {@link #update} has started. */
   private long steps;
 
@@ -76,14 +80,28 @@ final class ModelSource extends DjlSource {
     return super.parameters();
   }
 
-  /** DJL lists batch norm's statistics as parameters that take no gradient. */
+  /** DJL lists its own batch norm's statistics as parameters that take no gradient. */
   @Override
   public List<ModelBuffer> buffers() {
     var _ = parameters();
-    return entries.stream()
+    List<ModelBuffer> buffers = new ArrayList<>();
+    entries.stream()
         .filter(entry -> STATISTICS.contains(entry.parameter.getType()))
-        .map(entry -> new ModelBuffer(entry.own.name(), entry.own::weight))
-        .toList();
+        .forEach(entry -> buffers.add(new ModelBuffer(entry.own.name(), entry.own::weight)));
+    addTorchScriptBuffers(model.getBlock(), "", buffers);
+    return buffers;
+  }
+
+  @Override
+  public void run(Runnable work) {
+    int outer = lent.size();
+    try {
+      work.run();
+    } finally {
+      while (lent.size() > outer) {
+        lent.removeLast().close();
+      }
+    }
   }
 
   /**
@@ -110,6 +128,31 @@ final class ModelSource extends DjlSource {
     }
     entry.calledAt = steps;
     entry.first.stepped = false;
+  }
+
+  /** Names them as {@code getParameters()} names a block's parameters. */
+  private void addTorchScriptBuffers(Block block, String prefix, List<ModelBuffer> buffers) {
+    if (block instanceof PtSymbolBlock script) {
+      try {
+        TorchScriptBuffers.forEach(
+            script.getHandle(),
+            (key, tensor) -> {
+              String name = prefix + key;
+              lent.add(tensor);
+              buffers.add(new ModelBuffer(name, () -> tensor.view(device, name, "value")));
+            });
+      } catch (IllegalArgumentException unreachable) {
+        buffers.add(
+            new ModelBuffer(
+                prefix + "*",
+                () -> {
+                  throw unreachable;
+                }));
+      }
+    }
+    for (Pair<String, Block> child : block.getChildren()) {
+      addTorchScriptBuffers(child.getValue(), prefix + child.getKey() + "_", buffers);
+    }
   }
 
   private NamedParameter entryOf(String id, NDArray array) {

@@ -21,7 +21,12 @@ final class TorchTensor implements AutoCloseable {
   }
 
   static TorchTensor of(PtNDArray array) {
-    return new TorchTensor(LibTorch.query(Query.NEW_TENSOR_HANDLE, array.getHandle()));
+    return of(array.getHandle());
+  }
+
+  /** Makes a new reference to the {@code at::Tensor} at an address. */
+  static TorchTensor of(long tensor) {
+    return new TorchTensor(LibTorch.query(Query.NEW_TENSOR_HANDLE, tensor));
   }
 
   /** Returns what all references to one tensor share, and its views and aliases do not. */
@@ -82,6 +87,10 @@ final class TorchTensor implements AutoCloseable {
   /** Returns null for a type that Descent does not use. The numbers are c10::ScalarType's. */
   @Nullable DType type() {
     return switch ((int) query(Query.GET_DTYPE)) {
+      case 0, 11 -> DType.U8; // 11 is bool.
+      case 1 -> DType.I8;
+      case 2 -> DType.I16;
+      case 3 -> DType.I32;
       case 4 -> DType.I64;
       case 5 -> DType.F16;
       case 6 -> DType.F32;

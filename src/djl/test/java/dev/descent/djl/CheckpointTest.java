@@ -48,6 +48,20 @@ class CheckpointTest {
   }
 
   @Test
+  void aCheckpointHoldsBatchNormsStatistics() {
+    Path file = folder.resolve("all.safetensors");
+    DescentOptimizer before = optimizer(Storage.FULL);
+    DescentOptimizer after = optimizer(Storage.FULL);
+    try (Network trained = new Network().start(Route.FUSED, before);
+        Network resumed = new Network().start(Route.FUSED, after)) {
+      trained.steps(3);
+      before.save(file);
+      after.load(file);
+      assertThat(resumed.weights()).isEqualTo(trained.weights());
+    }
+  }
+
+  @Test
   void oneFileRestoresTheWeightsInPlace() {
     Path file = folder.resolve("all.safetensors");
     DescentOptimizer optimizer = DescentOptimizer.of(Rule.adam(0.1));

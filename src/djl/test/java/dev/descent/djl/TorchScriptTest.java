@@ -1,5 +1,7 @@
 package dev.descent.djl;
 
+import dev.descent.internal.checkpoint.ForeignFile;
+import org.junit.jupiter.params.provider.ValueSource;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
@@ -55,6 +57,27 @@ class TorchScriptTest {
       assertThat(resumed.weights()).isDeepEqualTo(unbroken.weights());
       assertThat(resumed.optimizer.stepCount(MATRIX)).isEqualTo(7);
       assertThat(resumed.optimizer.stepCount("head.weight")).isEqualTo(11);
+    }
+  }
+
+  /** The GPT's output depends on its buffer, which counts the forward passes. */
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void filesHoldTheModulesBuffers(boolean weightsAlone) throws Exception {
+    Path file = folder.resolve("run.safetensors");
+    try (Gpt unbroken = new Gpt(true).open(Route.FUSED);
+        Gpt resumed = new Gpt(true).open(Route.FUSED)) {
+      unbroken.steps(3).optimizer.save(file);
+      if (weightsAlone) {
+        unbroken.optimizer.saveWeights(folder);
+        assertThat(ForeignFile.read(folder.resolve("model.safetensors")).get("passes F32"))
+            .containsExactly(3);
+        unbroken.optimizer.loadWeights(folder);
+        resumed.optimizer.loadWeights(folder);
+      } else {
+        resumed.optimizer.load(file);
+      }
+      assertThat(resumed.steps(2).weights()).isDeepEqualTo(unbroken.steps(2).weights());
     }
   }
 
