@@ -117,6 +117,29 @@ class DescentFiles(unittest.TestCase):
         expected = scales * (joined["secondMoment/p2"] / 255) ** 2
         assert_close(optimizer.state[masters["p2"]]["exp_avg_sq"].flatten(), expected)
 
+    def test_a_folder_with_batches_and_adafactor_takes_each_state_from_its_owner(self) -> None:
+        model = zeros(p2=(67, 63), p3=(5, 7), p4=(33, 130), p5=(3, 11))
+        factored = optim.Adafactor([model["p4"], model["p5"]])
+        sharded = SHARDED.with_name("version2")
+        load(sharded, model, optim.AdamW([model["p2"], model["p3"]]), factored)
+        shards = [load_file(file) for file in sorted(sharded.glob("shard-*"))]
+        self.assertEqual(shards[0]["rowVariance/p4"].numel(), 0)
+        assert_equal(factored.state[model["p4"]]["row_var"].flatten(), shards[1]["rowVariance/p4"])
+
+    def test_buffers_come_from_descent_and_go_back(self) -> None:
+        model = zeros()
+        model.register_buffer("count", torch.tensor(0))
+        model.register_buffer("mask", torch.tensor([False, False]))
+        load(folder / "buffers", model)
+        self.assertEqual((model.count, model.get_buffer("mask").tolist()), (7, [True, False]))
+        export(folder / "again", torch.compile(model), optim.SGD(model.parameters()), steps=0)
+        again, expected = load_file(folder / "again"), load_file(folder / "buffers")
+        del expected["checksums"]
+        assert_equal(again, expected)
+        model.register_buffer("mask", torch.zeros(3))
+        with self.assertRaisesRegex(ValueError, "buffer 'mask' has the shape"):
+            load(folder / "buffers", model)
+
     def test_what_is_left_behind_is_named(self) -> None:
         model = zeros(torch.bfloat16)
         with warnings.catch_warnings(record=True) as caught:
@@ -196,6 +219,19 @@ class RoundTrips(unittest.TestCase):
                 if name == "asgd":
                     states = [list(each.state.values()) for each in (continued, optimizer)]
                     assert_close(*states)
+
+    def test_adagrad_continues_with_a_frozen_first_parameter(self) -> None:
+        """PyTorch 2.4 converts the steps to tensors only if the first parameter's is not one."""
+        model = zeros(base=(2,), w=(2,))
+        model["base"].requires_grad = False
+        model["w"].grad = torch.ones(2)
+        first = optim.Adagrad([model["w"]])
+        first.step()
+        export(folder / "adagrad", model, first, steps=1)
+        resumed = optim.Adagrad(model.parameters())
+        load(folder / "adagrad", model, resumed)
+        resumed.step()
+        assert_equal(resumed.state[model["w"]]["step"], torch.tensor(2.0))
 
     def test_sparse_adam_and_a_tied_weight_under_its_second_name(self) -> None:
         model = nn.ParameterDict({"head": torch.zeros(3, 4)})

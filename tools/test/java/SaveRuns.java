@@ -1,5 +1,6 @@
 import dev.descent.DType;
 import dev.descent.Device;
+import dev.descent.ModelTensor;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
@@ -34,10 +35,23 @@ public class SaveRuns {
       }
       saveScheduleFree(device, folder);
       saveAdafactor(device, folder);
+      saveBuffers(device, folder);
       Optimizer lowered = build(device, DType.F32, Storage.FULL);
       lowered.setLearningRate(0, 0.001);
       lowered.save(folder.resolve("lowered"));
     }
+  }
+
+  static void saveBuffers(Device device, Path folder) {
+    Tensor count = device.allocate(DType.I64);
+    count.copyFrom(new float[] {7});
+    Tensor mask = device.allocate(DType.U8, 2);
+    mask.copyFrom(new float[] {1, 0});
+    Parameter parameter = new Parameter("w", device.allocate(DType.F32, 67, 63), null);
+    Optimizer optimizer = Optimizer.builder(device).add(Rule.sgd(1), List.of(parameter)).build();
+    optimizer.setModelTensors(
+        List.of(ModelTensor.buffer("count", count), ModelTensor.buffer("mask", mask)));
+    optimizer.save(folder.resolve("buffers"));
   }
 
   /** A stack of matrices and a vector, after one step and after two, on the gradients step + i. */

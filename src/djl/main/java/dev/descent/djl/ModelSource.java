@@ -1,6 +1,5 @@
 package dev.descent.djl;
 
-import ai.djl.pytorch.engine.PtSymbolBlock;
 import static dev.descent.adapter.ModelParameter.refuse;
 
 import ai.djl.Model;
@@ -8,6 +7,7 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.nn.Block;
 import ai.djl.nn.Parameter;
 import ai.djl.pytorch.engine.PtNDArray;
+import ai.djl.pytorch.engine.PtSymbolBlock;
 import ai.djl.util.Pair;
 import dev.descent.adapter.ModelBuffer;
 import java.util.ArrayList;

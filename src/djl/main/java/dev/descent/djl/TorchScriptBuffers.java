@@ -1,7 +1,5 @@
 package dev.descent.djl;
 
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_BOOLEAN;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
@@ -19,11 +17,12 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
 import java.util.EnumMap;
-import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.BiConsumer;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 
 /**
  * Finds a TorchScript module's buffers: its tensor attributes that are not parameters. Neither DJL
@@ -174,7 +173,8 @@ final class TorchScriptBuffers {
   private static void link(Function function, String symbol, FunctionDescriptor signature) {
     LibTorch.CPU
         .find(symbol)
-        .ifPresent(code -> FUNCTIONS.put(function, Linker.nativeLinker().downcallHandle(code, signature)));
+        .ifPresent(
+            code -> FUNCTIONS.put(function, Linker.nativeLinker().downcallHandle(code, signature)));
   }
 
   private static IllegalArgumentException refuse(String cause) {
