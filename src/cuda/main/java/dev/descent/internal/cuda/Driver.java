@@ -90,7 +90,7 @@ final class Driver {
       throw new DeviceException(
           "CUDA is not available: no NVIDIA driver was found (libcuda.so.1 cannot be loaded)");
     }
-    Natives.initialize("jcuda.driver.JCudaDriver", Driver.class.getClassLoader());
+    Natives.initialize("jcuda.driver.JCudaDriver", Driver.class.getClassLoader(), "JCudaDriver");
     loaded = true;
   }
 }

@@ -15,6 +15,8 @@ import java.util.Set;
 import java.util.function.Function;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
+import jcuda.JCudaVersion;
+import jcuda.LibUtils;
 import org.jspecify.annotations.Nullable;
 
 /** Reads the compiled code in the jars, and loads native libraries. */
@@ -61,16 +63,23 @@ final class Natives {
    * Initializes a JCuda class, which unpacks and loads its JNI library. JCuda would load any file
    * of that name that another user had left in the temporary folder. So during the call, {@code
    * java.io.tmpdir} names a private folder.
+   *
+   * @param libraries the JNI libraries to unpack there first. On the module path JCuda cannot read
+   *     them itself, since they are in another jar
    */
-  static synchronized Class<?> initialize(String className, @Nullable ClassLoader loader) {
+  static synchronized Class<?> initialize(
+      String className, @Nullable ClassLoader loader, String... libraries) {
     String shared = System.getProperty(TEMPORARY_FOLDER);
     try {
       return inPrivateFolder(
           folder -> {
             System.setProperty(TEMPORARY_FOLDER, folder.toString());
             try {
+              for (String library : libraries) {
+                unpack(library, folder);
+              }
               return Class.forName(className, true, loader);
-            } catch (ClassNotFoundException | LinkageError e) {
+            } catch (ClassNotFoundException | IOException | LinkageError e) {
               throw new DeviceException(
                   ("CUDA is not available: cannot load %s. It needs JCuda's linux-x86_64 natives on"
                           + " the class path, and a java.io.tmpdir (%s) that allows executables")
@@ -80,6 +89,18 @@ final class Natives {
           });
     } finally {
       System.setProperty(TEMPORARY_FOLDER, shared);
+    }
+  }
+
+  /** Leaves a library that is in no jar to JCuda, which also searches {@code java.library.path}. */
+  private static void unpack(String library, Path folder) throws IOException {
+    String file =
+        System.mapLibraryName(
+            LibUtils.createPlatformLibraryName(library + "-" + JCudaVersion.get()));
+    try (InputStream in = LibUtils.class.getClassLoader().getResourceAsStream("lib/" + file)) {
+      if (in != null) {
+        Files.copy(in, folder.resolve(file));
+      }
     }
   }
 
