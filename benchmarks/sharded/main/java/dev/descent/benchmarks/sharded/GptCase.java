@@ -14,6 +14,8 @@ import java.util.regex.Pattern;
 enum GptCase {
   /** The example's default, with 120K parameters. */
   SMALL(2, 64, 64, 8, 200),
+  /** The same in a longer run, once the JIT has done most of its work. */
+  WARM(2, 64, 64, 8, 1000),
   /** 11M parameters. */
   LARGE(6, 384, 128, 4, 6);
 

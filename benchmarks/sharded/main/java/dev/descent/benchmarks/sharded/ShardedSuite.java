@@ -128,7 +128,7 @@ public final class ShardedSuite implements Suite<ShardedSuite.Case> {
     return new Result(
         setup("whole programs"),
         name,
-        Target.speedUp(size == GptCase.SMALL ? 1.2 : 1),
+        Target.speedUp(size == GptCase.LARGE ? 1 : 1.2),
         runner.rounds().time(sides));
   }
 
