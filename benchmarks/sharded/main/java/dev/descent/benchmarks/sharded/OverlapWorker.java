@@ -5,9 +5,9 @@ import dev.descent.benchmarks.harness.Remote;
 import dev.descent.benchmarks.harness.Timing;
 import dev.descent.distributed.Worker;
 import dev.descent.examples.gpt.Gpt;
+import dev.descent.pytorch.Modules;
 import dev.descent.pytorch.TorchOptimizer;
 import java.io.IOException;
-import java.util.Arrays;
 import org.bytedeco.javacpp.PointerScope;
 import org.bytedeco.pytorch.Tensor;
 import org.bytedeco.pytorch.global.torch;
@@ -59,7 +59,8 @@ final class OverlapWorker {
       for (int i = 0; i < WARM_UP_STEPS; i++) {
         Timing _ = time(Part.OVERLAPPED);
       }
-      long elements = Arrays.stream(model.parameters().get()).mapToLong(Tensor::numel).sum();
+      long elements =
+          Modules.namedParameters(model).values().stream().mapToLong(Tensor::numel).sum();
       Remote.serve(elements, request -> time(Part.valueOf(request.get("path").asText())));
     }
   }

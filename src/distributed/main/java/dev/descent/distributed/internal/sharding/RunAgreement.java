@@ -43,7 +43,7 @@ public final class RunAgreement {
     requireSameLayout(call);
     require(
         call,
-        "learning rates or gradient scales, or other settings",
+        "learning rates or gradient scales, or other settings of a rule",
         () -> shard.describe().settingPhrases());
     require(call, "counters", () -> shard.describe().counterPhrases());
   }
