@@ -31,6 +31,7 @@ final class DjlParameter implements ModelParameter, AutoCloseable {
   private final DjlDevice device;
   private final BooleanSupplier trainable;
   private final Long identity;
+  private final boolean hasVersion;
 
   /** DJL's own boxed handle, which it replaces whenever it makes the array another tensor. */
   private final Object handle;
@@ -53,6 +54,7 @@ final class DjlParameter implements ModelParameter, AutoCloseable {
     this.device = device;
     array = checked(name, "weight", weight);
     identity = TorchTensor.identity(array);
+    hasVersion = !TorchTensor.isInference(array);
     handle = array.getHandle();
     tensor = TorchTensor.of(array);
     accumulated = new AccumulatedGradient(name, array, device);
@@ -76,6 +78,15 @@ final class DjlParameter implements ModelParameter, AutoCloseable {
   @SuppressWarnings("ReferenceEquality") // NDArray.equals compares contents.
   boolean isOf(NDArray current) {
     return array == current && !array.isReleased() && array.getHandle() == handle;
+  }
+
+  /**
+   * Tells autograd that the weight has changed, so that it refuses a graph that saved the old one.
+   */
+  void bumpVersion() {
+    if (hasVersion) {
+      tensor.bumpVersion();
+    }
   }
 
   @Override
@@ -116,6 +127,7 @@ final class DjlParameter implements ModelParameter, AutoCloseable {
 
   @Override
   public void afterStep(boolean zeroed) {
+    bumpVersion();
     accumulated.noteZeroed();
     stepped = true;
   }

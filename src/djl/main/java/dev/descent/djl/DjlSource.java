@@ -39,6 +39,11 @@ class DjlSource implements ParameterSource {
   }
 
   @Override
+  public final void afterWeightsChange() {
+    parameters.forEach(DjlParameter::bumpVersion);
+  }
+
+  @Override
   public final float[] probe(float[] values, Consumer<Tensor> update) {
     return device.probe(values, update);
   }

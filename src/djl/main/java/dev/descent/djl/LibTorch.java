@@ -76,6 +76,12 @@ final class LibTorch {
           .map(function -> link(FunctionDescriptor.of(JAVA_LONG, JAVA_LONG)).bindTo(function))
           .orElse(null);
 
+  /** {@code torch::autograd::impl::bump_version}, where the library has it under this name. */
+  private static final @Nullable MethodHandle BUMP_VERSION =
+      CPU.find("_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE")
+          .map(function -> link(FunctionDescriptor.ofVoid(JAVA_LONG)).bindTo(function))
+          .orElse(null);
+
   /** {@code TensorImpl::mutable_grad}, where the library has it under this name. */
   private static final @Nullable MethodHandle MUTABLE_GRAD =
       library("c10")
@@ -130,6 +136,17 @@ final class LibTorch {
       return (long) DIRECT_VERSION.invokeExact(handle);
     } catch (Throwable e) {
       throw unreachable(e);
+    }
+  }
+
+  /** Raises a tensor's version counter. It must not be an inference tensor, which has none. */
+  static void bumpVersion(long handle) {
+    if (BUMP_VERSION != null) {
+      try {
+        BUMP_VERSION.invokeExact(handle);
+      } catch (Throwable e) {
+        throw unreachable(e);
+      }
     }
   }
 

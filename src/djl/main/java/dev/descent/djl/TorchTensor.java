@@ -76,6 +76,10 @@ final class TorchTensor implements AutoCloseable {
     return LibTorch.version(handle());
   }
 
+  void bumpVersion() {
+    LibTorch.bumpVersion(handle());
+  }
+
   long address() {
     return query(Query.GET_DATA_PTR);
   }

@@ -1,6 +1,7 @@
 package dev.descent.djl;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
 import ai.djl.ndarray.NDArray;
@@ -16,6 +17,7 @@ import org.assertj.core.data.Offset;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Which parameters a step updates, and by which rule. */
 class ParametersTest {
@@ -68,6 +70,28 @@ class ParametersTest {
       assertThat(bowl.values("a"))
           .containsOnly(new float[] {0.614f}, CLOSE)
           .isEqualTo(bowl.values("b"));
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void autogradRefusesAGraphFromBeforeTheWeightChanged(boolean swaps) {
+    DescentOptimizer optimizer =
+        DescentOptimizer.builder(Rule.sgd(0.1)).averageWeights(0.5).build();
+    try (Bowl bowl = new Bowl().withOne("a").train(Route.FUSED, optimizer)) {
+      bowl.step("a");
+      bowl.backward("a", NDArray::sum);
+      Runnable change = swaps ? optimizer::swapInAverage : bowl.trainer::step;
+      assertThatThrownBy(
+              () ->
+                  bowl.backward(
+                      "a",
+                      a -> {
+                        NDArray loss = a.mul(a).sum();
+                        change.run();
+                        return loss;
+                      }))
+          .hasMessageContaining("modified by an inplace operation");
     }
   }
 
