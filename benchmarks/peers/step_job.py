@@ -61,7 +61,7 @@ class Job:
         self._offset = offset
         self._cursor = 0
         self._state: dict[tuple[Tensor, str], Tensor] = {}
-        self.sparse = variant == "sparse"
+        self.sparse = variant in ("sparse", "row_wise")
         self._kind, self._settings = RULES.get(rule, (None, {}))
         if self._kind is None:
             raise RuntimeError(f"PyTorch {torch.__version__} has no {rule}")

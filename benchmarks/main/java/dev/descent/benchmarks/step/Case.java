@@ -14,13 +14,14 @@ record Case(Workload workload, Method method, Variant variant) {
   long floorBytes() {
     long elements = workload.elements();
     return switch (variant) {
-      case PLAIN, ARRAY, SET_RULE, MEASURE -> elements * method.floorBytes();
+      case PLAIN, ARRAY, SET_RULE, CAUTIOUS, CUSTOM, MEASURE -> elements * method.floorBytes();
       case CLIP, CLIP_MEASURE -> elements * (method.floorBytes() + 4);
       case AVERAGE -> elements * (method.floorBytes() + 8);
       case BF16 -> elements * (method.floorBytes() + 2);
       case BF16_STATE -> elements * 14;
       case COMPACT -> elements * 12;
       case OFFLOAD -> elements * (method.floorBytes() - 12); // Only the state crosses the link.
+      case ROW_WISE -> Variant.ROWS * (workload.shapes().getFirst().getLast() * 12 + 8);
       case SPARSE -> Variant.ROWS * workload.shapes().getFirst().getLast() * method.floorBytes();
     };
   }
@@ -28,7 +29,9 @@ record Case(Workload workload, Method method, Variant variant) {
   /** Returns the same step without the option whose cost this case shows. */
   Optional<Case> baseline() {
     return switch (variant) {
-      case SET_RULE, MEASURE, AVERAGE -> Optional.of(new Case(workload, method, Variant.PLAIN));
+      case SET_RULE, CAUTIOUS, CUSTOM, MEASURE, AVERAGE ->
+          Optional.of(new Case(workload, method, Variant.PLAIN));
+      case ROW_WISE -> Optional.of(new Case(workload, method, Variant.SPARSE));
       case CLIP_MEASURE -> Optional.of(new Case(workload, method, Variant.CLIP));
       default -> Optional.empty();
     };

@@ -33,6 +33,7 @@ final class Catalog {
         cases.add(new Case(Workload.TABLE, method, Variant.SPARSE));
       }
     }
+    cases.add(new Case(Workload.TABLE, Method.ADAGRAD, Variant.ROW_WISE));
     cases.add(new Case(cuda ? Workload.HIDDEN : Workload.LAYER, Method.MUON, Variant.PLAIN));
     if (cuda) { // The slowest come last, where a run that is cut short loses only them.
       cases.addAll(ofModel(Workload.LARGE, true));
@@ -44,7 +45,13 @@ final class Catalog {
     List<Case> cases = new ArrayList<>();
     DENSE.forEach(method -> cases.add(new Case(model, method, Variant.PLAIN)));
     Stream.of(
-            Variant.CLIP, Variant.SET_RULE, Variant.MEASURE, Variant.CLIP_MEASURE, Variant.AVERAGE)
+            Variant.CLIP,
+            Variant.SET_RULE,
+            Variant.CAUTIOUS,
+            Variant.CUSTOM,
+            Variant.MEASURE,
+            Variant.CLIP_MEASURE,
+            Variant.AVERAGE)
         .forEach(variant -> cases.add(new Case(model, ADAMW, variant)));
     if (!cuda) {
       cases.add(new Case(model, ADAMW, Variant.ARRAY));

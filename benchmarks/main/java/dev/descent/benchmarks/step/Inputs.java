@@ -23,7 +23,7 @@ final class Inputs implements AutoCloseable {
     static Layout of(Case subject) {
       Variant variant = subject.variant();
       return new Layout(
-          subject.workload(), variant.type(), variant == Variant.ARRAY, variant == Variant.SPARSE);
+          subject.workload(), variant.type(), variant == Variant.ARRAY, variant.isSparse());
     }
   }
 

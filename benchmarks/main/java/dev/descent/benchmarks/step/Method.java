@@ -3,8 +3,10 @@ package dev.descent.benchmarks.step;
 import dev.descent.Adafactor;
 import dev.descent.Lamb;
 import dev.descent.Rule;
+import dev.descent.Value;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 
 /** A rule at its defaults. */
 record Method(Rule rule) {
@@ -12,6 +14,7 @@ record Method(Rule rule) {
   private static final double RATE = 1e-4;
 
   static final Method ADAMW = new Method(Rule.adamW(RATE));
+  static final Method ADAGRAD = new Method(Rule.adagrad(RATE));
   static final Method MUON = new Method(Rule.muon(RATE));
   static final List<Method> ALL =
       Rule.all().stream().map(rule -> new Method(rule.withLearningRate(RATE))).toList();
@@ -28,6 +31,28 @@ record Method(Rule rule) {
       case Adafactor _ -> 24;
       default -> 12 + 8 * rule.descriptor().states().size();
     };
+  }
+
+  /** Returns {@link #ADAMW} in its textbook form. */
+  static Rule customAdamW() {
+    return Rule.custom(
+            "adamw",
+            RATE,
+            Map.of("beta1", 0.9, "beta2", 0.999),
+            e -> {
+              Value g = e.gradient();
+              Value one = e.constant(1);
+              Value beta1 = e.setting("beta1");
+              Value beta2 = e.setting("beta2");
+              Value m = e.store("m", beta1.mul(e.state("m")).add(one.sub(beta1).mul(g)));
+              Value v =
+                  e.store(
+                      "v", beta2.mul(e.nonNegativeState("v")).add(one.sub(beta2).mul(g.square())));
+              Value divisor = v.div(one.sub(beta2.pow(e.step()))).sqrt().add(1e-8);
+              return e.learningRate().mul(m.div(one.sub(beta1.pow(e.step())))).div(divisor);
+            })
+        .withDecoupledWeightDecay()
+        .withWeightDecay(ADAMW.rule.weightDecay());
   }
 
   String label() {

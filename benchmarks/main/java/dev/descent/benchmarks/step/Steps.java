@@ -30,7 +30,8 @@ final class Steps implements Work, AutoCloseable {
     this.subject = subject;
     this.inputs = inputs;
     Optimizer.Builder builder =
-        Optimizer.builder(device).add(subject.method().rule(), inputs.parameters());
+        Optimizer.builder(device)
+            .add(subject.variant().rule(subject.method()), inputs.parameters());
     optimizer = subject.variant().configure(builder).build();
     Rule rule = subject.method().rule();
     otherRule = rule instanceof Adam adam ? adam.withBetas(0.85, 0.99) : rule;
@@ -53,7 +54,7 @@ final class Steps implements Work, AutoCloseable {
   /** Makes the calls that come before each step. They are timed with it. */
   private void bind() {
     batch = (batch + 1) % Variant.BATCHES;
-    if (subject.variant() == Variant.SPARSE) {
+    if (subject.variant().isSparse()) {
       Parameter table = inputs.parameters().getFirst();
       optimizer.setGradient(
           table.name(), inputs.batches().get(batch), requireNonNull(table.gradient()));

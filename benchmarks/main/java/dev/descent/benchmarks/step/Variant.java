@@ -2,6 +2,7 @@ package dev.descent.benchmarks.step;
 
 import dev.descent.DType;
 import dev.descent.Optimizer;
+import dev.descent.Rule;
 import dev.descent.Storage;
 import java.util.Locale;
 
@@ -12,6 +13,10 @@ enum Variant {
   CLIP,
   /** Gives the rule other betas before each step. */
   SET_RULE,
+  /** With cautious weight decay. Its peer is the plain step. */
+  CAUTIOUS,
+  /** AdamW as a user would write it for {@link Rule#custom}. */
+  CUSTOM,
   /** Measures the norms of each parameter's gradient, weight and update. */
   MEASURE,
   /** Clips, and measures each parameter. */
@@ -29,7 +34,9 @@ enum Variant {
   /** Weights and gradients in {@code float[]}. */
   ARRAY,
   /** {@link #ROWS} random rows of a table, which change at each step. */
-  SPARSE;
+  SPARSE,
+  /** As {@link #SPARSE}, with one cache for each row. Its peer is the plain sparse AdaGrad. */
+  ROW_WISE;
 
   static final int ROWS = 4096;
 
@@ -40,9 +47,23 @@ enum Variant {
     return this == BF16 || this == BF16_STATE || this == COMPACT ? DType.BF16 : DType.F32;
   }
 
+  boolean isSparse() {
+    return this == SPARSE || this == ROW_WISE;
+  }
+
+  /** Returns the rule to time in place of a method's own. */
+  Rule rule(Method method) {
+    return switch (this) {
+      case CAUTIOUS -> method.rule().withSetting("cautiousDecay", true);
+      case ROW_WISE -> method.rule().withSetting("rowWise", true);
+      case CUSTOM -> Method.customAdamW();
+      default -> method.rule();
+    };
+  }
+
   Optimizer.Builder configure(Optimizer.Builder builder) {
     return switch (this) {
-      case PLAIN, ARRAY, SPARSE, SET_RULE -> builder;
+      case PLAIN, ARRAY, SPARSE, ROW_WISE, SET_RULE, CAUTIOUS, CUSTOM -> builder;
       case CLIP -> builder.clipNorm(1);
       case MEASURE -> builder.measureParameters();
       case CLIP_MEASURE -> builder.clipNorm(1).measureParameters();
