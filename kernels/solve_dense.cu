@@ -21,7 +21,8 @@ enum Operation : int64_t {
   kCanDescend,
   kL1Slope,
   kOrthantLower,
-  kOrthantUpper
+  kOrthantUpper,
+  kBreakpoint
 };
 
 // Strides count elements: n + 1 walks a diagonal.
@@ -75,6 +76,7 @@ __device__ inline double apply(Operation operation, double a, double u, double v
     case kL1Slope:      return u == 0 ? clampTo(-v, -w, w) : u < 0 ? -w : w;
     case kOrthantLower: return v > -w && u < 0 ? 0 : u;
     case kOrthantUpper: return v < w && u > 0 ? 0 : u;
+    case kBreakpoint:   return u == 0 ? 0 : u / ((u < 0 ? w : z) - v);
   }
   // clang-format on
   return 0;

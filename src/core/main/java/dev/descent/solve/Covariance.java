@@ -21,13 +21,15 @@ public final class Covariance {
 
   /**
    * Returns the inverse of the objective's Hessian, which is the covariance of a maximum-likelihood
-   * estimate. The Hessian comes from differences of the gradient, at about 15n evaluations, or for
-   * {@link Objective#numeric} from differences of the value, at about 5n².
+   * estimate. The Hessian comes from differences of the gradient, at about 25n evaluations, or for
+   * {@link Objective#numeric} from differences of the value, at about 6n². Their steps follow the
+   * noise in the objective, and longer steps must confirm the result.
    *
    * @param negativeLogLikelihood summed over the data, not averaged. It is called on both sides of
    *     {@code x}, whatever bounds the fit had
    * @param x its minimum
-   * @throws IllegalArgumentException if the Hessian is not positive definite, or does not fit
+   * @throws IllegalArgumentException if the Hessian is not positive definite or does not fit, or if the
+   *     objective is too noisy to give it
    */
   public static Covariance of(Objective negativeLogLikelihood, double[] x) {
     requireNonNull(negativeLogLikelihood, "negativeLogLikelihood");

@@ -92,7 +92,7 @@ public final class Solver {
     return of(Method.BFGS, new Curvature.Unknown());
   }
 
-  /** Returns L-BFGS, for any n. It keeps the last 10 pairs of s and y, and more if n ≤ 1,000. */
+  /** Returns L-BFGS, for any n. It keeps the last 10 pairs of s and y, and up to 90 if n ≤ 372. */
   public static Solver lbfgs() {
     return of(Method.LBFGS, new Curvature.Unknown());
   }
@@ -100,8 +100,8 @@ public final class Solver {
   /**
    * Returns L-BFGS with the given number of pairs, from 1 to 1,000. Each takes two vectors.
    *
-   * <p>The number is not a strict limit. If it proves too small to reach or verify a minimum, a
-   * history of less than 64 MiB grows up to that size, unless the memory runs out.
+   * <p>The history never grows. The test for convergence has a separate one, of one pair, which
+   * grows to at most 64 MiB in a small or ill-conditioned problem.
    */
   public static Solver lbfgs(int history) {
     require(history >= 1 && history <= MAX_HISTORY, "history", history, "from 1 to 1,000");

@@ -75,9 +75,9 @@ class RawFitTest {
         });
   }
 
-  /** The verification changes its method after n = 20, and the search for units after 32. */
+  /** The verification and the search for units change their methods after n = 32. */
   @ParameterizedTest
-  @ValueSource(ints = {20, 21, 32, 33, 101})
+  @ValueSource(ints = {32, 33, 101})
   void manyColumnsAreSolved(int size) {
     assertSolves(size < 100 ? 6 : 2, seed -> solves(Solver.lbfgs(), new RawFit(seed, size, false)));
   }
@@ -93,9 +93,9 @@ class RawFitTest {
     assertThat(solves(Solver.lbfgs(), new RawFit(100_155, 10, false))).isTrue();
   }
 
-  /** The start stops giving units after n = 100, and the history is shorter after 1,000. */
+  /** The start stops giving units after n = 32, and they are tested at once after 409. */
   @ParameterizedTest
-  @ValueSource(ints = {100, 101, 1_000, 1_001, 20_000})
+  @ValueSource(ints = {32, 33, 100, 409, 410, 1_000, 20_000})
   void aFewOffsetsAmongManyScalesAreSolved(int n) {
     SplittableRandom random = new SplittableRandom(n);
     double[] scale = Mgh.series(n, j -> j == 0 ? 0 : Math.pow(10, random.nextDouble(-6, 9)));

@@ -1,11 +1,13 @@
 package dev.descent.internal.solve;
 
+import static dev.descent.internal.solve.Operation.BREAKPOINT;
 import static dev.descent.internal.solve.Operation.CAN_DESCEND;
 import static dev.descent.internal.solve.Operation.CLAMP;
 import static dev.descent.internal.solve.Operation.L1_SLOPE;
 import static dev.descent.internal.solve.Operation.ORTHANT_LOWER;
 import static dev.descent.internal.solve.Operation.ORTHANT_UPPER;
 
+import static dev.descent.internal.solve.Operation.SELECT;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -17,46 +19,45 @@ import org.jspecify.annotations.Nullable;
  */
 final class ActiveSet<V> {
   /** The vectors that only an L1 penalty needs. {@code slope} is its gradient in the orthant. */
-  private record Penalty<V>(V weights, V slope, V userLower, V userUpper) {}
+  private record Penalty<V>(V weights, V slope) {}
 
   private final Space<V> space;
+  private final boolean hasBounds;
+  private final V userLower;
+  private final V userUpper;
   private final V lower;
   private final V upper;
+  private final V wholeGradient;
+  private final @Nullable Penalty<V> penalty;
 
   /** 1 for a free variable, and 0 for one that the gradient holds against the box. */
-  private final V free;
+  private V free;
 
-  private final V work;
-  private final @Nullable Penalty<V> penalty;
+  private V work;
 
   ActiveSet(Space<V> space, Problem<V> problem, Constraints constraints) {
     this.space = space;
     double[][] bounds = constraints.bounds((int) space.size(), space.type());
-    lower = upload(problem, bounds[0]);
-    upper = upload(problem, bounds[1]);
+    double[] l1 = constraints.l1();
+    hasBounds = constraints.lower() != null;
+    userLower = upload(problem, bounds[0]);
+    userUpper = upload(problem, bounds[1]);
+    lower = l1 == null ? userLower : upload(problem, bounds[0]);
+    upper = l1 == null ? userUpper : upload(problem, bounds[1]);
+    wholeGradient = space.allocate();
     free = space.allocate();
     work = space.allocate();
-    double[] l1 = constraints.l1();
-    penalty =
-        l1 == null
-            ? null
-            : new Penalty<>(
-                upload(problem, l1),
-                space.allocate(),
-                upload(problem, bounds[0]),
-                upload(problem, bounds[1]));
+    penalty = l1 == null ? null : new Penalty<>(upload(problem, l1), space.allocate());
   }
 
-  V lower() {
-    return lower;
+  /** Returns whether the user gave bounds. Unlike the orthant, they limit where f is evaluated. */
+  boolean hasBounds() {
+    return hasBounds;
   }
 
-  V upper() {
-    return upper;
-  }
-
-  V free() {
-    return free;
+  /** Returns the gradient at the present point, with that of the variables that are not free. */
+  V wholeGradient() {
+    return wholeGradient;
   }
 
   /** Adds the penalty's slope to a gradient, and returns the penalty at a point of the box. */
@@ -81,18 +82,18 @@ final class ActiveSet<V> {
    * @return whether a variable has become free
    */
   boolean update(Point<V> at) {
-    if (penalty != null) {
+    if (penalty == null) {
+      space.copy(wholeGradient, at.gradient);
+    } else {
       space.add(at.gradient, 1, at.gradient, -1, penalty.slope);
       space.map(L1_SLOPE, penalty.slope, 0, at.x, at.gradient, penalty.weights);
-      space.add(at.gradient, 1, at.gradient, 1, penalty.slope);
-      space.map(ORTHANT_LOWER, lower, 0, penalty.userLower, penalty.slope, penalty.weights);
-      space.map(ORTHANT_UPPER, upper, 0, penalty.userUpper, penalty.slope, penalty.weights);
+      space.add(wholeGradient, 1, at.gradient, 1, penalty.slope);
+      space.map(ORTHANT_LOWER, lower, 0, userLower, penalty.slope, penalty.weights);
+      space.map(ORTHANT_UPPER, upper, 0, userUpper, penalty.slope, penalty.weights);
     }
-    space.map(CAN_DESCEND, work, 1, at.gradient, at.x, lower, upper);
+    space.map(CAN_DESCEND, work, 1, wholeGradient, at.x, lower, upper);
     boolean freed = space.dot(work, free) < space.dot(work, work);
-    space.copy(free, work);
-    mask(at.gradient);
-    at.gradientNorm = space.norm(at.gradient);
+    setFreeToWork(at);
     return freed;
   }
 
@@ -102,12 +103,11 @@ final class ActiveSet<V> {
    * @return whether there are any
    */
   boolean holdBlocked(Point<V> at, V step) {
-    double before = space.dot(free, free);
     space.map(CAN_DESCEND, work, -1, step, at.x, lower, upper);
     mask(work);
-    space.copy(free, work);
-    mask(at.gradient);
-    return space.dot(free, free) < before;
+    boolean blocked = space.dot(work, work) < space.dot(free, free);
+    setFreeToWork(at);
+    return blocked;
   }
 
   /** Sets the elements of the variables that are not free to zero. */
@@ -115,9 +115,29 @@ final class ActiveSet<V> {
     space.multiply(vector, vector, free);
   }
 
+  /** Sets the elements of the variables whose bounds are equal to zero. */
+  void maskFixed(V vector) {
+    if (hasBounds) {
+      space.add(work, 1, userUpper, -1, userLower);
+      space.map(SELECT, vector, 0, work, vector, work);
+    }
+  }
+
+  /** Keeps only the elements of a direction that are free, and can move that way from x. */
+  void restrict(V direction, V x) {
+    mask(direction);
+    space.map(CAN_DESCEND, work, -1, direction, x, lower, upper);
+    space.multiply(direction, direction, work);
+  }
+
   /** Moves a point to the nearest one in the box. */
   void clamp(V x) {
     space.map(CLAMP, x, 0, x, lower, upper);
+  }
+
+  /** Moves a point to the nearest one within the user's bounds. */
+  void clampToBounds(V x) {
+    space.map(CLAMP, x, 0, x, userLower, userUpper);
   }
 
   /** Returns the slope along a direction, less that of the variables that the box has stopped. */
@@ -127,11 +147,28 @@ final class ActiveSet<V> {
     return space.dot(work, at.gradient);
   }
 
-  /** Returns the largest multiple of a direction that is nowhere longer than the box is wide. */
+  /** Returns the multiple of a direction at which the first variable is just past its bound. */
+  double firstBreakpoint(V x, V direction) {
+    space.map(BREAKPOINT, work, 0, direction, x, lower, upper);
+    return (1 + 4 * space.epsilon()) / space.maxAbs(work);
+  }
+
+  /** Returns the largest multiple of a direction that is nowhere longer than the bounds allow. */
   double longestMultiple(V direction) {
-    space.add(work, 1, upper, -1, lower);
+    if (!hasBounds) {
+      return Double.POSITIVE_INFINITY;
+    }
+    space.add(work, 1, userUpper, -1, userLower);
     space.divide(work, direction, work);
     return 1 / space.maxAbs(work);
+  }
+
+  private void setFreeToWork(Point<V> at) {
+    V old = free;
+    free = work;
+    work = old;
+    space.multiply(at.gradient, wholeGradient, free);
+    at.gradientNorm = space.norm(at.gradient);
   }
 
   private V upload(Problem<V> problem, double[] values) {

@@ -22,6 +22,9 @@ public final class Differences {
   /** A step is kept while it is within this factor of the best one. */
   private static final double WINDOW = 30;
 
+  /** The noise is measured again once the terms of the results have changed by this factor. */
+  private static final double DRIFT = WINDOW * WINDOW;
+
   private final Function function;
   private final Constraints bounds;
   private final EvaluationCounter counter;
@@ -82,23 +85,26 @@ public final class Differences {
 
   /**
    * Fills the derivatives of result i by variable j at {@code i * n + j}. It measures the noise
-   * again if the results have shrunk, or their terms have grown.
+   * again if the terms of the results have changed in size.
    *
    * @param precise false to make do with two points, and half the digits, where that works
    */
   void jacobian(double[] x, double[] values, double[] rowMajor, boolean precise) {
     System.arraycopy(x, 0, point, 0, x.length);
     size = norm(values);
-    if (isNoiseOutOfDate()) {
-      // The steps must be about right before the noise can be measured along them.
-      noise = termsAtMeasurement > 0 ? Math.min(noise, noise / termsAtMeasurement * size) : 0;
+    if (noise > Probe.MOST_ROUNDING * size && sizeAtMeasurement > DRIFT * size) {
+      // It may date from a far higher point, and would then give steps that confirm it.
+      noise = 0;
       termsAtMeasurement = Double.NaN;
     }
     fill(values, rowMajor, precise);
-    if (isNoiseOutOfDate()) {
+    if (!(terms() <= DRIFT * termsAtMeasurement && termsAtMeasurement <= DRIFT * terms())) {
       double assumed = noise();
-      if (measureNoise(x, values) > WINDOW * assumed) {
+      double change = measureNoise(x, values) / assumed;
+      if (change > WINDOW || change * DRIFT < 1) {
+        forgetSlopesInTheNoise();
         fill(values, rowMajor, precise);
+        termsAtMeasurement = terms();
       }
     }
   }
@@ -152,9 +158,13 @@ public final class Differences {
     return sum;
   }
 
-  private boolean isNoiseOutOfDate() {
-    double limit = WINDOW * WINDOW;
-    return !(terms() <= limit * termsAtMeasurement && sizeAtMeasurement <= limit * size);
+  /** Drops the slopes whose steps had no effect above the noise, which would inflate the terms. */
+  private void forgetSlopesInTheNoise() {
+    for (int j = 0; j < point.length; j++) {
+      if (slopes[j] > 0 && slopes[j] * usedSteps[j] < Noise.MARGIN * Noise.MARGIN * noise()) {
+        slopes[j] = 0;
+      }
+    }
   }
 
   private void fill(double[] values, double[] rowMajor, boolean precise) {
@@ -209,7 +219,8 @@ public final class Differences {
             guess,
             Math.min(shortest, longest),
             Math.max(longest, Math.min(room, guess)),
-            WINDOW);
+            // The fewer digits there are, the fewer may be lost to a poor step.
+            Math.clamp(Math.pow(scale / noise(), 0.1), 2, WINDOW));
     if (Double.isNaN(step)) {
       for (int i = 0; i < values.length; i++) {
         rowMajor[i * point.length + j] = room == 0 ? 0 : Double.NaN;

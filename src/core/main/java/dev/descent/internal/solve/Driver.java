@@ -2,32 +2,36 @@ package dev.descent.internal.solve;
 
 import dev.descent.internal.solve.HessianModel.Step;
 import dev.descent.internal.solve.LineSearch.Result;
+import dev.descent.internal.solve.Verifier.Verdict;
 import dev.descent.solve.Outcome;
 import dev.descent.solve.Status;
-import java.util.OptionalInt;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The loop that all methods share: choose a line, search it, move, and decide whether to stop.
+ * The loop that all methods share: choose a direction, search along it, and accept the point.
  *
  * <p>A method's own model may only suggest that the run has converged, and a failed line search
- * proves nothing either. Both lead to {@link #verify}, which measures what is left to gain.
+ * proves nothing either. Both lead to the {@link Verifier}, which measures what is left to gain.
  */
 public final class Driver<V> {
-  /** The steps that verifications may take in all, for each iteration of the limit. */
-  private static final int VERIFICATION_STEPS = 10;
+  /** Ends the run from inside a step. */
+  private static final class Ended extends RuntimeException {
+    private final Status status;
 
-  /** Iterations between the checks for a run that is crawling down an endless valley. */
-  private static final int RUNAWAY_PERIOD = 20;
+    Ended(Status status) {
+      super(null, null, false, false);
+      this.status = status;
+    }
+  }
+
+  /** The iterations after which a Newton method is slow. A quasi-Newton one gets 4 times as many. */
+  private static final int PERIOD = 50;
+
+  /** A step that is this many powers of 10 from the model's hints at bad units. */
+  private static final double MISJUDGED_DIGITS = 4;
 
   /** The slope over the first step may promise at most this many times |f|. */
   private static final double MAX_FIRST_DECREASE = 20;
-
-  /** The last step's gain is compared with its prediction only above this many roundings of f. */
-  private static final double MEASURABLE = 1e4;
-
-  /** A run that is this long, although it has found units, has nearly collinear variables. */
-  private static final int SLOW_RUN = 2_000;
 
   /** Lengths of a step, relative to x, at which a gradient of zero is looked for again. */
   private static final double[] ZERO_GRADIENT_STEPS = {1e-3, 1e-9, 1e-15, 1e3};
@@ -42,33 +46,29 @@ public final class Driver<V> {
   private final Scaling<V> scaling;
   private final SearchDirection<V> direction;
   private final LineSearch<V> search;
+  private final Probe<V> probe;
   private final Equilibration<V> equilibration;
-  private final NewtonDecrement<V> decrement;
-  private final RescalingSchedule schedule;
-  private final StallDetector stall = new StallDetector();
-  private final V work;
+  private final StoppingTest<V> test;
+  private final Verifier<V> verifier;
+  private final Divergence<V> divergence;
   private final Point<V> current;
+  private final Point<V> trial;
 
   /** The lowest point so far. Only fixed steps can make it differ from the current one. */
   private final Point<V> best;
 
-  /** The last step, until the model has learned from it. */
+  /** The last step, if it was the model's own, until the model has learned from it. */
   private @Nullable Step<V> last;
 
-  /** Whether the model may learn from the step that is being taken. */
-  private boolean learns;
-
-  /** Whether the step that is being taken ends the run. */
-  private boolean finishing;
-
-  /**
-   * The decrease that the slope promised over the last step, or under a fixed step its direction.
-   */
+  /** The decrease that the slope promised over the last step, or a fixed step's direction. */
   private double lastDecrease;
 
   private int iterations;
+  private int verifiedAt;
+  private int rescaledAt;
+  private boolean verificationIsDue;
 
-  /** Allocates everything that the run will need. */
+  /** Allocates everything that the run will need, but for the verifier's longer history. */
   public Driver(
       Space<V> space,
       Problem<V> problem,
@@ -82,24 +82,18 @@ public final class Driver<V> {
     Constraints constraints = settings.constraints();
     box = constraints.isEmpty() ? null : new ActiveSet<>(space, problem, constraints);
     evaluator = new Evaluator<>(space, problem, counter, box);
-    model = settings.method().model(space, evaluator, settings.history());
-    scaling = new Scaling<>(space);
-    direction = new SearchDirection<>(space, model, scaling, box);
-    search = new LineSearch<>(space, evaluator, direction, box);
-    Probe<V> probe = new Probe<>(space, evaluator, box, search.trial());
-    work = space.allocate();
-    V second = space.allocate();
-    equilibration = new Equilibration<>(space, scaling, probe, box, work, second);
-    // A verification needs a model that learns from steps. A Newton method gets a separate one.
-    HessianModel<V> secant =
-        settings.method().isQuasiNewton()
-            ? model
-            : new Lbfgs<>(
-                space, space.size() <= Lbfgs.SMALL ? OptionalInt.empty() : OptionalInt.of(2));
-    decrement = new NewtonDecrement<>(space, evaluator, scaling, probe, box, secant, work, second);
-    schedule = new RescalingSchedule(space.size(), settings.method());
     current = new Point<>(space);
+    trial = new Point<>(space);
     best = settings.fixedStep().isPresent() ? new Point<>(space) : current;
+    scaling = new Scaling<>(space);
+    probe = new Probe<>(evaluator, current, trial);
+    model = settings.method().model(evaluator, scaling, probe, current, settings.history());
+    direction = new SearchDirection<>(evaluator, model, scaling, current);
+    search = new LineSearch<>(evaluator, direction, current, trial);
+    equilibration = new Equilibration<>(evaluator, scaling, probe, current);
+    test = new StoppingTest<>(space, settings.gradientTolerance(), current);
+    verifier = new Verifier<>(evaluator, scaling, probe, equilibration, test, current);
+    divergence = new Divergence<>(space, current);
   }
 
   /** Returns the start, for the caller to fill, and after that the best accepted point. */
@@ -108,16 +102,62 @@ public final class Driver<V> {
   }
 
   public Outcome run() {
-    return outcome(minimize(), best);
+    Status end;
+    try {
+      start();
+      do {
+        end = iterate();
+      } while (end.converged() && leaveSaddle());
+    } catch (Ended e) {
+      end = e.status;
+    } catch (EvaluationCounter.Exhausted e) {
+      end = Status.EVALUATION_LIMIT;
+    }
+    if (end.converged()) {
+      keep(); // The status speaks of this point, even if a fixed step once passed a lower one.
+    }
+    return outcome(end, best);
   }
 
-  private Status minimize() {
+  private Status iterate() {
+    while (!test.acceptsGradient()) {
+      // The limit on iterations also bounds the steps that verifications take.
+      if (Math.max(iterations, verifier.totalSteps() / PERIOD) >= settings.maxIterations()) {
+        return Status.ITERATION_LIMIT;
+      }
+      chooseDirection();
+      double predicted = -direction.slope() / 2;
+      if (test.hasVanished(predicted)) {
+        return Status.STATIONARY;
+      }
+      if (knowsItHasConverged(predicted)) {
+        if (finish(predicted)) {
+          return Status.STATIONARY;
+        }
+        continue;
+      }
+      boolean seemsConverged = direction.isFromModel() && test.seemsConverged(predicted);
+      if (!seemsConverged && !isSlow() && takeOwnStep()) {
+        continue;
+      }
+      if (verify() == Verdict.CONVERGED) {
+        if (verifier.hasStalled() || finish(verifier.decrease())) {
+          return Status.STATIONARY;
+        }
+      } else if (!recover()) {
+        return divergence.explainsStall() ? Status.UNBOUNDED : verifier.explainStall();
+      }
+    }
+    return Status.STATIONARY;
+  }
+
+  private void start() {
     if (box != null) {
       box.clamp(best.x);
       if (Double.isNaN(space.maxAbs(best.x))) {
         best.value = Double.NaN;
         best.gradientNorm = Double.NaN;
-        return Status.NOT_FINITE; // NaN is within no bounds, so the objective must not see it.
+        throw new Ended(Status.NOT_FINITE); // NaN is within no bounds, so f must not see it.
       }
     }
     if (best != current) {
@@ -127,192 +167,166 @@ public final class Driver<V> {
     current.gradientNorm = space.norm(current.gradient);
     keep();
     if (!current.isFinite()) {
-      return counter.isExhausted() ? Status.EVALUATION_LIMIT : Status.NOT_FINITE;
+      throw new Ended(counter.isExhausted() ? Status.EVALUATION_LIMIT : Status.NOT_FINITE);
     }
-    try {
-      Status end = start();
-      if (end.converged()) {
-        keep(); // The status speaks of this point, even if a fixed step once passed a lower one.
-      }
-      return end;
-    } catch (EvaluationCounter.Exhausted e) {
-      return Status.EVALUATION_LIMIT;
-    }
-  }
-
-  private Status start() {
     try {
       if (current.gradientNorm == 0 && gradientIsLeftAtZero()) {
-        return Status.ZERO_GRADIENT;
+        throw new Ended(Status.ZERO_GRADIENT);
       }
     } finally {
       if (box != null) {
         box.start(current); // However the run ends, its value includes the L1 penalty.
       }
     }
+    test.start();
+    divergence.start();
     scaling.guess(current);
-    restartModels();
+    scaling.restart(model);
     // A step of one unit, or shorter if its slope would promise many times the size of f.
     double norm = scaling.gradientNorm(current.gradient);
     lastDecrease =
         current.value == 0 ? norm : Math.min(norm, MAX_FIRST_DECREASE * Math.abs(current.value));
-    return iterate(new StoppingTest<>(space, evaluator, settings.gradientTolerance(), current));
   }
 
-  private Status iterate(StoppingTest<V> test) {
-    while (true) {
-      Status end = finishing ? Status.STATIONARY : test.test(current);
-      // The limit on iterations also bounds the steps that verifications take.
-      long verified = decrement.totalSteps() / VERIFICATION_STEPS;
-      if (iterations == settings.maxIterations() || verified > settings.maxIterations()) {
-        return end == null ? Status.ITERATION_LIMIT : end;
-      }
-      if (end == null) {
-        end = descend(test);
-      }
-      if (end != null && !(end.converged() && leaveSaddle())) {
-        return end;
-      }
-      accept(test);
-      if (observer != null && !observer.proceed(outcome(Status.STOPPED, current), current.x)) {
-        return Status.STOPPED;
-      }
+  /**
+   * Tests the units too: at the start if the model needs them, after a step that was far from the
+   * model's, and in a long run of a large problem. Each test comes at least twice as late as the last.
+   */
+  private void chooseDirection() {
+    if (!settings.method().isQuasiNewton()) {
+      probe.setScale(test.scale());
+    }
+    boolean misjudged = last != null && Math.abs(Math.log10(last.multiple())) > MISJUDGED_DIGITS;
+    if (iterations == 0 && model.needsUnits()) {
+      rescale();
+    }
+    direction.compute(last, lastDecrease);
+    last = null;
+    boolean large = space.size() > Scaling.SMALL;
+    boolean due = misjudged || (large && iterations >= PERIOD);
+    if (due && iterations >= 2 * rescaledAt && rescale()) {
+      direction.compute(null, lastDecrease);
     }
   }
 
-  /** Leaves the next point in the search's trial and returns null, or returns why there is none. */
-  private @Nullable Status descend(StoppingTest<V> test) {
-    if (iterations % RUNAWAY_PERIOD == 0 && searchAlongX(test)) {
-      return null;
+  /** Newton's method with the user's own positive definite Hessian needs no verification. */
+  private boolean knowsItHasConverged(double predicted) {
+    double sensitivity = direction.isFromModel() ? model.exactSensitivity(current.x) : Double.NaN;
+    if (Double.isNaN(sensitivity)) {
+      return false;
+    }
+    test.setSensitivity(sensitivity);
+    return test.acceptsDecrease(predicted) && !isSlow();
+  }
+
+  /**
+   * A method can crawl along a narrow valley that a Newton step resolves. That step takes about n
+   * evaluations, so it is worth trying once the method has spent as many.
+   */
+  private boolean isSlow() {
+    long period = settings.method().isQuasiNewton() ? Math.max(4 * PERIOD, space.size()) : PERIOD;
+    return verificationIsDue || (settings.fixedStep().isEmpty() && iterations - verifiedAt >= period);
+  }
+
+  /** Moves along the method's direction, or returns false if it has no lower point. */
+  private boolean takeOwnStep() {
+    if (settings.fixedStep().isEmpty()) {
+      return searchLine(true);
     }
     if (current.gradientNorm == 0) {
-      return box == null ? verify(test) : Status.STATIONARY;
+      return false;
     }
-    if (iterations == SLOW_RUN && !scaling.isIdentity()) {
-      model.lengthenHistory();
+    search.sample(settings.fixedStep().getAsDouble());
+    if (!trial.isFinite()) {
+      throw new Ended(Status.NOT_FINITE);
     }
-    direction.compute(current, last, lastDecrease);
-    last = null;
-    learns = true;
-    double decrease = -direction.slope() / 2;
-    if (test.hasVanished(current, decrease)) {
-      return Status.STATIONARY;
-    }
-    if (direction.isFromModel()) {
-      double sensitivity = model.exactSensitivity(current.x);
-      if (!Double.isNaN(sensitivity)) {
-        ValueScale scale = test.scale(current, sensitivity, 0);
-        if (test.accepts(decrease, scale)) {
-          return test.isNegligible(decrease, scale) ? Status.STATIONARY : finish(decrease, scale);
-        }
-      } else if (test.seemsConverged(current, decrease)) {
-        return verify(test);
-      }
-    }
-    if (settings.fixedStep().isPresent()) {
-      search.sample(current, settings.fixedStep().getAsDouble());
-      return search.trial().isFinite() ? null : Status.NOT_FINITE;
-    }
-    if (schedule.takeVerification(iterations)) {
-      return verify(test);
-    }
-    if (schedule.takeRescaling(iterations) && rescale()) {
-      direction.compute(current, null, lastDecrease);
-    }
-    Result result = stall.stepsHaveStalled() ? Result.FAILED : searchLine();
-    return result == Result.FAILED ? verify(test) : unlessFound(result);
+    accept(true);
+    return true;
   }
 
-  /**
-   * Measures the Newton decrement, in units that have just been tested. The run ends if it is
-   * small, or if no step can realize it.
-   */
-  private @Nullable Status verify(StoppingTest<V> test) {
+  /** Leaves the Newton step as the direction. */
+  private Verdict verify() {
+    verifiedAt = iterations;
+    verificationIsDue = false;
+    double scale = test.scale();
     rescale();
     double length = scaling.stepNorm(current.x);
-    ValueScale scale =
-        test.scale(current, equilibration.curvature() * length * length, leastProbeScale());
-    double decrease = decrement.measure(current, scale, equilibration, direction.vector());
-    if (box != null && box.holdBlocked(current, direction.vector())) {
-      decrease = decrement.measure(current, scale, equilibration, direction.vector());
+    test.setSensitivity(equilibration.curvature() * length * length);
+    if (test.scale() < Probe.MOST_ROUNDING * scale) {
+      rescale(); // Most of f has proved to be a constant, so the probes were too long.
     }
-    double mostDecrease = decrement.isComplete() ? decrease : Double.POSITIVE_INFINITY;
-    double noise = test.noise(current, scale);
-    double rounding = Evaluator.ROUNDINGS * evaluator.precision() * scale.value();
-    stall.verified(current.value, decrease, rounding, noise);
-    learns = false;
-    boolean whole = direction.adopt(current);
-    boolean contradicted = test.contradictsGradient(current, equilibration.mismatch(), scale);
-    boolean runOff = test.hasRunOff(current, scale);
-    if (test.accepts(mostDecrease, scale) && !runOff) {
-      if (contradicted) {
-        return Status.LINE_SEARCH_FAILED;
-      }
-      boolean done =
-          stall.verificationsRepeat() || (box == null && test.isNegligible(decrease, scale));
-      return done ? Status.STATIONARY : finish(decrease, scale);
-    }
-    if (stall.allowsSearch(mostDecrease <= noise)) {
-      if (!whole) {
-        direction.compute(current, null, lastDecrease);
-      }
-      Result result = searchLine();
-      if (result == Result.FAILED && decrease > noise) {
-        direction.steepestDescent(current, cauchyDecrease());
-        result = searchLine();
-      }
-      if (result != Result.FAILED) {
-        return unlessFound(result);
-      }
-    }
-    if (searchAlongX(test)) {
-      return null;
-    }
-    return runOff
-        ? Status.UNBOUNDED
-        : contradicted ? Status.LINE_SEARCH_FAILED : test.atStall(current, mostDecrease, scale);
+    Verdict verdict = verifier.verify(direction.vector());
+    direction.adopt();
+    return divergence.explainsStall() ? Verdict.INCONCLUSIVE : verdict;
   }
 
   /**
-   * Takes the last Newton step, unless rounding makes it raise f. If f clearly does not decrease as
-   * promised, the valley is curved and may hold more, so the run goes on.
+   * Takes the last Newton step, unless noise makes it raise f, and returns whether the run is over.
+   * If f does not decrease as promised, the valley is curved and may hold more. So may a variable
+   * that the step sets free.
    */
-  private @Nullable Status finish(double decrease, ValueScale scale) {
-    search.sample(current, 1);
-    double gain = search.trial().isFinite() ? current.value - search.trial().value : -decrease;
-    double rounding = MEASURABLE * evaluator.precision() * scale.value();
-    boolean confirmed = decrease <= rounding || Math.abs(gain - decrease) <= decrease / 4;
-    if (gain >= 0 && search.trial().isFinite()) {
-      finishing = confirmed;
-      return null;
+  private boolean finish(double promised) {
+    if (promised <= space.epsilon() * test.scale() && box == null) {
+      return true;
     }
-    return !confirmed && searchLine() == Result.FOUND ? null : Status.STATIONARY;
+    double expected = -direction.slope() / 2;
+    search.sample(1);
+    double gain = trial.isFinite() ? current.value - trial.value : Double.NEGATIVE_INFINITY;
+    boolean confirmed =
+        Math.abs(gain - expected) <= expected / 4 + probe.noise() / Probe.MOST_ROUNDING;
+    if (gain < 0) {
+      return confirmed || !searchLine(false);
+    }
+    boolean freed = accept(false);
+    return confirmed && !freed;
   }
 
-  private Result searchLine() {
-    return search.search(current, model.curvatureConstant());
+  /** Searches along the Newton step, and then others. Returns false if f cannot be lowered. */
+  private boolean recover() {
+    if (divergence.isSuspected()) {
+      // Far down a straight valley, x points along the floor more exactly than any gradient.
+      space.copy(direction.vector(), current.x);
+      direction.adopt();
+      return searchLine(false);
+    }
+    if (verifier.hasStalled()) {
+      return false;
+    }
+    if (searchLine(false)) {
+      if (search.endedAtBound()) {
+        verifier.reachedBound();
+        verificationIsDue = true; // The rest of the Newton step is still to be taken.
+      }
+      return true;
+    }
+    if (verifier.decrease() <= Noise.MARGIN * probe.noise()) {
+      return false;
+    }
+    direction.steepestDescent(cauchyDecrease());
+    return searchLine(false);
   }
 
-  private static @Nullable Status unlessFound(Result result) {
-    return result == Result.FOUND ? null : Status.UNBOUNDED;
+  private boolean searchLine(boolean learn) {
+    Result result = search.search(model.curvatureConstant());
+    if (result == Result.UNBOUNDED) {
+      throw new Ended(Status.UNBOUNDED);
+    }
+    if (result == Result.FOUND) {
+      accept(learn);
+    }
+    return result == Result.FOUND;
   }
 
   /** Tests the units, and returns whether they have changed. */
   private boolean rescale() {
-    double scale = Math.max(Math.abs(current.value), leastProbeScale());
-    double norm = scaling.gradientNorm(current.gradient);
-    double decrease = direction.isFromModel() ? -direction.slope() : lastDecrease;
-    if (!equilibration.run(current, scale, norm / decrease * norm)) {
-      return false;
+    rescaledAt = iterations;
+    probe.setScale(test.scale());
+    boolean changed = equilibration.run();
+    if (changed) {
+      scaling.restart(model);
+      lastDecrease = cauchyDecrease();
     }
-    restartModels();
-    lastDecrease = cauchyDecrease();
-    return true;
-  }
-
-  private void restartModels() {
-    scaling.restart(model);
-    decrement.restart();
+    return changed;
   }
 
   /** Returns what the slope promises over a step of steepest descent at the typical curvature. */
@@ -321,40 +335,19 @@ public final class Driver<V> {
     return norm / equilibration.curvature() * norm;
   }
 
-  /** Returns a change of f that needs steps well above the rounding of x, even where f is 0. */
-  private double leastProbeScale() {
-    space.multiply(work, current.gradient, current.x);
-    double scale = space.norm(work);
-    return scale > 0 || current.value != 0 ? scale : lastDecrease;
-  }
-
-  /**
-   * Searches along x itself if the run seems to be running off. Far down a straight valley, x
-   * points along the floor more exactly than any direction made of gradients.
-   */
-  private boolean searchAlongX(StoppingTest<V> test) {
-    if (settings.fixedStep().isPresent() || !test.isRunningOff(current)) {
-      return false;
-    }
-    last = null; // The search overwrites its vectors.
-    learns = false;
-    space.copy(direction.vector(), current.x);
-    direction.adopt(current);
-    return searchLine() == Result.FOUND;
-  }
-
-  /** Looks for a lower point along a direction of negative curvature, in both senses. */
+  /** Moves to a lower point along a direction of negative curvature, if the model knows one. */
   private boolean leaveSaddle() {
-    if (!model.negativeCurvature(current, direction.vector())) {
+    probe.setScale(test.scale());
+    if (iterations == settings.maxIterations()
+        || !model.negativeCurvature(current, direction.vector())) {
       return false;
     }
-    direction.adopt(current);
+    direction.adopt();
     double margin = Math.sqrt(space.epsilon()) * Math.abs(current.value);
     for (double step = 1; Math.abs(step) > Math.cbrt(space.epsilon()); step /= -2) {
-      search.sample(current, step);
-      if (search.trial().isFinite() && search.trial().value < current.value - margin) {
-        finishing = false;
-        learns = false;
+      search.sample(step);
+      if (trial.isFinite() && trial.value < current.value - margin) {
+        accept(false);
         return true;
       }
     }
@@ -363,45 +356,53 @@ public final class Driver<V> {
 
   /** Returns whether the gradient is zero at a nearby point too, although the value differs. */
   private boolean gradientIsLeftAtZero() {
-    Point<V> near = search.trial();
-    space.magnitudes(work, current.x, 1);
-    space.map(Operation.RANDOM, work, 0, work);
+    V offset = direction.vector();
+    space.magnitudes(offset, current.x, 1);
+    space.map(Operation.RANDOM, offset, 0, offset);
     for (double step : ZERO_GRADIENT_STEPS) {
       for (int sign = 1; sign >= -1; sign -= 2) {
-        space.add(near.x, 1, current.x, sign * step, work);
-        if (box != null) {
-          box.clamp(near.x);
-        }
-        near.value = evaluator.evaluate(near.x, near.gradient);
-        if (Double.isFinite(near.value) && near.value != current.value) {
-          return space.maxAbs(near.gradient) == 0;
+        search.sample(sign * step);
+        if (Double.isFinite(trial.value) && trial.value != current.value) {
+          return trial.gradientNorm == 0;
         }
       }
     }
     return false;
   }
 
-  private void accept(StoppingTest<V> test) {
-    Point<V> change = search.trial();
+  /**
+   * Moves to the trial point, and returns whether that has set a variable free.
+   *
+   * @param learn whether the step is along the model's own direction
+   */
+  private boolean accept(boolean learn) {
     // A fixed step's decrease says nothing of how near the minimum is; that of its direction does.
     double multiple = settings.fixedStep().isPresent() ? 1 : search.step();
-    double decrease = Math.abs(multiple * direction.slope());
-    schedule.stepped(learns ? multiple : 1);
-    lastDecrease = Math.max(decrease, space.epsilon() * Math.abs(change.value));
-    stall.stepped(current.value, change.value);
-    current.swap(change);
-    space.add(change.x, 1, current.x, -1, change.x);
-    space.add(change.gradient, 1, current.gradient, -1, change.gradient);
+    lastDecrease =
+        Math.max(Math.abs(multiple * direction.slope()), space.epsilon() * Math.abs(trial.value));
+    current.swap(trial);
+    space.add(trial.x, 1, current.x, -1, trial.x);
+    V before = box == null ? trial.gradient : box.wholeGradient();
+    space.add(trial.gradient, 1, current.gradient, -1, before);
+    boolean freed = box != null && box.update(current);
     if (box != null) {
-      box.mask(change.gradient);
-      finishing &= !box.update(current);
+      box.mask(trial.gradient);
     }
-    last = learns ? new Step<>(change, search.step(), search.step() * direction.slope()) : null;
-    test.moved(change.value, current);
+    last = learn ? new Step<>(trial, search.step(), search.step() * direction.slope()) : null;
     iterations++;
+    test.moved(trial.value);
+    probe.moved();
+    divergence.moved();
     if (current.value <= best.value) {
       keep();
     }
+    if (observer != null && !observer.proceed(outcome(Status.STOPPED, current), current.x)) {
+      throw new Ended(Status.STOPPED);
+    }
+    if (divergence.isCertain()) {
+      throw new Ended(Status.UNBOUNDED);
+    }
+    return freed;
   }
 
   private void keep() {

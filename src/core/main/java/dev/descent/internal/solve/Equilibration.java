@@ -1,67 +1,60 @@
 package dev.descent.internal.solve;
 
 import static dev.descent.internal.solve.Operation.EQUILIBRATE;
+import static dev.descent.internal.solve.Operation.FILL;
 import static dev.descent.internal.solve.Operation.HYPOT;
 import static dev.descent.internal.solve.Operation.RANDOM;
 import static dev.descent.internal.solve.Operation.RECIPROCAL;
+import static dev.descent.internal.solve.Operation.SELECT;
 
 import org.jspecify.annotations.Nullable;
 
 /**
  * Tests whether f curves about as much along one unit of each variable, and finds units in which it
- * does if not.
+ * does if not. That includes the variables that a bound or an L1 penalty holds.
  *
  * <p>The test takes a random step. In good units, each element of the gradient responds to it about
  * equally. New units come from the Hessian's diagonal where n is small, and otherwise from more
  * random steps (Bradley and Murray, 2011), whose number does not grow with n.
  */
 final class Equilibration<V> {
-  /** Units are kept while the largest response is at most this many times the least. */
-  private static final double SPREAD = 300;
+  /**
+   * The imbalance past which new units pay for themselves in a large problem. Chance alone gives
+   * about 1.4, and units that are made of chance would double the iterations.
+   */
+  private static final double FIRST_IMBALANCE = 3;
 
-  /** The spread that new units must reach. */
-  private static final double NEW_SPREAD = 30;
-
-  /** Up to this n, a step along each variable costs less than the random steps would. */
-  static final int SMALL = 32;
+  /** The same where the model has learned the present units, or n is small enough for it to. */
+  private static final double IMBALANCE = 30;
 
   /** One random step can leave a response near zero by chance, so up to this many are averaged. */
-  private static final int TEST_STEPS = 3;
+  private static final int SAMPLES = 3;
 
-  /** The random steps in a round of {@link #iterate}, once the units are roughly right. */
-  private static final int FINE_STEPS = 8;
-
+  /** Each round halves the logarithm of the imbalance, so these cover the range of a double. */
   private static final int MAX_ROUNDS = 16;
 
   private final Space<V> space;
   private final Scaling<V> scaling;
   private final Probe<V> probe;
+  private final Point<V> at;
   private final @Nullable ActiveSet<V> box;
   private final V direction;
 
-  /** For each variable, the norm of its row of the Hessian in units, times √steps. */
+  /** For each variable, the norm of its row of the Hessian in units, times √samples. */
   private final V response;
 
-  private int steps;
+  private int samples;
   private int seed;
-  private double curvature = Double.NaN;
-  private double spread = 1;
-  private double mismatch;
+  private double curvature;
 
-  /** Overwrites the two vectors in each {@link #run}. */
-  Equilibration(
-      Space<V> space,
-      Scaling<V> scaling,
-      Probe<V> probe,
-      @Nullable ActiveSet<V> box,
-      V direction,
-      V response) {
-    this.space = space;
+  Equilibration(Evaluator<V> evaluator, Scaling<V> scaling, Probe<V> probe, Point<V> at) {
     this.scaling = scaling;
     this.probe = probe;
-    this.box = box;
-    this.direction = direction;
-    this.response = response;
+    this.at = at;
+    space = evaluator.space();
+    box = evaluator.box();
+    direction = space.allocate();
+    response = space.allocate();
   }
 
   /** Returns the typical second derivative of f along one unit, as of the last run. */
@@ -69,120 +62,112 @@ final class Equilibration<V> {
     return curvature;
   }
 
-  /** Returns the largest response over the least, in units that the last run has kept. */
+  /** Returns the largest unit over the least. */
   double spread() {
-    return Math.max(1, spread);
+    space.map(RECIPROCAL, direction, space.maxAbs(scaling.units()), scaling.units());
+    return space.maxAbs(direction);
   }
 
-  /** Returns how far f strayed from what the gradients predicted, over the last test's step. */
-  double mismatch() {
-    return mismatch;
-  }
-
-  /**
-   * Returns whether it has changed the units.
-   *
-   * @param scale the size of f's changes that matters here
-   * @param guess an estimate of the {@link #curvature}
-   */
-  boolean run(Point<V> at, double scale, double guess) {
-    curvature = guess > 0 && Double.isFinite(guess) ? guess : scale;
-    mismatch = 0;
-    for (steps = 0; steps < TEST_STEPS && sample(at, scale); ) {
-      mismatch = probe.mismatch() > 10 * Math.abs(probe.curvature()) ? probe.mismatch() : 0;
-      spread = measureSpread();
-      if (spread <= SPREAD) {
-        return false;
-      }
-      if (spread > SPREAD * SPREAD * (double) space.size()) {
-        break;
-      }
+  /** Has the probe measure the noise along a random step, on which all variables have an effect. */
+  void measureNoise() {
+    if (probeAtRandom()) {
+      probe.measureNoise(direction);
     }
-    spread = 1;
-    if (space.size() <= SMALL) {
-      measureDiagonal(at, scale);
-    } else if (steps > 0) {
-      iterate(at, scale);
-    } else {
+  }
+
+  /** Tests the units, and returns whether it has changed them. */
+  boolean run() {
+    boolean small = space.size() <= Scaling.SMALL;
+    curvature = curvature > 0 ? curvature : probe.scale();
+    double limit = seed == 0 && !small ? FIRST_IMBALANCE : IMBALANCE;
+    double imbalance = measureImbalance(limit);
+    if (imbalance <= limit) {
       return false;
+    }
+    if (small) {
+      measureDiagonal();
+      return true;
+    }
+    for (int round = 0; round < MAX_ROUNDS && imbalance > limit; round++) {
+      V units = scaling.edit();
+      double largest = space.maxAbs(response);
+      space.map(EQUILIBRATE, units, largest, units, response);
+      space.scale(units, Math.sqrt(probe.scale() / largest * Math.sqrt(samples)), units);
+      curvature = probe.scale();
+      limit = IMBALANCE;
+      imbalance = imbalance <= limit * limit ? 1 : measureImbalance(limit);
     }
     return true;
   }
 
-  /** Sets each unit to √(scale / Hᵢᵢ). */
-  private void measureDiagonal(Point<V> at, double scale) {
-    V units = scaling.edit();
-    double guess = Math.sqrt(scale / curvature);
-    space.clear(direction);
-    for (int i = 0; i < space.size(); i++) {
-      double unit = space.round(guess * space.get(units, i));
-      double own = steps == 0 ? 0 : space.get(response, i) / Math.sqrt(steps);
-      double first =
-          Math.sqrt(probe.targetCurvature(scale) / scale * (own > 0 ? curvature / own : 1));
-      space.set(direction, i, unit);
-      boolean free = box == null || space.get(box.free(), i) != 0;
-      if (free && probe.measure(at, direction, first, scale)) {
-        double step = probe.multiple() * unit;
-        double byCurvature = step * Math.sqrt(scale / Math.abs(probe.curvature()));
-        double bySlope = scale / Math.abs(space.get(at.gradient, i));
-        double measured = space.round(Math.min(byCurvature, bySlope));
-        unit = measured > 0 && Double.isFinite(measured) ? measured : unit;
-      }
-      space.set(direction, i, 0);
-      space.set(units, i, unit);
+  /**
+   * Returns the root mean square over the harmonic mean of the responses, leaving out variables that f
+   * ignores. It takes no more samples once that is within the limit.
+   */
+  private double measureImbalance(double limit) {
+    double imbalance = 1;
+    for (samples = 0; samples < SAMPLES && (samples == 0 || imbalance > limit) && sample(); ) {
+      V counted = probe.change().x;
+      space.map(FILL, direction, 1, direction);
+      space.map(SELECT, counted, 0, response, direction, response);
+      double count = space.dot(counted, counted);
+      space.map(RECIPROCAL, direction, space.norm(response) / Math.sqrt(count), response);
+      imbalance = count == 0 ? 1 : space.dot(direction, counted) / count;
     }
-    curvature = scale;
+    return Double.isNaN(imbalance) ? Double.POSITIVE_INFINITY : imbalance;
   }
 
-  /** Divides each unit by the root of its response, until the responses are even. */
-  private void iterate(Point<V> at, double scale) {
+  /** Sets each unit to √(scale / Hᵢᵢ). */
+  private void measureDiagonal() {
     V units = scaling.edit();
-    for (int round = 0; round < MAX_ROUNDS && steps > 0; round++) {
-      double before = measureSpread();
-      double largest = space.maxAbs(response);
-      space.map(EQUILIBRATE, units, largest, units, response);
-      space.scale(units, Math.sqrt(scale / largest * Math.sqrt(steps)), units);
-      curvature = scale;
-      if (steps == FINE_STEPS && before <= NEW_SPREAD) {
-        return;
+    space.clear(direction);
+    for (int i = 0; i < space.size(); i++) {
+      double unit = space.get(units, i);
+      space.set(direction, i, unit);
+      double own = space.get(response, i) / Math.sqrt(samples);
+      double measured = 0;
+      if (probe.measure(direction, own > 0 ? own : curvature)) {
+        double step = Math.abs(probe.multiple()) * unit;
+        double byCurvature = step * Math.sqrt(probe.scale() / Math.abs(probe.curvature()));
+        double bySlope = probe.scale() / Math.abs(space.get(at.gradient, i));
+        measured = space.round(Math.min(byCurvature, bySlope));
       }
-      int wanted = before > NEW_SPREAD * NEW_SPREAD * NEW_SPREAD ? 2 : FINE_STEPS;
-      steps = 0;
-      while (steps < wanted && sample(at, scale)) {}
+      boolean known = measured > 0 && Double.isFinite(measured);
+      space.set(units, i, known ? measured : unit * Math.sqrt(probe.scale() / curvature));
+      space.set(direction, i, 0);
     }
+    curvature = probe.scale();
+  }
+
+  private boolean probeAtRandom() {
+    space.map(RANDOM, direction, seed++, scaling.units());
+    if (box != null) {
+      box.maskFixed(direction);
+    }
+    return probe.measure(direction, curvature * (double) space.size());
   }
 
   /** Takes one random step, and adds its responses. Returns false if it showed nothing. */
-  private boolean sample(Point<V> at, double scale) {
-    V units = scaling.units();
-    space.map(RANDOM, direction, seed++, units);
-    double free = (double) space.size();
-    if (box != null) {
-      box.mask(direction);
-      free = space.dot(box.free(), box.free());
-    }
-    if (!probe.measure(
-        at, direction, Math.sqrt(probe.targetCurvature(scale) / curvature / free), scale)) {
+  private boolean sample() {
+    if (!probeAtRandom()) {
       return false;
     }
-    if (steps++ == 0) {
+    if (samples++ == 0) {
       space.clear(response);
     }
+    V units = scaling.units();
     space.multiply(direction, probe.change().gradient, units);
+    if (box != null) {
+      box.maskFixed(direction);
+    }
     space.map(HYPOT, response, 1 / probe.multiple(), response, direction);
     // Where f is linear in a variable, its unit is the step that changes f by its scale.
     space.multiply(direction, at.gradient, units);
-    space.scale(direction, 1 / Math.sqrt(scale), direction);
+    space.scale(direction, 1 / Math.sqrt(probe.scale()), direction);
     space.multiply(direction, direction, direction);
     space.map(HYPOT, response, 1, response, direction);
-    double measured = space.norm(response) / Math.sqrt(free * steps);
+    double measured = space.norm(response) / Math.sqrt((double) space.size() * samples);
     curvature = measured > 0 && Double.isFinite(measured) ? measured : curvature;
     return Double.isFinite(measured);
-  }
-
-  /** Returns the largest response over the least, leaving out variables that f ignores. */
-  private double measureSpread() {
-    space.map(RECIPROCAL, direction, space.maxAbs(response), response);
-    return space.maxAbs(direction);
   }
 }

@@ -37,14 +37,9 @@ interface HessianModel<V> {
    */
   void restart(@Nullable V units);
 
-  /** Grows a limited history to its longest and empties it, or returns false if it cannot grow. */
-  default boolean lengthenHistory() {
+  /** Returns whether the model is too small to learn the variables' scales by itself. */
+  default boolean needsUnits() {
     return false;
-  }
-
-  /** Returns whether the model can remember a step along each of the n directions. */
-  default boolean hasFullMemory() {
-    return true;
   }
 
   /** Returns whether {@link #propose} takes the gradient and the step, and gives out, in units. */

@@ -4,7 +4,7 @@ import dev.descent.OutOfDeviceMemoryException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.OptionalInt;
-import java.util.stream.Stream;
+import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -15,22 +15,14 @@ import org.jspecify.annotations.Nullable;
 final class Lbfgs<V> implements HessianModel<V> {
   private static final int HISTORY = 10;
 
-  /** Up to this n, memory and sweeps cost nothing beside the evaluations that more pairs save. */
-  static final int SMALL = 1_000;
+  private static final int CHEAP_ELEMENTS = 4_096;
 
-  private static final int SMALL_HISTORY = 40;
-
-  /**
-   * Variables that needed new units are often nearly collinear too, as raw columns with offsets
-   * are. Only a history of about n pairs resolves that, so a small problem then gets one.
-   */
+  /** The limits of {@link #grow}: the pairs, and their elements, which are 64 MiB in float64. */
   private static final int LONGEST_HISTORY = 1_000;
 
-  /** The elements of all pairs after they have grown: 64 MiB in float64. */
   private static final long MAX_ELEMENTS = 1 << 23;
 
   private final Space<V> space;
-  private final boolean lengthensWithUnits;
 
   /** The first {@link #count} are in use, oldest first. */
   private final List<Point<V>> pairs = new ArrayList<>();
@@ -45,15 +37,14 @@ final class Lbfgs<V> implements HessianModel<V> {
   private double[][] sy = {};
 
   private double[][] yy = {};
-  private int capacity;
   private int count;
   private boolean outOfMemory;
 
+  /** By default it keeps 10 pairs, and up to 2n where they cost nothing beside an evaluation. */
   Lbfgs(Space<V> space, OptionalInt history) {
-    long n = space.size();
     this.space = space;
-    reserve(history.orElse(n <= SMALL ? Math.clamp(2 * n, HISTORY, SMALL_HISTORY) : HISTORY));
-    lengthensWithUnits = history.isEmpty() && n <= SMALL;
+    long n = space.size();
+    reserve(history.orElse((int) Math.max(HISTORY, Math.min(2 * n, CHEAP_ELEMENTS / n))));
   }
 
   @Override
@@ -77,45 +68,48 @@ final class Lbfgs<V> implements HessianModel<V> {
   @Override
   public void restart(@Nullable V units) {
     count = 0;
-    if (units != null && lengthensWithUnits) {
-      lengthenHistory();
-    }
   }
 
   @Override
-  public boolean lengthenHistory() {
+  public boolean needsUnits() {
+    return space.size() * HISTORY > CHEAP_ELEMENTS;
+  }
+
+  /**
+   * Makes room for the next pair, up to 2n of them and within the limits. Only the verifier's
+   * history grows. Returns whether there is room for n pairs.
+   */
+  boolean grow() {
     long n = space.size();
-    int longest = (int) Math.min(Math.min(3 * n / 2, LONGEST_HISTORY), MAX_ELEMENTS / (2 * n));
-    if (longest <= capacity || outOfMemory) {
-      return false;
+    long longest = Math.min(Math.min(2 * n, LONGEST_HISTORY), MAX_ELEMENTS / (2 * n));
+    if (count == pairs.size() && count < longest && !outOfMemory) {
+      try {
+        reserve(count + 1);
+      } catch (OutOfMemoryError | OutOfDeviceMemoryException e) {
+        outOfMemory = true; // The user never asked for this memory, so the run goes on without it.
+      }
     }
-    try {
-      reserve(longest);
-    } catch (OutOfMemoryError | OutOfDeviceMemoryException e) {
-      outOfMemory = true; // The user never asked for this memory, so the run goes on without it.
-      return false;
-    }
-    count = 0;
-    return true;
+    return pairs.size() >= n;
   }
 
-  @Override
-  public boolean hasFullMemory() {
-    return capacity >= space.size();
-  }
-
-  /** Changes nothing if the memory runs out. */
+  /** Keeps the pairs that there are, also if the memory runs out. */
   private void reserve(int history) {
-    double[][] newSy = new double[history][history];
-    double[][] newYy = new double[history][history];
-    double[] newSums = new double[4 * (history + 1)];
-    double[] newWeights = new double[2 * history + 1];
-    pairs.addAll(Stream.generate(() -> new Point<>(space)).limit(history - capacity).toList());
-    capacity = history;
-    sy = newSy;
-    yy = newYy;
-    sums = newSums;
-    weights = newWeights;
+    if (history > yy.length) {
+      int room = Math.max(history, Math.min(2 * yy.length, LONGEST_HISTORY));
+      sums = new double[4 * (room + 1)];
+      weights = new double[2 * room + 1];
+      sy = enlarged(sy, room);
+      yy = enlarged(yy, room);
+    }
+    while (pairs.size() < history) {
+      pairs.add(new Point<>(space));
+    }
+  }
+
+  private static double[][] enlarged(double[][] table, int size) {
+    double[][] copy = new double[size][];
+    Arrays.setAll(copy, i -> i < table.length ? Arrays.copyOf(table[i], size) : new double[size]);
+    return copy;
   }
 
   private void listBasis() {
@@ -137,7 +131,7 @@ final class Lbfgs<V> implements HessianModel<V> {
     if (!step.isUsable(newSy, space) || gamma == 0 || !Double.isFinite(gamma)) {
       return;
     }
-    if (count == capacity) {
+    if (count == pairs.size()) {
       dropOldest();
     }
     pairs.get(count).swap(change);

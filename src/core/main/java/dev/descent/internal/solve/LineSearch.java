@@ -42,6 +42,7 @@ final class LineSearch<V> {
   private final SearchDirection<V> direction;
   private final @Nullable ActiveSet<V> box;
   private final double[] sums = new double[2];
+  private final Point<V> from;
   private final Point<V> trial;
 
   /** The gradient at the lowest trial so far, which saves evaluating it again. */
@@ -49,25 +50,21 @@ final class LineSearch<V> {
 
   private double step;
 
+  /** The step at which the first variable reaches a bound, or NaN until it is needed. */
+  private double breakpoint;
+
   /** First trials in a row that were taken, but left much of the slope. */
   private int shortSteps;
 
-  LineSearch(
-      Space<V> space,
-      Evaluator<V> evaluator,
-      SearchDirection<V> direction,
-      @Nullable ActiveSet<V> box) {
-    this.space = space;
+  /** Makes a search that starts at {@code from}, and leaves each point that it tries in trial. */
+  LineSearch(Evaluator<V> evaluator, SearchDirection<V> direction, Point<V> from, Point<V> trial) {
     this.evaluator = evaluator;
     this.direction = direction;
-    this.box = box;
-    trial = new Point<>(space);
+    this.from = from;
+    this.trial = trial;
+    space = evaluator.space();
+    box = evaluator.box();
     spare = space.allocate();
-  }
-
-  /** Returns the point that was last tried or found. Between searches its vectors are scratch. */
-  Point<V> trial() {
-    return trial;
   }
 
   /** Returns the multiple of the direction that leads to {@link #trial}. */
@@ -75,13 +72,18 @@ final class LineSearch<V> {
     return step;
   }
 
+  /** Returns whether the last search was cut short where a variable reached a bound. */
+  boolean endedAtBound() {
+    return step == breakpoint;
+  }
+
   /** Evaluates one step, and returns the slope there. */
-  double sample(Point<V> from, double multiple) {
-    place(from, multiple);
+  double sample(double multiple) {
+    place(multiple);
     trial.value = evaluator.evaluate(trial.x, trial.gradient);
     space.dots(List.of(trial.gradient), direction.vector(), trial.gradient, sums);
     trial.gradientNorm = space.norm(trial.gradient, sums[1]);
-    return box == null || step <= 1 ? sums[0] : box.slope(trial, direction.vector());
+    return box == null ? sums[0] : box.slope(trial, direction.vector());
   }
 
   /**
@@ -89,25 +91,27 @@ final class LineSearch<V> {
    *
    * @param curvature c₂ of the Wolfe conditions
    */
-  Result search(Point<V> from, double curvature) {
+  Result search(double curvature) {
     double slope = direction.slope();
     if (!(slope < 0 && Double.isFinite(slope))) {
       return Result.FAILED;
     }
-    double epsilon = evaluator.precision();
-    double noise = Evaluator.ROUNDINGS * epsilon * Math.abs(from.value);
+    double epsilon = space.epsilon();
+    double noise = Noise.MARGIN * Noise.MARGIN * epsilon * Math.abs(from.value);
     Bracket bracket = new Bracket(slope);
     Lowest lowest = new Lowest(0, from.value, from.gradientNorm);
     double next = shortSteps >= SHORT_STEPS ? 2 : 1;
+    breakpoint = Double.NaN;
     int earlier = shortSteps;
     shortSteps = 0;
     for (int trials = 0; trials < MAX_TRIALS; trials++) {
-      double trialSlope = sample(from, next);
+      double trialSlope = sample(next);
       if (trial.value == Double.NEGATIVE_INFINITY) {
         return Result.UNBOUNDED;
       }
       double change = trial.isFinite() ? trial.value - from.value : Double.NaN;
-      boolean level = Math.abs(trialSlope) <= curvature * -slope || endsAtBox(trialSlope);
+      // The projection has a kink at each bound, where the slope can jump past the upper limit.
+      boolean level = (box == null ? Math.abs(trialSlope) : -trialSlope) <= curvature * -slope || step == breakpoint;
       boolean unclear = Math.abs(change) <= noise;
       if (level && change <= (unclear ? 0 : SUFFICIENT * step * slope)) {
         boolean fellShort = trials == 0 && trialSlope < (step == 1 ? 0.25 : 0.05) * slope;
@@ -126,6 +130,11 @@ final class LineSearch<V> {
       // Less the decrease that is asked for, every minimum of the line meets both conditions.
       double asked = SUFFICIENT * slope;
       next = bracket.next(new Sample(step, change - step * asked, trialSlope - asked));
+      if (box != null && next < step) {
+        // In a narrow valley, f rises steeply once one variable has stopped and the others go on.
+        breakpoint = Double.isNaN(breakpoint) ? box.firstBreakpoint(from.x, direction.vector()) : breakpoint;
+        next = next < breakpoint && breakpoint < step ? breakpoint : next;
+      }
       if ((level && unclear)
           || vanished
           || bracket.width() <= Math.max(NARROW * next, epsilon * Math.abs(from.value / slope))
@@ -136,24 +145,16 @@ final class LineSearch<V> {
     if (lowest.step == 0) {
       return Result.FAILED;
     }
-    place(from, lowest.step);
+    place(lowest.step);
     trial.value = lowest.value;
     trial.gradientNorm = lowest.gradientNorm;
     tradeSpare();
     return Result.FOUND;
   }
 
-  /** Returns whether the whole step still falls, but mostly in variables that have hit the box. */
-  private boolean endsAtBox(double trialSlope) {
-    return box != null
-        && step == 1
-        && trialSlope < 0
-        && box.slope(trial, direction.vector()) > trialSlope / 2;
-  }
-
-  private void place(Point<V> from, double multiple) {
+  private void place(double multiple) {
     step = multiple;
-    direction.move(trial.x, from, step);
+    space.add(trial.x, 1, from.x, step, direction.vector());
     if (box != null) {
       box.clamp(trial.x);
     }

@@ -27,14 +27,15 @@ public enum Method {
     return title;
   }
 
-  <V> HessianModel<V> model(Space<V> space, Evaluator<V> evaluator, OptionalInt history) {
+  <V> HessianModel<V> model(Evaluator<V> evaluator, Scaling<V> scaling, Probe<V> probe, Point<V> at, OptionalInt history) {
+    Space<V> space = evaluator.space();
     try {
       return switch (this) {
-        case NEWTON -> new Newton<>(space, evaluator);
+        case NEWTON -> new Newton<>(evaluator, probe);
         case DFP -> DenseQuasiNewton.dfp(space);
         case BFGS -> DenseQuasiNewton.bfgs(space);
         case LBFGS -> new Lbfgs<>(space, history);
-        case NEWTON_CG -> new NewtonCg<>(space, evaluator);
+        case NEWTON_CG -> new NewtonCg<>(evaluator, scaling, probe, at);
       };
     } catch (OutOfDeviceMemoryException e) {
       if (this == LBFGS || this == NEWTON_CG) {

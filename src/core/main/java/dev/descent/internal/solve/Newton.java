@@ -36,10 +36,10 @@ final class Newton<V> implements HessianModel<V> {
   /** Where the search for a shift begins: a little under the last one. */
   private double firstShift = 1e-4;
 
-  Newton(Space<V> space, Evaluator<V> evaluator) {
-    this.space = space;
+  Newton(Evaluator<V> evaluator, Probe<V> probe) {
+    space = evaluator.space();
     hessian = space.cholesky();
-    derivatives = new SecondDerivatives<>(space, evaluator);
+    derivatives = new SecondDerivatives<>(evaluator, probe);
     weights = space.allocate();
     work = space.allocate();
   }
@@ -68,9 +68,6 @@ final class Newton<V> implements HessianModel<V> {
   @Override
   public void restart(@Nullable V units) {
     this.units = units;
-    if (units != null) {
-      derivatives.setUnits(units);
-    }
   }
 
   @Override

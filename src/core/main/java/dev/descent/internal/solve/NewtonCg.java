@@ -1,5 +1,6 @@
 package dev.descent.internal.solve;
 
+import dev.descent.internal.solve.ConjugateGradients.Finding;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -12,98 +13,43 @@ final class NewtonCg<V> implements HessianModel<V> {
   private static final double LOOSEST = 0.1;
 
   private final Space<V> space;
-  private final Evaluator<V> evaluator;
-  private final V residual;
-  private final V search;
-  private final V product;
-  private final V probe;
-  private @Nullable V units;
-  private double lastGradientNorm;
+  private final Scaling<V> scaling;
+  private final ConjugateGradients<V> solver;
+  private double lastNorm;
 
-  NewtonCg(Space<V> space, Evaluator<V> evaluator) {
-    this.space = space;
-    this.evaluator = evaluator;
-    residual = space.allocate();
-    search = space.allocate();
-    product = space.allocate();
-    probe = space.allocate();
+  NewtonCg(Evaluator<V> evaluator, Scaling<V> scaling, Probe<V> probe, Point<V> at) {
+    this.scaling = scaling;
+    space = evaluator.space();
+    boolean exact = evaluator.problem().hasSecondDerivatives();
+    solver = new ConjugateGradients<>(evaluator, scaling, probe, at, exact);
   }
 
   @Override
   public boolean propose(Point<V> at, V gradient, @Nullable Step<V> last, V out) {
-    double gradientNorm = space.norm(gradient);
-    double ratio = gradientNorm / lastGradientNorm;
+    double norm = scaling.gradientNorm(gradient);
+    double ratio = norm / lastNorm;
     double share = Math.clamp(0.9 * ratio * ratio, Math.sqrt(space.epsilon()), LOOSEST);
-    lastGradientNorm = gradientNorm;
-    V x = at.x;
-    double size = size(x);
-
-    // The right side has length 1, so that no product leaves the range when f is scaled.
-    space.clear(out);
-    space.scale(residual, -1 / gradientNorm, gradient);
-    space.copy(search, residual);
-    double square = space.dot(residual, residual);
-    long steps = 0;
+    solver.start(out, lastNorm == 0 ? norm : solver.curvature());
+    lastNorm = norm;
     // n steps suffice in exact arithmetic; rounding can call for a few times more.
-    for (; steps < 4 * space.size() && square > share * share; steps++) {
-      multiply(x, gradient, size);
-      double curvature = space.dot(search, product);
-      if (!Double.isFinite(curvature)) {
+    for (long steps = 0; steps < 4 * space.size() && solver.residualNorm() > share * norm; steps++) {
+      if (space.size() <= Scaling.SMALL) {
+        solver.remember();
+      }
+      if (solver.step(out) != Finding.CURVED) {
         break;
       }
-      if (curvature <= 0) {
-        // f falls along this line too: go as far as the opposite curvature suggests, or x is large.
-        double reach =
-            curvature < 0 ? gradientNorm / -curvature * square : size / space.norm(search);
-        space.add(out, 1, out, reach, search);
-        return true;
-      }
-      space.add(out, 1, out, gradientNorm / curvature * square, search);
-      space.add(residual, 1, residual, -square / curvature, product);
-      double previous = square;
-      square = space.dot(residual, residual);
-      space.add(search, 1, residual, square / previous, search);
     }
-    return steps > 0;
+    return solver.decrease() > 0;
   }
 
   @Override
   public void restart(@Nullable V units) {
-    this.units = units;
+    lastNorm = 0;
   }
 
-  /** Returns a length, in units, over which f is expected to change a good deal. */
-  private double size(V x) {
-    if (units == null) {
-      double norm = space.norm(x);
-      return norm > 0 ? norm : 1;
-    }
-    space.divide(probe, x, units);
-    return Math.max(1, Math.sqrt(Math.sqrt(space.epsilon())) * space.norm(probe));
-  }
-
-  /** product = H search, by one forward difference of the gradient if need be. */
-  private void multiply(V x, V gradient, double size) {
-    V along = search;
-    if (units != null) {
-      along = probe;
-      space.multiply(along, search, units);
-    }
-    boolean exact = evaluator.problem().hasSecondDerivatives();
-    double step = exact ? 0 : Math.sqrt(evaluator.gradientPrecision()) * size / space.norm(search);
-    if (exact) {
-      space.clear(product);
-      evaluator.problem().hessianProduct(x, along, product);
-    } else {
-      space.add(probe, 1, x, step, along);
-      evaluator.evaluate(probe, product);
-    }
-    if (units != null) {
-      space.multiply(product, product, units);
-    }
-    if (!exact) {
-      space.add(product, 1, product, -1, gradient);
-      space.scale(product, 1 / step, product);
-    }
+  @Override
+  public boolean worksInUnits() {
+    return false;
   }
 }

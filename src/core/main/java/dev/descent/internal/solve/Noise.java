@@ -28,7 +28,7 @@ final class Noise {
   /**
    * Returns the standard deviation of the noise, or for several results the Euclidean norm of
    * theirs. It takes 8 evaluations, and more if the line must be longer or shorter. The result is 0
-   * if the function is constant, or has no values along the line.
+   * if no table shows noise, as where the function is constant or has no values.
    *
    * @param line changes the function by a small share of its size between 0 and {@link #SPAN}
    */
@@ -61,22 +61,27 @@ final class Noise {
       }
       repeats += Arrays.equals(table[i], table[i - 1]) ? 1 : 0;
     }
-    double[] levels = levels(table);
+    boolean[] alternates = new boolean[table.length];
+    double[] levels = levels(table, alternates);
     if (2 * repeats >= table.length) {
-      level[0] = levels[1];
       return SPAN; // Rounding hides most of the steps.
     }
     for (int order = 1; order + 2 < levels.length; order++) {
-      level[0] = Math.max(levels[order + 1], levels[order + 2]);
-      if (levels[order] <= MARGIN / 2 * level[0]) {
+      double higher = Math.max(levels[order + 1], levels[order + 2]);
+      if (levels[order] <= MARGIN / 2 * higher && alternates[order + 1]) {
+        level[0] = higher;
         return 1;
       }
     }
     return 1 / SPAN; // The smooth part still dominates the highest orders.
   }
 
-  /** Returns the noise that would explain the divided differences of each order. */
-  private static double[] levels(double[][] table) {
+  /**
+   * Returns the noise that would explain the divided differences of each order.
+   *
+   * @param alternates receives whether they change sign and stay of one size, unlike a steep wall's
+   */
+  private static double[] levels(double[][] table, boolean[] alternates) {
     int points = table.length;
     // The same differences of the identity matrix hold the weight of each sample.
     double[][] weights = new double[points][points];
@@ -91,10 +96,21 @@ final class Noise {
         divideDifference(table[i], table[i + 1], width);
         divideDifference(weights[i], weights[i + 1], width);
         estimates[i] = Differences.norm(table[i]) / Differences.norm(weights[i]);
+        alternates[order] |= i > 0 && pointApart(table[i - 1], table[i]);
       }
+      double others = Differences.norm(Arrays.copyOf(estimates, estimates.length - 1));
+      alternates[order] &= estimates[estimates.length - 1] <= SPAN * others;
       levels[order] = Differences.norm(estimates) / Math.sqrt(estimates.length);
     }
     return levels;
+  }
+
+  private static boolean pointApart(double[] u, double[] v) {
+    double sum = 0;
+    for (int k = 0; k < u.length; k++) {
+      sum += Math.signum(u[k]) * v[k];
+    }
+    return sum < 0;
   }
 
   private static void divideDifference(double[] row, double[] next, double width) {

@@ -36,7 +36,9 @@ public enum Operation {
   /** The bound u, raised to 0 unless the {@link #L1_SLOPE} v is -w, that of the negative side. */
   ORTHANT_LOWER,
   /** The bound u, lowered to 0 unless the {@link #L1_SLOPE} v is w, that of the positive side. */
-  ORTHANT_UPPER;
+  ORTHANT_UPPER,
+  /** 1 over the multiple of the step u that takes v to the bound w or z; 0 where u is 0. */
+  BREAKPOINT;
 
   public double apply(double a, double u, double v, double w, double z, long index) {
     return switch (this) {
@@ -56,6 +58,7 @@ public enum Operation {
       case L1_SLOPE -> u == 0 ? clamp(-v, -w, w) : Math.copySign(w, u);
       case ORTHANT_LOWER -> v > -w && u < 0 ? 0 : u;
       case ORTHANT_UPPER -> v < w && u > 0 ? 0 : u;
+      case BREAKPOINT -> u == 0 ? 0 : u / ((u < 0 ? w : z) - v);
     };
   }
 

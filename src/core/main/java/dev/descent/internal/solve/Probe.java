@@ -6,39 +6,78 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Measures the curvature along a direction, from the change y of the gradient over a short step s.
- * The step's length is chosen by its effect on f, so that it depends on no variable's units.
+ * The step's effect on f lies well above the noise and well below the scale of f.
+ *
+ * <p>The two gradients also predict the change of f. The noise is taken to be one rounding of f
+ * until a prediction fails, and is then measured.
  */
 final class Probe<V> {
-  private static final int MAX_TRIES = 14;
+  /** Noise above this share of f is more than rounding, unless f is itself noise around 0. */
+  static final double MOST_ROUNDING = 1e-3;
 
-  /** Stretching this often without an effect shows a direction that f does not depend on. */
-  private static final int MAX_STRETCHES = 5;
-
-  /** How many times longer or shorter one try may be than the one before. */
-  private static final double MAX_FACTOR = 1e4;
+  /** The factor by which a step may miss the best one. */
+  private static final double WINDOW = 30;
 
   private final Space<V> space;
   private final Evaluator<V> evaluator;
   private final @Nullable ActiveSet<V> box;
+  private final Point<V> at;
   private final Point<V> change;
 
-  /** The step's other end, where the box leaves no room to start it from the point itself. */
+  /** The step's other end, where the bounds leave no room to start it from the point itself. */
   private final @Nullable Point<V> origin;
 
+  private double scale;
+  private double measuredNoise;
+  private boolean contradicted;
   private double multiple;
   private double curvature;
   private double slope;
 
   /**
-   * Makes a probe that leaves its results in {@code change}: s as its position, y as its gradient,
-   * and the change of f as its value.
+   * Makes a probe of the point {@code at}, which leaves its results in {@code change}: s as its
+   * position, y as its gradient, and the change of f as its value.
    */
-  Probe(Space<V> space, Evaluator<V> evaluator, @Nullable ActiveSet<V> box, Point<V> change) {
-    this.space = space;
+  Probe(Evaluator<V> evaluator, Point<V> at, Point<V> change) {
     this.evaluator = evaluator;
-    this.box = box;
+    this.at = at;
     this.change = change;
-    origin = box == null ? null : new Point<>(space);
+    space = evaluator.space();
+    box = evaluator.box();
+    origin = box != null && box.hasBounds() ? new Point<>(space) : null;
+  }
+
+  /** Forgets what it has measured, since the point has moved. */
+  void moved() {
+    measuredNoise = 0;
+    contradicted = false;
+  }
+
+  /** Sets the change of f that counts as large, and raises it where x's own size says more. */
+  void setScale(double ofValue) {
+    space.multiply(change.x, at.gradient, at.x);
+    scale = Math.max(ofValue, space.norm(change.x));
+    scale = scale > 0 ? scale : 1;
+  }
+
+  double scale() {
+    return Math.max(scale, noise() / MOST_ROUNDING);
+  }
+
+  /** Returns the standard deviation of the noise in f. */
+  double noise() {
+    return Math.max(measuredNoise, space.epsilon() * Math.abs(at.value));
+  }
+
+  /** Returns the relative error of a gradient. Differences keep two thirds of f's digits. */
+  double gradientPrecision() {
+    double precision = Math.max(space.epsilon(), noise() / Math.max(scale(), Math.abs(at.value)));
+    return evaluator.problem().hasNumericGradient() ? Math.cbrt(precision * precision) : precision;
+  }
+
+  /** Returns the sᵀy at which a forward difference of the gradient is most accurate. */
+  double target() {
+    return Math.sqrt(gradientPrecision()) * scale();
   }
 
   Point<V> change() {
@@ -55,80 +94,106 @@ final class Probe<V> {
     return curvature;
   }
 
-  /** Returns by how much the change of f differs from what the two gradients predict. */
-  double mismatch() {
-    return Math.abs(change.value - slope - curvature / 2);
+  /** Returns whether f has changed at this point in a way that the gradients cannot explain. */
+  boolean isContradicted() {
+    return contradicted;
   }
 
-  /** Returns the sᵀy to aim for: far above rounding, and far below the scale of f. */
-  double targetCurvature(double scale) {
-    return Math.sqrt(evaluator.gradientPrecision()) * scale;
+  /** Returns whether f stayed as it was over the last step, although the gradients have a slope. */
+  boolean foundOnlyGradientNoise() {
+    return disagrees() && Math.abs(change.value) < mismatch() / 4;
   }
 
   /**
-   * Looks for a step whose |sᵀy| is near the {@link #targetCurvature}. It takes a shorter one where
-   * the slope alone would change f by its scale, or the box is too narrow.
+   * Looks for a step whose |sᵀy| is near the {@link #target}. It takes a shorter one where the
+   * slope alone would change f by its scale, or the bounds are too close.
    *
-   * @param guess the multiple of the direction to try first
+   * @param guess an estimate of dᵀHd for the direction d
    * @return false if f was not finite at any step
    */
-  boolean measure(Point<V> at, V direction, double guess, double scale) {
-    double target = targetCurvature(scale);
-    double window = Math.sqrt(Math.sqrt(1 / evaluator.gradientPrecision()));
-    double longest = scale / Math.abs(space.dot(at.gradient, direction));
-    longest = box == null ? longest : Math.min(longest, box.longestMultiple(direction));
-    double tooShort = 0;
-    double tooLong = Double.POSITIVE_INFINITY;
-    double next = Math.min(guess, longest);
-    boolean finite = false;
-    for (int tries = 0, stretches = 0; tries < MAX_TRIES && next > 0; tries++) {
-      finite = sample(at, direction, next);
-      double excess = finite ? Math.abs(curvature) / target : Double.POSITIVE_INFINITY;
-      if (excess > window) {
-        tooLong = next;
-      } else if (excess < 1 / window && next < longest && stretches++ < MAX_STRETCHES) {
-        tooShort = next;
-      } else {
-        return true;
-      }
-      double least = finite && tries < 3 ? 1 / (MAX_FACTOR * MAX_FACTOR) : 1 / MAX_FACTOR;
-      next = Math.min(longest, next * Math.clamp(1 / Math.sqrt(excess), least, MAX_FACTOR));
-      if (next <= tooShort || next >= tooLong) {
-        next = Math.sqrt(tooShort) * Math.sqrt(tooLong);
-      }
-      if (tooLong < 2 * tooShort) {
-        break; // A kink, or the edge of the domain.
-      }
+  boolean measure(V direction, double guess) {
+    boolean finite = find(direction, Math.sqrt(target() / guess));
+    boolean suspect = mismatch() > Math.abs(curvature) / WINDOW + Noise.MARGIN * noise();
+    if (finite && (measuredNoise == 0 ? suspect : disagrees()) && !contradicted) {
+      measureNoise(direction);
+      finite = find(direction, multiple);
     }
-    return finite || (tooShort > 0 && sample(at, direction, tooShort));
+    if (finite && disagrees() && !foundOnlyGradientNoise()) {
+      // A wrong gradient's mismatch is linear in the step, and that of a curved valley cubic.
+      double linear = mismatch() / 4;
+      finite = sample(direction, multiple / 4);
+      contradicted |= finite && disagrees() && mismatch() > linear / 2;
+    }
+    return finite;
   }
 
-  private boolean sample(Point<V> at, V direction, double step) {
+  /** Measures the noise along the last step. It may differ by direction, so the largest counts. */
+  void measureNoise(V direction) {
+    double spacing = multiple / Noise.SPAN;
+    Noise.Line line =
+        (position, out) -> {
+          space.add(change.x, 1, at.x, position * spacing, direction);
+          if (box != null) {
+            box.clampToBounds(change.x);
+          }
+          out[0] = evaluator.evaluate(change.x, change.gradient);
+        };
+    measuredNoise = Math.max(noise(), Noise.along(line, new double[] {at.value}));
+  }
+
+  /** Takes one step of the given multiple, and returns false if f is not finite there. */
+  boolean sample(V direction, double step) {
     multiple = step;
     space.add(change.x, 1, at.x, step, direction);
-    Point<V> from = box == null || origin == null ? at : fitInto(box, origin, at, direction);
+    Point<V> from = box == null || origin == null ? at : fitInto(box, origin, direction);
+    V gradient = box != null && from == at ? box.wholeGradient() : from.gradient;
     change.value = evaluator.evaluate(change.x, change.gradient) - from.value;
     space.add(change.x, 1, change.x, -1, from.x);
-    space.add(change.gradient, 1, change.gradient, -1, from.gradient);
-    if (box != null) {
-      box.mask(change.gradient);
-    }
+    space.add(change.gradient, 1, change.gradient, -1, gradient);
     curvature = space.dot(change.x, change.gradient);
-    slope = space.dot(change.x, from.gradient);
+    slope = space.dot(change.x, gradient);
     return Double.isFinite(change.value) && Double.isFinite(curvature);
   }
 
-  /** Shifts a step that would leave the box back into it, and returns where it then starts. */
-  private Point<V> fitInto(ActiveSet<V> box, Point<V> origin, Point<V> at, V direction) {
+  private boolean find(V direction, double guess) {
+    double target = target();
+    double epsilon = space.epsilon();
+    double first = guess > 0 && Double.isFinite(guess) ? guess : 1;
+    double longest =
+        Math.min(scale() / Math.abs(space.dot(at.gradient, direction)), first / epsilon / epsilon);
+    longest = box == null ? longest : Math.min(longest, box.longestMultiple(direction));
+    double step =
+        DifferenceStep.find(
+            h -> sample(direction, h) ? Math.sqrt(target / Math.abs(curvature)) : Double.NaN,
+            first,
+            Math.min(first, longest) * epsilon * epsilon,
+            longest,
+            WINDOW);
+    return !Double.isNaN(step);
+  }
+
+  /** Returns by how much the change of f differs from what the two gradients predict. */
+  private double mismatch() {
+    return Math.abs(change.value - slope - curvature / 2);
+  }
+
+  /** With a right gradient, the mismatch of a convex f is at most sᵀy / 2. */
+  private boolean disagrees() {
+    double allowed = Math.abs(curvature) + Math.abs(slope) / 4;
+    return mismatch() > allowed + Noise.MARGIN * Noise.MARGIN * noise();
+  }
+
+  /** Shifts a step that would cross a bound back inside, and returns where it then starts. */
+  private Point<V> fitInto(ActiveSet<V> box, Point<V> origin, V direction) {
     space.copy(origin.gradient, change.x);
-    box.clamp(change.x);
-    space.add(origin.gradient, 1, origin.gradient, -1, change.x); // What the box has cut off.
-    if (space.maxAbs(origin.gradient) == 0) {
+    box.clampToBounds(change.x);
+    space.add(origin.gradient, 1, origin.gradient, -1, change.x); // What the bounds have cut off.
+    if (space.norm(origin.gradient) == 0) {
       return at;
     }
     space.add(origin.x, 1, change.x, -multiple, direction);
     space.map(SELECT, origin.x, 0, origin.gradient, origin.x, at.x);
-    box.clamp(origin.x);
+    box.clampToBounds(origin.x);
     origin.value = evaluator.evaluate(origin.x, origin.gradient);
     return origin;
   }

@@ -8,8 +8,11 @@ import org.jspecify.annotations.Nullable;
  * is the step divided by them, and a gradient in units is the gradient times them.
  */
 final class Scaling<V> {
-  /** A start with more variables than this is taken to be random, and no hint at their units. */
-  private static final int MAX_GUESSED = 100;
+  /**
+   * Up to this n, a problem is small: a step along each of its n directions is affordable, and its
+   * start was chosen by hand and so is a hint at the units.
+   */
+  static final int SMALL = 32;
 
   /** The imbalance past which a start is taken as a hint. Random starts give 1 to 3. */
   private static final double IMBALANCE = 10;
@@ -47,7 +50,7 @@ final class Scaling<V> {
 
   /** Takes the units from the start if the gradient lies along its smallest elements. */
   void guess(Point<V> start) {
-    double largest = space.size() <= MAX_GUESSED ? space.maxAbs(start.x) : 0;
+    double largest = space.size() <= SMALL ? space.maxAbs(start.x) : 0;
     if (largest == 0) {
       return;
     }

@@ -8,26 +8,52 @@ import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Proxy;
 import java.util.OptionalInt;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
-/** How the history grows. */
+/** The length of the history. */
 class LbfgsTest {
   private int vectors;
 
-  @Test
-  void growsOnceAndToAtMost64Mebibytes() {
-    Lbfgs<double[]> model = new Lbfgs<>(space(1 << 16, Integer.MAX_VALUE), OptionalInt.of(3));
-    assertThat(model.lengthenHistory()).isTrue();
-    assertThat(model.lengthenHistory()).isFalse();
-    assertThat(vectors * (1L << 16) * Double.BYTES).isEqualTo(64 << 20);
+  @ParameterizedTest
+  @CsvSource({"2, 10", "6, 12", "45, 90", "100, 40", "372, 11", "373, 10", "5000, 10"})
+  void theDefaultIsLongerOnlyWhereThatIsCheap(int n, int pairs) {
+    Lbfgs<double[]> model = new Lbfgs<>(space(n, Integer.MAX_VALUE), OptionalInt.empty());
+    assertThat(vectors).isEqualTo(2 * pairs);
+    assertThat(model.needsUnits()).isEqualTo(n > 409);
   }
 
   @Test
-  void keepsItsLengthWhereTheMemoryRunsOut() {
-    Lbfgs<double[]> model = new Lbfgs<>(space(20, 11), OptionalInt.of(3));
-    assertThat(model.lengthenHistory()).isFalse();
-    assertThat(model.hasFullMemory()).isFalse();
-    assertThat(model.lengthenHistory()).isFalse();
-    assertThat(vectors).as("It does not try again").isEqualTo(12);
+  void theVerifiersHistoryGrowsToAtMost64Mebibytes() {
+    int n = 1 << 20;
+    assertThat(learn(space(n, Integer.MAX_VALUE), 6)).isFalse();
+    assertThat((long) vectors * n * Double.BYTES).isEqualTo(64 << 20);
+  }
+
+  @Test
+  void itKeepsItsLengthWhereTheMemoryRunsOut() {
+    assertThat(learn(space(8, 6), 8)).isFalse();
+    assertThat(vectors).as("It does not try again").isEqualTo(7);
+    vectors = 0;
+    assertThat(learn(space(8, 99), 8)).isTrue();
+  }
+
+  /** Teaches a growing model one pair along each axis, and returns whether n pairs would fit. */
+  private static boolean learn(Space<double[]> space, int pairs) {
+    Lbfgs<double[]> model = new Lbfgs<>(space, OptionalInt.of(1));
+    try (Space<double[]> uncounted = CpuSpace.ofArrays((int) space.size());
+        space) {
+      Point<double[]> pair = new Point<>(uncounted);
+      double[] out = uncounted.allocate();
+      boolean full = false;
+      for (int i = 0; i < pairs; i++) {
+        full = model.grow();
+        pair.x[i] = 1;
+        pair.gradient[i] = 1;
+        assertThat(model.propose(pair, out.clone(), new HessianModel.Step<>(pair, 1, -1), out)).isTrue();
+      }
+      return full;
+    }
   }
 
   /** Returns a space that counts its vectors, and has room for only so many. */

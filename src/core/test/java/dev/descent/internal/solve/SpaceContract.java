@@ -131,7 +131,7 @@ public abstract class SpaceContract {
   @EnumSource(names = {"DFP", "BFGS", "LBFGS"})
   void everyUpdateMeetsTheSecantConditionAndMatchesItsDenseFormula(Method method) {
     useSpace(DType.F64, 11);
-    HessianModel<Span> direction = method.model(space, null, OptionalInt.of(3));
+    HessianModel<Span> direction = model(method, OptionalInt.of(3));
     DenseFormula formula = new DenseFormula(method, 3);
     double[] gradient = wholeNumbers();
     double[] proposal = scaled(-0.1, gradient);
@@ -156,7 +156,7 @@ public abstract class SpaceContract {
     for (DType type : List.of(DType.F32, DType.F64)) {
       useSpace(type, 1);
       double[] tiny = {1e-20};
-      HessianModel<Span> direction = method.model(space, null, OptionalInt.empty());
+      HessianModel<Span> direction = model(method, OptionalInt.empty());
       assertThat(propose(direction, tiny, step(tiny, scaled(-1, tiny), 1, -1e-40))).isEmpty();
       assertThat(propose(direction, tiny, step(tiny, tiny, 1, -1e-40)))
           .hasSize(type == DType.F32 ? 0 : 1);
@@ -180,6 +180,10 @@ public abstract class SpaceContract {
     change.x = vector(s);
     change.gradient = vector(y);
     return new Step<>(change, multiple, slope);
+  }
+
+  private HessianModel<Span> model(Method method, OptionalInt history) {
+    return method.model(new Evaluator<>(space, null, null, null), null, null, null, history);
   }
 
   private void useSpace(DType type, int size) {

@@ -1,0 +1,191 @@
+package dev.descent.internal.solve;
+
+import dev.descent.internal.solve.ConjugateGradients.Finding;
+import dev.descent.solve.Status;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Measures how much f can still decrease: ½gᵀH⁻¹g, the decrease over a Newton step. No linear
+ * change of the variables alters that number.
+ *
+ * <p>A method's own model underestimates it where a valley has not been explored yet, as between an
+ * intercept and a timestamp. So the verifier uses nothing that the model has learned. It runs
+ * conjugate gradients on measured curvatures, which needs no value of f to be lower than another.
+ */
+final class Verifier<V> {
+  enum Verdict {
+    /** The Newton step gains less than the tolerance. */
+    CONVERGED,
+    /** The Newton step gains more. */
+    CONTINUE,
+    /** The step is the best that was found, but how much is left is unknown. */
+    INCONCLUSIVE
+  }
+
+  /** The least curvature that is looked for, as a share of the typical one: an offset of 1e10. */
+  private static final double NARROWEST = 1e-20;
+
+  /** A step is good enough once what is left is this share of what it gains. */
+  private static final double FORCING = 1e-2;
+
+  /** A verification may take this many steps, or as many as the run has taken evaluations. */
+  private static final int LEAST_LIMIT = 200;
+
+  /** The verifications in a row that may bring no progress, where more than noise is left. */
+  private static final int MAX_IDLE = 4;
+
+  private final Space<V> space;
+  private final Evaluator<V> evaluator;
+  private final Scaling<V> scaling;
+  private final Probe<V> probe;
+  private final Equilibration<V> equilibration;
+  private final StoppingTest<V> test;
+  private final Point<V> at;
+  private final @Nullable ActiveSet<V> box;
+  private final ConjugateGradients<V> solver;
+
+  private long stepsLeft;
+  private long totalSteps;
+  private double decrease;
+
+  /** Whether conjugate gradients have come to an end, so that the decrease is all that is left. */
+  private boolean complete;
+
+  private boolean hasMinimum;
+  private int idle;
+  private double lastValue = Double.POSITIVE_INFINITY;
+  private double leastDecrease = Double.POSITIVE_INFINITY;
+
+  Verifier(
+      Evaluator<V> evaluator,
+      Scaling<V> scaling,
+      Probe<V> probe,
+      Equilibration<V> equilibration,
+      StoppingTest<V> test,
+      Point<V> at) {
+    this.evaluator = evaluator;
+    this.scaling = scaling;
+    this.probe = probe;
+    this.equilibration = equilibration;
+    this.test = test;
+    this.at = at;
+    space = evaluator.space();
+    box = evaluator.box();
+    solver = new ConjugateGradients<>(evaluator, scaling, probe, at, false);
+  }
+
+  /** Returns the steps of all verifications so far. */
+  long totalSteps() {
+    return totalSteps;
+  }
+
+  /** Returns the Newton decrement that the last verification found. */
+  double decrease() {
+    return decrease;
+  }
+
+  /** Fills {@code step} with the Newton step. The units must just have been tested. */
+  Verdict verify(V step) {
+    probe.setScale(test.scale());
+    stepsLeft = Math.max(LEAST_LIMIT, evaluator.counter().count());
+    do {
+      solve(step);
+    } while (box != null
+        && stepsLeft > 0
+        && decrease > test.tolerance()
+        && box.holdBlocked(at, step));
+    noteProgress();
+    if (!complete || !hasMinimum || probe.isContradicted()) {
+      return Verdict.INCONCLUSIVE;
+    }
+    return test.acceptsDecrease(decrease) ? Verdict.CONVERGED : Verdict.CONTINUE;
+  }
+
+  /** Notes that the step has ended on a bound, which is progress however little it gained. */
+  void reachedBound() {
+    lastValue = Double.POSITIVE_INFINITY;
+  }
+
+  /** Returns whether further steps are of no use, since the last ones have brought no progress. */
+  boolean hasStalled() {
+    boolean onlyNoise = decrease <= Noise.MARGIN * probe.noise() || test.acceptsDecrease(decrease);
+    return idle >= (onlyNoise && complete ? 1 : MAX_IDLE);
+  }
+
+  /** Returns what it means that no step lowers f at the point that was last verified. */
+  Status explainStall() {
+    if (!complete || probe.isContradicted()) {
+      return Status.LINE_SEARCH_FAILED;
+    }
+    if (test.acceptsDecrease(decrease)) {
+      return Status.STATIONARY;
+    }
+    if (decrease > Noise.MARGIN * probe.noise()) {
+      equilibration.measureNoise();
+    }
+    // The lowest of many noisy values lies a few deviations below the smooth function.
+    double hidden = Noise.MARGIN * Noise.MARGIN * probe.noise();
+    double value = Math.abs(at.value);
+    // A value that is itself noise around 0 gives no scale, so 1 stands in for it.
+    double scale = value <= hidden ? 1 : value;
+    boolean rounding = Math.min(probe.noise(), decrease) <= Probe.MOST_ROUNDING * scale;
+    if (!(decrease <= hidden && rounding)) {
+      return Status.LINE_SEARCH_FAILED;
+    }
+    return test.hasPositiveGradientTolerance()
+        ? Status.TOLERANCE_TOO_TIGHT
+        : Status.PRECISION_LIMIT;
+  }
+
+  /**
+   * Runs conjugate gradients until the residual r is too small to matter. It can still gain ‖r‖²
+   * over the least curvature, which is unknown until all n directions have been explored.
+   */
+  private void solve(V step) {
+    long n = space.size();
+    double typical = equilibration.curvature();
+    double spread = equilibration.spread();
+    double least = 1; // The least curvature so far, over the typical one.
+    boolean remembersAll = false;
+    Finding finding = Finding.CURVED;
+    solver.start(step, typical);
+    for (long steps = 0; ; steps++) {
+      double remaining = solver.residualNorm() / typical * solver.residualNorm();
+      // A wide range of curvatures, or of units, hints at a narrower valley than has been seen.
+      double suspected = Math.min(least * least, 1 / (FORCING * spread * spread));
+      boolean explored = n > Scaling.SMALL && steps >= 2;
+      double narrowest = Math.min(least, explored ? Math.max(suspected, NARROWEST) : NARROWEST);
+      double enough = Math.max(test.tolerance(), FORCING * solver.decrease());
+      decrease = solver.decrease();
+      hasMinimum = finding != Finding.NO_MINIMUM;
+      // With a history of n directions, only noise outlasts a few times n steps.
+      boolean onlyNoise = finding == Finding.NOISE || (remembersAll && steps > 4 * n);
+      if (finding != Finding.CURVED || onlyNoise || remaining <= enough * narrowest || stepsLeft == 0) {
+        decrease += onlyNoise ? remaining / 2 : 0;
+        // Differences cannot follow a valley that is narrower than their own error.
+        double error = evaluator.problem().hasNumericGradient() ? probe.gradientPrecision() : 0;
+        boolean unresolved = least < Noise.MARGIN * error && spread * spread * error > 1;
+        complete = finding != Finding.NOT_FINITE && stepsLeft > 0 && !unresolved;
+        return;
+      }
+      if (n <= Scaling.SMALL || least < FORCING * FORCING || steps > LEAST_LIMIT) {
+        remembersAll = solver.remember();
+      }
+      finding = solver.step(step);
+      least = Math.min(least, solver.curvature() / typical);
+      stepsLeft--;
+      totalSteps++;
+    }
+  }
+
+  /** A decrement that has shrunk is progress too, even if the noise hides it in f. */
+  private void noteProgress() {
+    double gained = lastValue - at.value;
+    double noise = Noise.MARGIN * probe.noise();
+    boolean lower = gained > Math.max(FORCING * FORCING * decrease, noise);
+    boolean shrunk = decrease < leastDecrease / 4;
+    idle = lower || shrunk ? 0 : idle + 1;
+    leastDecrease = lower ? decrease : Math.min(leastDecrease, decrease);
+    lastValue = at.value;
+  }
+}
