@@ -28,8 +28,8 @@ public final class Covariance {
    * @param negativeLogLikelihood summed over the data, not averaged. It is called on both sides of
    *     {@code x}, whatever bounds the fit had
    * @param x its minimum
-   * @throws IllegalArgumentException if the Hessian is not positive definite or does not fit, or if the
-   *     objective is too noisy to give it
+   * @throws IllegalArgumentException if the Hessian is not positive definite or does not fit, or if
+   *     the objective is too noisy to give it
    */
   public static Covariance of(Objective negativeLogLikelihood, double[] x) {
     requireNonNull(negativeLogLikelihood, "negativeLogLikelihood");

@@ -116,7 +116,8 @@ class CovarianceTest {
     double meanT = Arrays.stream(t).average().orElseThrow();
     double meanY = Arrays.stream(y).average().orElseThrow();
     double spread = Arrays.stream(t).map(u -> (u - meanT) * (u - meanT)).sum();
-    double slope = IntStream.range(0, t.length).mapToDouble(i -> (t[i] - meanT) * y[i]).sum() / spread;
+    double slope =
+        IntStream.range(0, t.length).mapToDouble(i -> (t[i] - meanT) * y[i]).sum() / spread;
     int refusals = 0;
     for (boolean profiled : new boolean[] {true, false}) {
       Objective likelihood =

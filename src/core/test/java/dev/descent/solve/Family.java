@@ -109,7 +109,9 @@ enum Family {
             Arrays.setAll(gradient, j -> gradient[j] * (logarithms ? p[j] : 1));
             return Arrays.stream(p).allMatch(each -> each >= 0) ? value : Double.NaN;
           };
-      double[] start = {random.nextDouble(-12, 3), random.nextDouble(-5, 1), random.nextDouble(-5, 0)};
+      double[] start = {
+        random.nextDouble(-12, 3), random.nextDouble(-5, 1), random.nextDouble(-5, 0)
+      };
       Arrays.setAll(start, j -> logarithms ? start[j] : Math.exp(start[j]));
       return new Case(likelihood, start, x -> gainNearby(likelihood, x), 1e-4);
     }

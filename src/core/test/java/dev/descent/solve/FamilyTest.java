@@ -26,11 +26,12 @@ class FamilyTest {
               .isLessThanOrEqualTo(problem.tolerance());
         }
       }
-      int least = switch (family) {
-        case BIASED_GRADIENT -> 0;
-        case GARCH -> RUNS / 2; // Some starts lead to the edge of the domain.
-        default -> RUNS;
-      };
+      int least =
+          switch (family) {
+            case BIASED_GRADIENT -> 0;
+            case GARCH -> RUNS / 2; // Some starts lead to the edge of the domain.
+            default -> RUNS;
+          };
       assertThat(converged).as("%s", solver).isGreaterThanOrEqualTo(least);
     }
   }

@@ -6,8 +6,8 @@ import static dev.descent.internal.solve.Operation.CLAMP;
 import static dev.descent.internal.solve.Operation.L1_SLOPE;
 import static dev.descent.internal.solve.Operation.ORTHANT_LOWER;
 import static dev.descent.internal.solve.Operation.ORTHANT_UPPER;
-
 import static dev.descent.internal.solve.Operation.SELECT;
+
 import org.jspecify.annotations.Nullable;
 
 /**

@@ -24,7 +24,9 @@ public final class Driver<V> {
     }
   }
 
-  /** The iterations after which a Newton method is slow. A quasi-Newton one gets 4 times as many. */
+  /**
+   * The iterations after which a Newton method is slow. A quasi-Newton one gets 4 times as many.
+   */
   private static final int PERIOD = 50;
 
   /** A step that is this many powers of 10 from the model's hints at bad units. */
@@ -190,7 +192,8 @@ public final class Driver<V> {
 
   /**
    * Tests the units too: at the start if the model needs them, after a step that was far from the
-   * model's, and in a long run of a large problem. Each test comes at least twice as late as the last.
+   * model's, and in a long run of a large problem. Each test comes at least twice as late as the
+   * last.
    */
   private void chooseDirection() {
     if (!settings.method().isQuasiNewton()) {
@@ -225,7 +228,8 @@ public final class Driver<V> {
    */
   private boolean isSlow() {
     long period = settings.method().isQuasiNewton() ? Math.max(4 * PERIOD, space.size()) : PERIOD;
-    return verificationIsDue || (settings.fixedStep().isEmpty() && iterations - verifiedAt >= period);
+    return verificationIsDue
+        || (settings.fixedStep().isEmpty() && iterations - verifiedAt >= period);
   }
 
   /** Moves along the method's direction, or returns false if it has no lower point. */

@@ -101,8 +101,8 @@ final class Equilibration<V> {
   }
 
   /**
-   * Returns the root mean square over the harmonic mean of the responses, leaving out variables that f
-   * ignores. It takes no more samples once that is within the limit.
+   * Returns the root mean square over the harmonic mean of the responses, leaving out variables
+   * that f ignores. It takes no more samples once that is within the limit.
    */
   private double measureImbalance(double limit) {
     double imbalance = 1;

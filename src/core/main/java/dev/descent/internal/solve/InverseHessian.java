@@ -14,8 +14,8 @@ import org.ejml.interfaces.decomposition.EigenDecomposition_F64;
  *
  * <p>Differences along the variables lose the small eigenvalues of nearly collinear ones. So they
  * are taken again along the eigenvectors that the last round found, each scaled by its curvature,
- * until the Hessian is well conditioned in those axes.
- * The {@link Noise} sets the length of the steps, and steps twice as long must give the same result.
+ * until the Hessian is well conditioned in those axes. The {@link Noise} sets the length of the
+ * steps, and steps twice as long must give the same result.
  */
 final class InverseHessian {
   private static final int MAX_ROUNDS = 6;
@@ -94,7 +94,8 @@ final class InverseHessian {
           CommonOps_DDRM.mult(new DMatrixRMaj(rotation), new DMatrixRMaj(axes), null);
       axes = rotated.get2DData();
       if (lowest > WELL_CONDITIONED) {
-        DMatrixRMaj covariance = CommonOps_DDRM.multTransA(1 / targetCurvature, rotated, rotated, null);
+        DMatrixRMaj covariance =
+            CommonOps_DDRM.multTransA(1 / targetCurvature, rotated, rotated, null);
         requireDetermined(covariance, diagonal);
         requireRepeatable(axes, scale, noise, weakest);
         return covariance.data;
@@ -117,11 +118,13 @@ final class InverseHessian {
     double[] direction = new double[size];
     for (int i = 0; i < size; i++) {
       double[] axis = axes[i].clone();
-      direction[i] = Double.isNaN(findLength(axis)) ? 0 : (i % 2 == 0 ? axis[i] : -axis[i]) / Noise.SPAN;
+      direction[i] =
+          Double.isNaN(findLength(axis)) ? 0 : (i % 2 == 0 ? axis[i] : -axis[i]) / Noise.SPAN;
     }
     double noise = Math.ulp(1.0) * Math.max(Math.abs(value), scale);
     for (double errors : NOISE_SPANS) {
-      Noise.Line line = (t, out) -> out[0] = problem.evaluate(plus(x, errors * t, direction), new double[size]);
+      Noise.Line line =
+          (t, out) -> out[0] = problem.evaluate(plus(x, errors * t, direction), new double[size]);
       noise = Math.max(noise, Noise.along(line, new double[] {value}));
     }
     return noise;
@@ -132,7 +135,8 @@ final class InverseHessian {
    * again from steps twice as long. The values must confirm what the gradients show.
    */
   private void requireRepeatable(double[][] axes, double scale, double noise, int weakest) {
-    double[][] longer = Arrays.stream(axes).map(axis -> exact(plus(axis, 1, axis))).toArray(double[][]::new);
+    double[][] longer =
+        Arrays.stream(axes).map(axis -> exact(plus(axis, 1, axis))).toArray(double[][]::new);
     DMatrixRMaj again = hessianAlong(longer);
     for (int k = 0; k < size; k++) {
       double error = Math.abs(rise(longer[k], new double[size]) / targetCurvature / 4 - 1);
@@ -140,7 +144,11 @@ final class InverseHessian {
       error = Math.max(error, Differences.norm(CommonOps_DDRM.extractRow(again, k, null).data) / 4);
       // Between an inner loop's jumps, f can curve far more than it does over a standard error.
       double far = Math.max(1, Math.sqrt(scale / targetCurvature) / 4);
-      double share = rise(plus(new double[size], far, axes[k]), new double[size]) / far / far / targetCurvature;
+      double share =
+          rise(plus(new double[size], far, axes[k]), new double[size])
+              / far
+              / far
+              / targetCurvature;
       if (!(error <= ACCURACY) || share < 1 - 4 * ACCURACY) {
         throw new IllegalArgumentException(
             ("Two sizes of step give different Hessians at x, so there is no reliable covariance."
@@ -177,7 +185,9 @@ final class InverseHessian {
           System.arraycopy(exact(plus(new double[size], length, unit)), 0, axis, 0, size);
           curvature[0] = difference(axis, new double[size]);
           leftDomain |= !Double.isFinite(curvature[0]);
-          return Double.isFinite(curvature[0]) ? Math.sqrt(targetCurvature / Math.abs(curvature[0])) : Double.NaN;
+          return Double.isFinite(curvature[0])
+              ? Math.sqrt(targetCurvature / Math.abs(curvature[0]))
+              : Double.NaN;
         },
         1,
         1 / range,
@@ -188,7 +198,8 @@ final class InverseHessian {
 
   /** Rounds a step so that x takes it exactly. */
   private double[] exact(double[] step) {
-    Arrays.setAll(step, j -> Math.copySign((Math.abs(x[j]) + Math.abs(step[j])) - Math.abs(x[j]), step[j]));
+    Arrays.setAll(
+        step, j -> Math.copySign((Math.abs(x[j]) + Math.abs(step[j])) - Math.abs(x[j]), step[j]));
     return step;
   }
 

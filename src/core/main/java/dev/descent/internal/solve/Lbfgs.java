@@ -2,9 +2,9 @@ package dev.descent.internal.solve;
 
 import dev.descent.OutOfDeviceMemoryException;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.OptionalInt;
-import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /**

@@ -111,7 +111,9 @@ final class LineSearch<V> {
       }
       double change = trial.isFinite() ? trial.value - from.value : Double.NaN;
       // The projection has a kink at each bound, where the slope can jump past the upper limit.
-      boolean level = (box == null ? Math.abs(trialSlope) : -trialSlope) <= curvature * -slope || step == breakpoint;
+      boolean level =
+          (box == null ? Math.abs(trialSlope) : -trialSlope) <= curvature * -slope
+              || step == breakpoint;
       boolean unclear = Math.abs(change) <= noise;
       if (level && change <= (unclear ? 0 : SUFFICIENT * step * slope)) {
         boolean fellShort = trials == 0 && trialSlope < (step == 1 ? 0.25 : 0.05) * slope;
@@ -132,7 +134,8 @@ final class LineSearch<V> {
       next = bracket.next(new Sample(step, change - step * asked, trialSlope - asked));
       if (box != null && next < step) {
         // In a narrow valley, f rises steeply once one variable has stopped and the others go on.
-        breakpoint = Double.isNaN(breakpoint) ? box.firstBreakpoint(from.x, direction.vector()) : breakpoint;
+        breakpoint =
+            Double.isNaN(breakpoint) ? box.firstBreakpoint(from.x, direction.vector()) : breakpoint;
         next = next < breakpoint && breakpoint < step ? breakpoint : next;
       }
       if ((level && unclear)

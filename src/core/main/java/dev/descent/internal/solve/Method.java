@@ -27,7 +27,12 @@ public enum Method {
     return title;
   }
 
-  <V> HessianModel<V> model(Evaluator<V> evaluator, Scaling<V> scaling, Probe<V> probe, Point<V> at, OptionalInt history) {
+  <V> HessianModel<V> model(
+      Evaluator<V> evaluator,
+      Scaling<V> scaling,
+      Probe<V> probe,
+      Point<V> at,
+      OptionalInt history) {
     Space<V> space = evaluator.space();
     try {
       return switch (this) {

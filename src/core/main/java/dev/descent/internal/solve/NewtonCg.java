@@ -32,7 +32,9 @@ final class NewtonCg<V> implements HessianModel<V> {
     solver.start(out, lastNorm == 0 ? norm : solver.curvature());
     lastNorm = norm;
     // n steps suffice in exact arithmetic; rounding can call for a few times more.
-    for (long steps = 0; steps < 4 * space.size() && solver.residualNorm() > share * norm; steps++) {
+    for (long steps = 0;
+        steps < 4 * space.size() && solver.residualNorm() > share * norm;
+        steps++) {
       if (space.size() <= Scaling.SMALL) {
         solver.remember();
       }

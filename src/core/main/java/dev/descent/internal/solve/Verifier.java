@@ -126,9 +126,10 @@ final class Verifier<V> {
     // The lowest of many noisy values lies a few deviations below the smooth function.
     double hidden = Noise.MARGIN * Noise.MARGIN * probe.noise();
     double value = Math.abs(at.value);
-    // A value that is itself noise around 0 gives no scale, so 1 stands in for it.
-    double scale = value <= hidden ? 1 : value;
-    boolean rounding = Math.min(probe.noise(), decrease) <= Probe.MOST_ROUNDING * scale;
+    // A value that is itself noise around 0 gives no scale, so the noise is compared with 1.
+    boolean rounding =
+        Math.min(probe.noise(), decrease) <= Probe.MOST_ROUNDING * value
+            || (value <= hidden && hidden <= Probe.MOST_ROUNDING);
     if (!(decrease <= hidden && rounding)) {
       return Status.LINE_SEARCH_FAILED;
     }
@@ -160,7 +161,10 @@ final class Verifier<V> {
       hasMinimum = finding != Finding.NO_MINIMUM;
       // With a history of n directions, only noise outlasts a few times n steps.
       boolean onlyNoise = finding == Finding.NOISE || (remembersAll && steps > 4 * n);
-      if (finding != Finding.CURVED || onlyNoise || remaining <= enough * narrowest || stepsLeft == 0) {
+      if (finding != Finding.CURVED
+          || onlyNoise
+          || remaining <= enough * narrowest
+          || stepsLeft == 0) {
         decrease += onlyNoise ? remaining / 2 : 0;
         // Differences cannot follow a valley that is narrower than their own error.
         double error = evaluator.problem().hasNumericGradient() ? probe.gradientPrecision() : 0;

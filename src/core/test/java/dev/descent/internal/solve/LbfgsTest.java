@@ -50,7 +50,8 @@ class LbfgsTest {
         full = model.grow();
         pair.x[i] = 1;
         pair.gradient[i] = 1;
-        assertThat(model.propose(pair, out.clone(), new HessianModel.Step<>(pair, 1, -1), out)).isTrue();
+        assertThat(model.propose(pair, out.clone(), new HessianModel.Step<>(pair, 1, -1), out))
+            .isTrue();
       }
       return full;
     }

@@ -21,10 +21,14 @@ final class CholeskyFactor {
   private final double[][] rows;
   private final @Nullable ThreadPool pool;
 
+  /** Room for each band's 8 multiples, padded so that threads share no cache line. */
+  private final double[][] scratch;
+
   /** Takes the rows of the triangle: row i has at least i + 1 elements. */
   CholeskyFactor(double[][] rows, @Nullable ThreadPool pool) {
     this.rows = rows;
     this.pool = pool;
+    scratch = new double[rows.length / BAND + 1][24];
   }
 
   /** Replaces A with L, and returns false if A is not finite and positive definite. */
@@ -61,7 +65,7 @@ final class CholeskyFactor {
   }
 
   private boolean factorPanel(int first, int end) {
-    double[] multiples = new double[4];
+    double[] multiples = scratch[0];
     for (int i = end - 1; i >= first; i--) {
       double[] row = rows[i];
       int k = end;
@@ -87,7 +91,7 @@ final class CholeskyFactor {
 
   /** Applies the panel that starts at row {@code panel} to the band of rows below {@code end}. */
   private void update(int end, int panel) {
-    double[] multiples = new double[8];
+    double[] multiples = scratch[end / BAND];
     for (int i = end - 1; i >= Math.max(0, end - BAND); i -= 2) {
       for (int k = panel; k < panel + PANEL; k += 4) {
         if (i > 0) {
