@@ -36,7 +36,6 @@ final class Verifier<V> {
 
   private final Space<V> space;
   private final Evaluator<V> evaluator;
-  private final Scaling<V> scaling;
   private final Probe<V> probe;
   private final Equilibration<V> equilibration;
   private final StoppingTest<V> test;
@@ -64,7 +63,6 @@ final class Verifier<V> {
       StoppingTest<V> test,
       Point<V> at) {
     this.evaluator = evaluator;
-    this.scaling = scaling;
     this.probe = probe;
     this.equilibration = equilibration;
     this.test = test;
