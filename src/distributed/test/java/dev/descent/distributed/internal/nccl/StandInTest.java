@@ -25,7 +25,8 @@ class StandInTest {
     CALL_AFTER_ABORT,
     OVERLAP,
     EXIT_IN_A_CALL,
-    DIFFERENT_COUNTS
+    DIFFERENT_COUNTS,
+    DIFFERENT_ORDERS
   }
 
   @ParameterizedTest
@@ -35,7 +36,8 @@ class StandInTest {
     "CALL_AFTER_ABORT, using a communicator that was destroyed or aborted",
     "OVERLAP, buffers to overlap",
     "EXIT_IN_A_CALL, a process to exit",
-    "DIFFERENT_COUNTS, ranks to differ"
+    "DIFFERENT_COUNTS, ranks to differ",
+    "DIFFERENT_ORDERS, ranks to use two communicators in different orders"
   })
   void aMisuseEndsTheProcess(Misuse misuse, String message) throws Exception {
     Process process =
@@ -64,7 +66,7 @@ class StandInTest {
     void main(String[] arguments) {
       Misuse misuse = Misuse.valueOf(arguments[0]);
       byte[] id = nccl.uniqueId();
-      int ranks = misuse == Misuse.EXIT_IN_A_CALL ? 2 : 1;
+      int ranks = misuse == Misuse.EXIT_IN_A_CALL || misuse == Misuse.DIFFERENT_ORDERS ? 2 : 1;
       long[] handles = new long[ranks];
       for (int rank = 0; rank < ranks; rank++) {
         handles[rank] = nccl.initRank(id, new RankInfo(rank, ranks, Duration.ZERO));
@@ -75,7 +77,7 @@ class StandInTest {
         case ABORT_UNDER_A_GROUP ->
             nccl.grouped(
                 () -> {
-                  transfer(Function.SEND, 8, handle);
+                  transfer(Function.SEND, 8, handle, 0);
                   CompletableFuture.runAsync(() -> nccl.abort(handle)).join();
                 });
         case CALL_WITHOUT_POLLING -> {
@@ -101,10 +103,24 @@ class StandInTest {
         case DIFFERENT_COUNTS -> {
           nccl.grouped(
               () -> {
-                transfer(Function.SEND, 8, handle);
-                transfer(Function.RECEIVE, 4, handle);
+                transfer(Function.SEND, 8, handle, 0);
+                transfer(Function.RECEIVE, 4, handle, 0);
               });
           NcclCallsTest.complete(nccl, handle);
+          device.synchronize();
+        }
+        case DIFFERENT_ORDERS -> {
+          long other = nccl.initRank(nccl.uniqueId(), new RankInfo(0, 1, Duration.ZERO));
+          NcclCallsTest.complete(nccl, other);
+          NcclCallsTest.complete(nccl, handles[1]);
+          for (int message = 0; message < 2; message++) {
+            nccl.grouped(() -> transfer(Function.SEND, 8, handles[1], 0));
+            allReduce(at, other); // It comes before the receive, but not before the send.
+            NcclCallsTest.complete(nccl, other);
+            nccl.grouped(() -> transfer(Function.RECEIVE, 8, handle, 1));
+            NcclCallsTest.complete(nccl, handles[1]);
+            NcclCallsTest.complete(nccl, handle);
+          }
           device.synchronize();
         }
       }
@@ -122,8 +138,8 @@ class StandInTest {
       nccl.call(Function.ALL_REDUCE, at, target, 2L, Nccl.FLOAT64, Nccl.SUM, handle, 0L);
     }
 
-    private void transfer(Function direction, long bytes, long handle) {
-      nccl.call(direction, at, bytes, Nccl.UINT8, 0, handle, 0L);
+    private void transfer(Function direction, long bytes, long handle, int peer) {
+      nccl.call(direction, at, bytes, Nccl.UINT8, peer, handle, 0L);
     }
   }
 }
