@@ -24,6 +24,8 @@ module dev.descent {
       dev.descent.distributed;
   exports dev.descent.internal.cpu.threads to
       dev.descent.distributed;
+  exports dev.descent.internal.custom to
+      dev.descent.cuda;
   exports dev.descent.internal.device to
       dev.descent.distributed;
   exports dev.descent.internal.memory to
