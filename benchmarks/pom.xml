@@ -17,6 +17,9 @@
   <properties>
     <module.name>dev.descent.benchmarks</module.name>
     <maven.install.skip>true</maven.install.skip>
+    <jmh.version>1.37</jmh.version>
+    <!-- JMH sets these fields after construction. -->
+    <lint.options>-XepOpt:NullAway:ExcludedFieldAnnotations=org.openjdk.jmh.annotations.Param -XepOpt:NullAway:CustomInitializerAnnotations=org.openjdk.jmh.annotations.Setup</lint.options>
   </properties>
 
   <dependencies>
@@ -35,6 +38,12 @@
     </dependency>
 
     <!-- These stay out of benchmarks.jar, which the GPU test bundle ships. ./run adds them. -->
+    <dependency>
+      <groupId>org.openjdk.jmh</groupId>
+      <artifactId>jmh-core</artifactId>
+      <version>${jmh.version}</version>
+      <scope>provided</scope>
+    </dependency>
     <dependency>
       <groupId>org.scalanlp</groupId>
       <artifactId>breeze_2.13</artifactId>
@@ -64,6 +73,18 @@
 
   <build>
     <plugins>
+      <plugin>
+        <artifactId>maven-compiler-plugin</artifactId>
+        <configuration>
+          <annotationProcessorPaths combine.children="append">
+            <path>
+              <groupId>org.openjdk.jmh</groupId>
+              <artifactId>jmh-generator-annprocess</artifactId>
+              <version>${jmh.version}</version>
+            </path>
+          </annotationProcessorPaths>
+        </configuration>
+      </plugin>
       <plugin>
         <artifactId>maven-shade-plugin</artifactId>
         <executions>

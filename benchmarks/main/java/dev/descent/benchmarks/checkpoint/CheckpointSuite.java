@@ -18,8 +18,8 @@ import dev.descent.benchmarks.harness.Setup;
 import dev.descent.benchmarks.harness.Side;
 import dev.descent.benchmarks.harness.Side.Role;
 import dev.descent.benchmarks.harness.Suite;
-import dev.descent.benchmarks.harness.Target;
 import dev.descent.benchmarks.harness.Timer;
+import dev.descent.benchmarks.harness.Work;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
@@ -114,21 +114,13 @@ public final class CheckpointSuite implements Suite<CheckpointSuite.Case> {
   private Result measure(Case subject, Path file, Path copy, PythonPeer peer, Rounds rounds)
       throws IOException {
     try (Device device = Device.cpu()) {
-      List<Parameter> parameters = parameters(device, subject.workload);
-      Optimizer saved = adamW(device, parameters, subject.workload.storage);
-      saved.step();
-      saved.save(file);
       List<Side> sides = new ArrayList<>();
-      if (subject.operation == Operation.SAVE) {
-        sides.add(Side.descent(Timer.of(() -> saved.save(file))));
-        sides.add(
-            new Side(Role.BASELINE, "copy with fsync", Timer.of(() -> copyWithFsync(file, copy))));
-      } else {
-        Optimizer loaded =
-            subject.operation == Operation.LOAD ? saved : adamW(device, parameters, Storage.BF16);
-        sides.add(Side.descent(Timer.of(() -> loaded.load(file))));
-        sides.add(new Side(Role.BASELINE, "two reads", Timer.of(() -> readTwice(file))));
-      }
+      sides.add(Side.descent(Timer.of(prepare(subject, device, file))));
+      sides.add(
+          subject.operation == Operation.SAVE
+              ? new Side(
+                  Role.BASELINE, "copy with fsync", Timer.of(() -> copyWithFsync(file, copy)))
+              : new Side(Role.BASELINE, "two reads", Timer.of(() -> readTwice(file))));
       sides.forEach(rounds::warmUp);
       if (subject.operation == Operation.LOAD) {
         sides.addAll(peer.prepare(Map.of("file", file.toString())));
@@ -136,11 +128,20 @@ public final class CheckpointSuite implements Suite<CheckpointSuite.Case> {
       return new Result(
           Setup.of(device, peer.about()),
           name(subject),
-          subject.equals(new Case(Operation.LOAD, Workload.MANY)) ? Target.speedUp(1) : Target.NONE,
           rounds.time(sides),
-          null,
           List.of(new Result.Detail("MB", Files.size(file) / 1e6)));
     }
+  }
+
+  /** Saves an optimizer to the file, and returns Descent's side of a case. */
+  static Work prepare(Case subject, Device device, Path file) {
+    List<Parameter> parameters = parameters(device, subject.workload);
+    Optimizer saved = adamW(device, parameters, subject.workload.storage);
+    saved.step();
+    saved.save(file);
+    Optimizer loaded =
+        subject.operation == Operation.CONVERT ? adamW(device, parameters, Storage.BF16) : saved;
+    return subject.operation == Operation.SAVE ? () -> saved.save(file) : () -> loaded.load(file);
   }
 
   private static Optimizer adamW(Device device, List<Parameter> parameters, Storage storage) {

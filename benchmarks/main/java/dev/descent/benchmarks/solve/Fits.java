@@ -9,7 +9,6 @@ import dev.descent.benchmarks.harness.Rounds;
 import dev.descent.benchmarks.harness.Series;
 import dev.descent.benchmarks.harness.Setup;
 import dev.descent.benchmarks.harness.Side;
-import dev.descent.benchmarks.harness.Target;
 import dev.descent.benchmarks.harness.Timer;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -98,11 +97,9 @@ final class Fits {
               new Detail(
                   "Peer's excess, ppb", Math.rint(1e9 * (theirs.value() / end.value() - 1))));
       String row = series.size() > 2 ? name + " beside " + peer.name() : name;
-      rows.add(new Result(setup, row, Target.NONE, List.of(ours, peer), null, details));
+      rows.add(new Result(setup, row, List.of(ours, peer), details));
     }
-    return rows.isEmpty()
-        ? List.of(new Result(setup, name, Target.NONE, series, null, List.of(evaluations)))
-        : rows;
+    return rows.isEmpty() ? List.of(new Result(setup, name, series, List.of(evaluations))) : rows;
   }
 
   private static Side warm(

@@ -2,6 +2,7 @@ package dev.descent.benchmarks.solve;
 
 import dev.descent.DType;
 import dev.descent.Device;
+import dev.descent.benchmarks.harness.Processor;
 import dev.descent.benchmarks.harness.PythonPeer;
 import dev.descent.benchmarks.harness.Result;
 import dev.descent.benchmarks.harness.Rounds;
@@ -9,16 +10,16 @@ import dev.descent.benchmarks.harness.Runner;
 import dev.descent.benchmarks.harness.Setup;
 import dev.descent.benchmarks.harness.Side;
 import dev.descent.benchmarks.harness.Suite;
-import dev.descent.benchmarks.harness.Target;
 import dev.descent.benchmarks.harness.Timer;
+import dev.descent.benchmarks.harness.Timing;
 import dev.descent.solve.Solver;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
 import java.util.function.Function;
-import org.jspecify.annotations.Nullable;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 
@@ -29,14 +30,13 @@ import picocli.CommandLine.Option;
         "Times the solvers beside SciPy's and PyTorch's, which run in $PYTHON or python3."
             + " An iteration's time, and Newton's, leaves out the objective."
             + " The filter fit/ picks the whole fits, beside Breeze, Commons Math and SciPy.")
-public final class SolverSuite implements Suite<SolverSuite.Case> {
-  /** {@code peers/solve_peer.py} reads what to time from the name. */
-  record Case(String name, Target target, @Nullable Function<Device, Timer> timer) {}
-
-  private enum Processor {
-    CPU,
-    CUDA
-  }
+public final class SolverSuite implements Suite<String> {
+  /**
+   * A case that is not a whole fit. {@code peers/solve_peer.py} reads what to time from the name.
+   *
+   * @param sample makes what runs the solver once, and returns the part of its time that counts
+   */
+  record Run(String name, Function<Device, Supplier<Timing>> sample) {}
 
   @Option(
       names = "--device",
@@ -58,30 +58,27 @@ public final class SolverSuite implements Suite<SolverSuite.Case> {
     System.exit(Runner.run(new SolverSuite(), words));
   }
 
-  @Override
-  public List<Case> cases() {
-    List<Case> cases = new ArrayList<>();
-    for (int n : lbfgsSizes) {
-      Target target = Target.speedUp(processor == Processor.CUDA ? 2.5 : 3);
-      cases.addAll(iterations("lbfgs", Solver.lbfgs(10), n, target));
-    }
-    for (int n : bfgsSizes) {
-      cases.addAll(iterations("bfgs", Solver.bfgs(), n, Target.NONE));
-    }
+  List<Run> runs() {
+    List<Run> runs = new ArrayList<>();
+    lbfgsSizes.forEach(n -> runs.addAll(iterations("lbfgs", Solver.lbfgs(10), n)));
+    bfgsSizes.forEach(n -> runs.addAll(iterations("bfgs", Solver.bfgs(), n)));
     for (int n : newtonSizes) {
-      Target target = Target.speedUp(2);
-      cases.add(new Case("newton/" + n + "/quadratic", target, _ -> Workloads.newton(n, 0)));
-      cases.add(new Case("newton/" + n + "/quartic", target, _ -> Workloads.newton(n, 1)));
+      runs.add(new Run("newton/" + n + "/quadratic", _ -> Workloads.newton(n, 0)));
+      runs.add(new Run("newton/" + n + "/quartic", _ -> Workloads.newton(n, 1)));
     }
-    cases.add(new Case("rosenbrock/bfgs", Target.NONE, _ -> Workloads.rosenbrock(Solver.bfgs())));
-    cases.add(new Case("rosenbrock/lbfgs", Target.NONE, _ -> Workloads.rosenbrock(Solver.lbfgs())));
-    Fits.NAMES.forEach(name -> cases.add(new Case(name, Target.NONE, null)));
-    return cases;
+    runs.add(new Run("rosenbrock/bfgs", _ -> Workloads.rosenbrock(Solver.bfgs())));
+    runs.add(new Run("rosenbrock/lbfgs", _ -> Workloads.rosenbrock(Solver.lbfgs())));
+    return runs;
   }
 
   @Override
-  public String name(Case subject) {
-    return subject.name;
+  public List<String> cases() {
+    return Stream.concat(runs().stream().map(Run::name), Fits.NAMES.stream()).toList();
+  }
+
+  @Override
+  public String name(String subject) {
+    return subject;
   }
 
   @Override
@@ -90,41 +87,32 @@ public final class SolverSuite implements Suite<SolverSuite.Case> {
   }
 
   @Override
-  public void run(List<Case> cases, Runner runner) throws IOException {
+  public void run(List<String> cases, Runner runner) throws IOException {
     Rounds rounds = runner.rounds();
-    try (Device device = processor == Processor.CUDA ? Device.cuda(0) : Device.cpu();
-        PythonPeer peer = runner.startPeer("solve_peer", lowerCase(processor))) {
+    try (Device device = processor.open(Runtime.getRuntime().availableProcessors());
+        PythonPeer peer = runner.startPeer("solve_peer", processor.label())) {
       Setup setup = Setup.of(device, peer.about());
-      for (Case subject : cases) {
+      for (String name : cases) {
         runner.measure(
-            subject.name,
+            name,
             () -> {
-              if (subject.timer == null) {
-                return Fits.compare(subject.name, setup, rounds, peer, runner.wantsPeers());
+              if (Fits.NAMES.contains(name)) {
+                return Fits.compare(name, setup, rounds, peer, runner.wantsPeers());
               }
-              List<Side> sides = new ArrayList<>(peer.prepare(Map.of("name", subject.name)));
-              sides.addFirst(rounds.warmUp(Side.descent(subject.timer.apply(device))));
-              return List.of(new Result(setup, subject.name, subject.target, rounds.time(sides)));
+              List<Side> sides = new ArrayList<>(peer.prepare(Map.of("name", name)));
+              Supplier<Timing> sample = Suite.find(runs(), Run::name, name).sample.apply(device);
+              sides.addFirst(rounds.warmUp(Side.descent(Timer.ofSamples(sample))));
+              return List.of(new Result(setup, name, rounds.time(sides)));
             });
       }
     }
   }
 
-  private static List<Case> iterations(String method, Solver solver, int n, Target target) {
+  private static List<Run> iterations(String method, Solver solver, int n) {
     String prefix = method + "/" + n + "/";
-    List<Case> cases = new ArrayList<>();
-    cases.add(new Case(prefix + "array", target, _ -> Workloads.iterationOnArrays(solver, n)));
-    for (DType type : List.of(DType.F64, DType.F32)) {
-      cases.add(
-          new Case(
-              prefix + lowerCase(type),
-              target,
-              device -> Workloads.iterationOnTensors(solver, device, type, n)));
-    }
-    return cases;
-  }
-
-  private static String lowerCase(Enum<?> value) {
-    return value.name().toLowerCase(Locale.ROOT);
+    return List.of(
+        new Run(prefix + "array", _ -> Workloads.iterationOnArrays(solver, n)),
+        new Run(prefix + "f64", on -> Workloads.iterationOnTensors(solver, on, DType.F64, n)),
+        new Run(prefix + "f32", on -> Workloads.iterationOnTensors(solver, on, DType.F32, n)));
   }
 }

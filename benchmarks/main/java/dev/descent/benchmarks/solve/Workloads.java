@@ -6,7 +6,6 @@ import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Tensor;
-import dev.descent.benchmarks.harness.Timer;
 import dev.descent.benchmarks.harness.Timing;
 import dev.descent.solve.Hessian;
 import dev.descent.solve.Objective;
@@ -17,6 +16,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.BiConsumer;
+import java.util.function.Supplier;
 
 /**
  * What is timed. Iterations run on the bowl Σ wᵢ(xᵢ - 1)² / 2 from 0, with wᵢ = 1 + i mod 1,000, as
@@ -30,7 +30,7 @@ final class Workloads {
 
   private Workloads() {}
 
-  static Timer iterationOnArrays(Solver solver, int n) {
+  static Supplier<Timing> iterationOnArrays(Solver solver, int n) {
     Objective bowl =
         (x, gradient) -> {
           double sum = 0;
@@ -47,7 +47,7 @@ final class Workloads {
   }
 
   /** The objective goes through the host, and waits for the device before its time is excluded. */
-  static Timer iterationOnTensors(Solver solver, Device device, DType type, int n) {
+  static Supplier<Timing> iterationOnTensors(Solver solver, Device device, DType type, int n) {
     return iteration(
         solver,
         (limited, clock) -> {
@@ -71,36 +71,36 @@ final class Workloads {
   }
 
   /** Each sample is the median of the last iterations of one short run. */
-  private static Timer iteration(Solver solver, BiConsumer<Solver, SolverClock> minimize) {
+  private static Supplier<Timing> iteration(
+      Solver solver, BiConsumer<Solver, SolverClock> minimize) {
     int iterations = UNTIMED_ITERATIONS + TIMED_ITERATIONS;
-    return Timer.ofSamples(
-        () -> {
-          SolverClock clock = new SolverClock();
-          long[] ends = new long[iterations + 1];
-          Solver limited =
-              solver
-                  .withGradientTolerance(0)
-                  .withMaxIterations(iterations)
-                  .withCallback(
-                      iteration -> {
-                        ends[iteration.number()] = clock.nanos();
-                        return true;
-                      });
-          minimize.accept(limited, clock);
-          require(ends[iterations] != 0, "The run ended before it could be timed");
-          List<Timing> timings = new ArrayList<>();
-          for (int i = UNTIMED_ITERATIONS; i < iterations; i++) {
-            timings.add(Timing.ofNanos(ends[i + 1] - ends[i]));
-          }
-          return Timing.median(timings);
-        });
+    return () -> {
+      SolverClock clock = new SolverClock();
+      long[] ends = new long[iterations + 1];
+      Solver limited =
+          solver
+              .withGradientTolerance(0)
+              .withMaxIterations(iterations)
+              .withCallback(
+                  iteration -> {
+                    ends[iteration.number()] = clock.nanos();
+                    return true;
+                  });
+      minimize.accept(limited, clock);
+      require(ends[iterations] != 0, "The run ended before it could be timed");
+      List<Timing> timings = new ArrayList<>();
+      for (int i = UNTIMED_ITERATIONS; i < iterations; i++) {
+        timings.add(Timing.ofNanos(ends[i + 1] - ends[i]));
+      }
+      return Timing.median(timings);
+    };
   }
 
   /**
    * A whole solve from 0 on default settings, less the objective and the Hessian, of ½xᵀAx - Σxᵢ +
    * cΣxᵢ⁴/4 with Aᵢⱼ = 1/(1 + |i - j|).
    */
-  static Timer newton(int n, double c) {
+  static Supplier<Timing> newton(int n, double c) {
     double[] matrix = new double[n * n];
     Arrays.setAll(matrix, k -> 1.0 / (1 + Math.abs(k / n - k % n)));
     Objective objective =
@@ -117,28 +117,27 @@ final class Workloads {
           }
           return sum;
         };
-    return Timer.ofSamples(
-        () -> {
-          SolverClock clock = new SolverClock();
-          Hessian hessian =
-              (x, out) ->
-                  clock.exclude(
-                      () -> {
-                        System.arraycopy(matrix, 0, out, 0, out.length);
-                        for (int i = 0; i < n; i++) {
-                          out[i * n + i] += 3 * c * x[i] * x[i];
-                        }
-                        return 0;
-                      });
-          Objective excluded = (x, g) -> clock.exclude(() -> objective.evaluate(x, g));
-          long start = clock.nanos();
-          solve(Solver.newton(hessian), excluded, new double[n]);
-          return Timing.ofNanos(clock.nanos() - start);
-        });
+    return () -> {
+      SolverClock clock = new SolverClock();
+      Hessian hessian =
+          (x, out) ->
+              clock.exclude(
+                  () -> {
+                    System.arraycopy(matrix, 0, out, 0, out.length);
+                    for (int i = 0; i < n; i++) {
+                      out[i * n + i] += 3 * c * x[i] * x[i];
+                    }
+                    return 0;
+                  });
+      Objective excluded = (x, g) -> clock.exclude(() -> objective.evaluate(x, g));
+      long start = clock.nanos();
+      solve(Solver.newton(hessian), excluded, new double[n]);
+      return Timing.ofNanos(clock.nanos() - start);
+    };
   }
 
   /** A whole solve, objective included, to SciPy's default gradient tolerance. */
-  static Timer rosenbrock(Solver solver) {
+  static Supplier<Timing> rosenbrock(Solver solver) {
     Objective objective =
         (x, gradient) -> {
           double valley = x[1] - x[0] * x[0];
@@ -147,7 +146,11 @@ final class Workloads {
           return 100 * valley * valley + (1 - x[0]) * (1 - x[0]);
         };
     Solver tolerant = solver.withGradientTolerance(1e-5);
-    return Timer.of(() -> solve(tolerant, objective, new double[] {-1.2, 1}));
+    return () -> {
+      long start = System.nanoTime();
+      solve(tolerant, objective, new double[] {-1.2, 1});
+      return Timing.ofNanos(System.nanoTime() - start);
+    };
   }
 
   private static void solve(Solver solver, Objective objective, double[] start) {

@@ -7,10 +7,8 @@ import dev.descent.benchmarks.harness.Series;
 import dev.descent.benchmarks.harness.Setup;
 import dev.descent.benchmarks.harness.Side;
 import dev.descent.benchmarks.harness.Side.Role;
-import dev.descent.benchmarks.harness.Target;
 import dev.descent.benchmarks.harness.Timer;
 import dev.descent.benchmarks.harness.Timing;
-import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -18,7 +16,6 @@ import org.jspecify.annotations.Nullable;
 /** Times our step beside the memory's bandwidth and other sides. Similar cases share tensors. */
 final class StepComparison {
   private final Device device;
-  private final int threads;
   private final Setup setup;
   private final Rounds rounds;
   private final Meter meter;
@@ -26,7 +23,6 @@ final class StepComparison {
 
   StepComparison(Device device, int threads, Setup setup, Rounds rounds) {
     this.device = device;
-    this.threads = threads;
     this.setup = setup;
     this.rounds = rounds;
     meter = Meter.of(device, threads);
@@ -47,29 +43,20 @@ final class StepComparison {
 
   /** Times a case beside the peers, and beside its baseline if it has one. */
   Result besidePeers(Case subject, List<Side> peers) {
-    Target target = Targets.of(subject, setup.cuda());
     Case baseline = subject.baseline().orElse(null);
     if (baseline == null) {
-      return time(subject, target, subject.variant() == Variant.OFFLOAD ? List.of() : peers);
+      return time(subject, subject.variant() == Variant.OFFLOAD ? List.of() : peers);
     }
     try (Steps steps = new Steps(device, baseline, allocate(baseline))) {
       steps.warmUp(rounds.warmUpSeconds());
       List<Side> others = new ArrayList<>(peers);
       Timer timer = meter.timer(steps, baseline.burst());
       others.addFirst(new Side(Role.BASELINE, baseline.variant().label(), timer));
-      return time(subject, target, others);
+      return time(subject, others);
     }
   }
 
-  /** Times a case beside a JVM that has run nothing else. */
-  Result besideFreshJvm(Case subject) throws IOException {
-    try (FreshJvm fresh = new FreshJvm(subject, setup.cuda(), threads)) {
-      Side baseline = new Side(Role.BASELINE, "fresh JVM", fresh.timer());
-      return time(subject, Target.withinBaseline(1.1), List.of(rounds.warmUp(baseline)));
-    }
-  }
-
-  private Result time(Case subject, Target target, List<Side> others) {
+  private Result time(Case subject, List<Side> others) {
     try (Steps steps = new Steps(device, subject, allocate(subject))) {
       steps.warmUp(rounds.warmUpSeconds());
       long bytes = subject.floorBytes();
@@ -86,11 +73,10 @@ final class StepComparison {
       sides.addAll(others);
       sides.add(new Side(Role.FLOOR, "bandwidth", floor));
       List<Series> series = rounds.time(sides);
-      long heapBytes = steps.heapBytes(rounds.sideSeconds() / 4);
       steps.verify();
       double rate = bytes / series.getFirst().median().millis() / 1e6;
       List<Result.Detail> details = List.of(new Result.Detail("GB/s", rate));
-      return new Result(setup, subject.name(), target, series, heapBytes, details);
+      return new Result(setup, subject.name(), series, details);
     }
   }
 }

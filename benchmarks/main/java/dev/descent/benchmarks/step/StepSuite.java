@@ -2,6 +2,7 @@ package dev.descent.benchmarks.step;
 
 import dev.descent.Device;
 import dev.descent.DeviceException;
+import dev.descent.benchmarks.harness.Processor;
 import dev.descent.benchmarks.harness.PythonPeer;
 import dev.descent.benchmarks.harness.Result;
 import dev.descent.benchmarks.harness.Rounds;
@@ -13,7 +14,6 @@ import dev.descent.benchmarks.harness.Workload;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
@@ -22,34 +22,14 @@ import picocli.CommandLine.Option;
 @Command(
     name = "benchmarks/run [steps]",
     description = "Times each optimizer's step beside PyTorch's, which runs in $PYTHON or python3.",
-    footer = "%nThe other suites are solvers, checkpoints, djl, dl4j, pytorch and sharded.")
+    footer =
+        "%nThe other suites are solvers, checkpoints, djl, dl4j, pytorch and sharded. benchmarks/run jmh times Descent alone.")
 public final class StepSuite implements Suite<Case> {
-  private enum Processor {
-    CPU,
-    CUDA
-  }
-
-  private enum Mode {
-    PEERS,
-    WARMED,
-    COLD
-  }
-
   @Option(names = "--device", paramLabel = "cpu|cuda", description = "The default is cpu.")
   private Processor processor = Processor.CPU;
 
   @Option(names = "--threads", paramLabel = "N", description = "For each side; all by default.")
   private int threads = Runtime.getRuntime().availableProcessors();
-
-  @Option(
-      names = "--mode",
-      paramLabel = "MODE",
-      description = {
-        "peers: beside PyTorch (the default).",
-        "warmed: with everything warmed, beside a fresh JVM.",
-        "cold: the first steps of a fresh JVM."
-      })
-  private Mode mode = Mode.PEERS;
 
   @Option(
       names = "--compile",
@@ -73,34 +53,12 @@ public final class StepSuite implements Suite<Case> {
   }
 
   @Override
-  public String defaultFilter() {
-    return switch (mode) {
-      case PEERS -> "";
-      case WARMED -> "^(gpt2/adamw|lora/(sgd|rmsprop|lamb|.*adamw)|tiny/adamw)$";
-      case COLD -> "^gpt2/(sgd|(clip-|array-|bf16-|compact-)?adamw)$";
-    };
-  }
-
-  @Override
   public void run(List<Case> cases, Runner runner) throws IOException {
-    Rounds rounds = runner.rounds();
-    try (Device device = open()) {
+    try (Device device = processor.open(threads)) {
       if (isEmulator(device)) {
         rehearse(device, cases, runner);
-      } else if (mode == Mode.PEERS) {
-        besidePyTorch(device, cases, runner);
-      } else if (mode == Mode.WARMED) {
-        System.err.println("Warming every rule, type and kind of memory");
-        FullWarmUp.warm(device);
-        Setup setup = Setup.of(device, "everything warmed in one JVM");
-        StepComparison comparison = new StepComparison(device, threads, setup, rounds);
-        for (Case subject : cases) {
-          runner.measure(subject.name(), () -> List.of(comparison.besideFreshJvm(subject)));
-        }
       } else {
-        for (Case subject : cases) {
-          runner.measure(subject.name(), () -> List.of(coldStart(device, subject, rounds)));
-        }
+        besidePyTorch(device, cases, runner);
       }
     }
   }
@@ -132,8 +90,7 @@ public final class StepSuite implements Suite<Case> {
   }
 
   private PythonPeer startPyTorch(Runner runner) {
-    return runner.startPeer(
-        "step_peer", processor.name().toLowerCase(Locale.ROOT), String.valueOf(threads));
+    return runner.startPeer("step_peer", processor.label(), String.valueOf(threads));
   }
 
   private static Map<String, Object> request(Case subject, boolean compiled) {
@@ -146,17 +103,6 @@ public final class StepSuite implements Suite<Case> {
         Map.entry("batches", Variant.BATCHES),
         Map.entry("burst", subject.burst()),
         Map.entry("compiled", compiled));
-  }
-
-  private Result coldStart(Device device, Case subject, Rounds rounds) throws IOException {
-    try (FreshJvm fresh = new FreshJvm(subject, device.isCuda(), threads)) {
-      return fresh
-          .coldStart()
-          .result(
-              Setup.of(device, "a fresh JVM"),
-              subject.name(),
-              rounds.time(List.of(Side.descent(fresh.timer()))));
-    }
   }
 
   /** Runs the code that would time a GPU, and discards what it measures. */
@@ -174,19 +120,15 @@ public final class StepSuite implements Suite<Case> {
     }
   }
 
-  private Device open() {
-    return processor == Processor.CUDA ? Device.cuda(0) : Device.cpu(threads);
-  }
-
   private boolean isEmulated() {
-    try (Device device = open()) {
+    try (Device device = processor.open(threads)) {
       return isEmulator(device);
     } catch (DeviceException noGpu) {
       return false; // The cases can still be listed. Running them reports the cause.
     }
   }
 
-  private static boolean isEmulator(Device device) {
+  static boolean isEmulator(Device device) {
     return device.toString().contains("emulator");
   }
 }

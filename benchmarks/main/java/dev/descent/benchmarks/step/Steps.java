@@ -74,7 +74,7 @@ final class Steps implements Work, AutoCloseable {
   }
 
   /** Steps for {@code seconds}, and returns what all threads allocated in an average step(). */
-  long heapBytes(double seconds) {
+  private long heapBytes(double seconds) {
     ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
     Deadline deadline = Deadline.in(seconds);
     long steps = 0;

@@ -1,14 +1,11 @@
 package dev.descent.benchmarks.step;
 
-import static java.util.Collections.nCopies;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.descent.Device;
 import dev.descent.Parameter;
 import dev.descent.benchmarks.checkpoint.CheckpointSuite;
 import dev.descent.benchmarks.harness.Suite;
-import dev.descent.benchmarks.harness.Target;
-import dev.descent.benchmarks.harness.Timing;
 import dev.descent.benchmarks.harness.Workload;
 import dev.descent.benchmarks.solve.SolverSuite;
 import java.io.IOException;
@@ -38,22 +35,20 @@ class CatalogTest {
 
   @ParameterizedTest
   @CsvSource({
-    "lora/sgd, 14155776, 5, 10",
-    "tiny/adadelta, 28672000, 20, 20",
-    "gpt2/adamw, 3484314624, 1, 1.1",
-    "gpt2/rmsprop, 2488796160, 1, 1.1",
-    "gpt2/clip-adamw, 3982073856, 1.25, 1.4",
-    "gpt2/bf16-adamw, 3733194240, 2, 2",
-    "gpt2/bf16_state-adamw, 1742157312, 2, 2",
-    "gpt2/compact-adamw, 1493277696, 2.2, 2",
-    "gpt2/average-adamw, 4479833088, 1, 1.1",
-    "table/sparse-adam, 7340032, 2, 3"
+    "lora/sgd, 14155776",
+    "tiny/adadelta, 28672000",
+    "gpt2/adamw, 3484314624",
+    "gpt2/rmsprop, 2488796160",
+    "gpt2/clip-adamw, 3982073856",
+    "gpt2/bf16-adamw, 3733194240",
+    "gpt2/bf16_state-adamw, 1742157312",
+    "gpt2/compact-adamw, 1493277696",
+    "gpt2/average-adamw, 4479833088",
+    "table/sparse-adam, 7340032"
   })
-  void aCaseKnowsItsFloorAndItsTargets(String name, long bytes, double cpu, double cuda) {
+  void aCaseKnowsItsFloor(String name, long bytes) {
     Case subject = named(name);
     assertThat(subject.floorBytes()).isEqualTo(bytes);
-    assertThat(Targets.of(subject, false).ratio()).isEqualTo(cpu);
-    assertThat(Targets.of(subject, true).ratio()).isEqualTo(cuda);
   }
 
   @ParameterizedTest
@@ -62,9 +57,8 @@ class CatalogTest {
     "tiny/measure-adamw, tiny/adamw",
     "lora/clip_measure-adamw, lora/clip-adamw"
   })
-  void anOptionMayCostATenthOfTheStepWithoutIt(String name, String baseline) {
+  void anOptionsBaselineIsTheStepWithoutIt(String name, String baseline) {
     assertThat(named(name).baseline()).contains(named(baseline));
-    assertThat(Targets.of(named(name), false)).isEqualTo(Target.withinBaseline(1.1));
   }
 
   @Test
@@ -91,15 +85,6 @@ class CatalogTest {
 
   private static <C> List<String> names(Suite<C> suite) {
     return suite.cases().stream().map(suite::name).toList();
-  }
-
-  @Test
-  void oneQuickStepIsNotYetFullSpeed() {
-    List<Timing> steps =
-        Stream.concat(Stream.of(900, 10, 50, 40), nCopies(36, 10).stream())
-            .map(millis -> new Timing(millis, 0, 0))
-            .toList();
-    assertThat(new ColdStart(1, steps).stepsUntilWarm()).isEqualTo(5);
   }
 
   @Test

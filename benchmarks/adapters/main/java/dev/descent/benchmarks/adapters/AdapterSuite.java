@@ -9,7 +9,6 @@ import dev.descent.benchmarks.harness.Setup;
 import dev.descent.benchmarks.harness.Side;
 import dev.descent.benchmarks.harness.Side.Role;
 import dev.descent.benchmarks.harness.Suite;
-import dev.descent.benchmarks.harness.Target;
 import dev.descent.benchmarks.harness.Timer;
 import dev.descent.benchmarks.harness.Work;
 import java.io.IOException;
@@ -85,14 +84,10 @@ final class AdapterSuite implements Suite<AdapterSuite.Case> {
       Setup setup = Setup.of(device, "beside " + framework.about());
       List<Result> results = new ArrayList<>();
       for (Series ours : all.subList(1, loops.size())) {
-        boolean fusedOnLarge =
-            subject.equals(new Case(Workload.LARGE, Scope.STEP))
-                && ours.name().equals(loops.getLast().name());
         results.add(
             new Result(
                 setup,
                 name(subject) + "/" + ours.name(),
-                fusedOnLarge ? new Target(1, 0, 1.2) : Target.speedUp(1),
                 all.stream().filter(s -> s.role() != Role.DESCENT || s.equals(ours)).toList()));
       }
       return results;

@@ -5,22 +5,14 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.Optional;
 import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 
 /**
  * What was measured for one case.
  *
  * @param series one of Descent's, any number of peers', and at most one baseline and one floor
- * @param heapBytes allocated by a warm step on all threads, if that was counted
  * @param details further columns of the table
  */
-public record Result(
-    Setup setup,
-    String name,
-    Target target,
-    List<Series> series,
-    @Nullable Long heapBytes,
-    List<Detail> details) {
+public record Result(Setup setup, String name, List<Series> series, List<Detail> details) {
   /** These two peers are not eager, so they have their own columns and do not set the ratio. */
   static final String COMPILE = "compile";
 
@@ -30,8 +22,8 @@ public record Result(
   public record Detail(String title, double value) {}
 
   /** Makes a result that has only times. */
-  public Result(Setup setup, String name, Target target, List<Series> series) {
-    this(setup, name, target, series, null, List.of());
+  public Result(Setup setup, String name, List<Series> series) {
+    this(setup, name, series, List.of());
   }
 
   Series descent() {

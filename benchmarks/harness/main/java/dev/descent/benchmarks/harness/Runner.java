@@ -27,7 +27,7 @@ public final class Runner {
 
   private Runner() {}
 
-  /** Returns 1 if a case could not run, 2 on a bad argument, and else 0. A miss is no failure. */
+  /** Returns 1 if a case could not run, 2 on a bad argument, and else 0. */
   public static int run(Suite<?> suite, String... words) {
     Runner runner = new Runner();
     CommandLine line = new CommandLine(suite).addMixin("common", runner.options);

@@ -8,17 +8,17 @@ import java.util.stream.Stream;
 import jdk.incubator.vector.FloatVector;
 
 /** Where and how cases ran. Results share a table if their setups are equal. */
-public record Setup(String description, boolean cuda) {
+public record Setup(String description) {
   /** Describes this machine and JVM, with whatever else the times depend on. */
   public static Setup of(Device device, String circumstance) {
-    return of(device.toString(), device.isCuda(), circumstance);
+    return of(device.toString(), circumstance);
   }
 
   /** As {@link #of(Device, String)}, for devices in other processes. */
-  public static Setup of(String devices, boolean cuda, String circumstance) {
+  public static Setup of(String devices, String circumstance) {
     String vectors = FloatVector.SPECIES_PREFERRED.vectorBitSize() + "-bit vectors";
     String java = "Java " + Runtime.version().feature();
-    return new Setup(String.join(", ", devices, processor(), vectors, java, circumstance), cuda);
+    return new Setup(String.join(", ", devices, processor(), vectors, java, circumstance));
   }
 
   private static String processor() {

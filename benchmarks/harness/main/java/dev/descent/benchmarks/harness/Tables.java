@@ -6,13 +6,12 @@ import static java.util.stream.Collectors.groupingBy;
 import static java.util.stream.Collectors.joining;
 import static java.util.stream.Collectors.toList;
 
-import java.math.BigDecimal;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Optional;
 
-/** Writes every figure of a report, with targets and verdicts: a table for each setup. */
+/** Writes every figure of a report: a table for each setup. */
 final class Tables {
   private static final int DIGITS = 3;
   private static final String NOT_IN_PYTORCH =
@@ -35,8 +34,7 @@ final class Tables {
           number("Graph", r -> ratio(r.ratio(Result.GRAPH))),
           text("Baseline", r -> r.baseline().map(Series::name)),
           number("Baseline ms", r -> r.baseline().map(Tables::millis)),
-          number("Over baseline", r -> ratio(r.overBaseline())),
-          number("Heap B", r -> Optional.ofNullable(r.heapBytes()).map(String::valueOf)));
+          number("Over baseline", r -> ratio(r.overBaseline())));
 
   private Tables() {}
 
@@ -57,8 +55,6 @@ final class Tables {
         .flatMap(result -> result.details().stream().map(Result.Detail::title))
         .distinct()
         .forEach(title -> columns.add(number(title, result -> detail(result, title))));
-    columns.add(text("Target", result -> target(result.target())));
-    columns.add(text("Verdict", result -> Optional.of(Verdict.of(result).label())));
     return Column.table(results, columns);
   }
 
@@ -68,20 +64,6 @@ final class Tables {
         .findAny()
         .map(Result.Detail::value)
         .map(value -> value % 1 == 0 ? "" + Math.round(value) : Column.digits(value, DIGITS));
-  }
-
-  private static Optional<String> target(Target target) {
-    List<String> parts = new ArrayList<>();
-    if (target.ratio() > 0) {
-      parts.add(plain(target.ratio()) + "x");
-    }
-    if (target.share() > 0) {
-      parts.add(percent(target.share()));
-    }
-    if (target.overBaseline() > 0) {
-      parts.add("<= " + plain(target.overBaseline()) + "x baseline");
-    }
-    return parts.isEmpty() ? Optional.empty() : Optional.of(String.join(", ", parts));
   }
 
   private static String millis(Series series) {
@@ -98,9 +80,5 @@ final class Tables {
 
   private static String percent(double share) {
     return Math.round(100 * share) + "%";
-  }
-
-  private static String plain(double value) {
-    return BigDecimal.valueOf(value).stripTrailingZeros().toPlainString();
   }
 }

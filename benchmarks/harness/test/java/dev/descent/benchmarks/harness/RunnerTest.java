@@ -37,8 +37,8 @@ class RunnerTest {
               }
               List<Side> sides =
                   List.of(Side.descent(timer(name)), new Side(Side.Role.PEER, "", timer("peer")));
-              Setup setup = new Setup("no machine", false);
-              return List.of(new Result(setup, name, Target.NONE, runner.rounds().time(sides)));
+              Setup setup = new Setup("no machine");
+              return List.of(new Result(setup, name, runner.rounds().time(sides)));
             });
       }
     }

@@ -14,7 +14,6 @@ import dev.descent.benchmarks.harness.Setup;
 import dev.descent.benchmarks.harness.Side;
 import dev.descent.benchmarks.harness.Side.Role;
 import dev.descent.benchmarks.harness.Suite;
-import dev.descent.benchmarks.harness.Target;
 import dev.descent.benchmarks.harness.Timer;
 import dev.descent.benchmarks.harness.Timing;
 import dev.descent.benchmarks.harness.Workload;
@@ -110,10 +109,7 @@ public final class ShardedSuite implements Suite<ShardedSuite.Case> {
       Timer timer = ours.timer("step");
       Timing _ = timer.time(6 * runner.rounds().warmUpSeconds()); // The JIT has no idle core.
       sides.addFirst(Side.descent(timer));
-      Target target =
-          Target.speedUp(
-              workload.equals(Workload.GPT2) ? 1.5 : workload.equals(Workload.TINY) ? 1.2 : 1);
-      return new Result(setup(about), name, target, runner.rounds().time(sides), null, details);
+      return new Result(setup(about), name, runner.rounds().time(sides), details);
     }
   }
 
@@ -125,11 +121,7 @@ public final class ShardedSuite implements Suite<ShardedSuite.Case> {
       List<String> python = PythonPeer.command("peers/gpt_peer.py", List.of());
       sides.add(new Side(Role.PEER, "DDP", size.timer(python, workers, Map.of())));
     }
-    return new Result(
-        setup("whole programs"),
-        name,
-        Target.speedUp(size == GptCase.LARGE ? 1 : 1.2),
-        runner.rounds().time(sides));
+    return new Result(setup("whole programs"), name, runner.rounds().time(sides));
   }
 
   private Result overlap(String name, Rounds rounds) throws IOException {
@@ -157,13 +149,12 @@ public final class ShardedSuite implements Suite<ShardedSuite.Case> {
               new Detail("Mbit/s", rate / 1e6),
               new Detail("Backward ms", millis[2]),
               new Detail("Hidden %", 100 * (millis[1] - millis[0]) / (millis[1] - millis[2])));
-      return new Result(
-          setup("a slow link"), name, Target.NONE, series.subList(0, 2), null, details);
+      return new Result(setup("a slow link"), name, series.subList(0, 2), details);
     }
   }
 
   private Setup setup(String circumstance) {
-    return Setup.of(workers + " workers of 1 thread", false, circumstance);
+    return Setup.of(workers + " workers of 1 thread", circumstance);
   }
 
   private static double mostMebibytes(List<Long> bytes) {
