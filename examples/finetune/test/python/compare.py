@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[4]
 TEXT = ROOT / "LICENSE"
-DEFAULTS = "--steps=6 --report-every=3 --batch=1 --context=256 --lr=2e-5"
+DEFAULTS = "--steps=4 --report-every=2 --batch=1 --context=256 --lr=2e-5"
 SMOLLM2_135M = {
     "vocab_size": 49152,
     "hidden_size": 576,
@@ -88,7 +88,8 @@ def main() -> None:
         model = options.model or work / "model"
         if not model.exists():
             in_child(write_model, model)
-        example = [str(ROOT / "examples/finetune/run"), *shlex.split(options.descent)]
+        example = [str(ROOT / "examples/finetune/run"), "--save-every=" + values["--steps"]]
+        example += shlex.split(options.descent)
         peer = [sys.executable, str(Path(__file__).with_name("peer.py"))]
         ours = measure("Descent", [*example, str(model), *arguments], work / "descent")
         theirs = measure("Python", [*peer, str(model), *arguments], work / "python")

@@ -42,7 +42,7 @@ class MainTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"--bf16 --storage=compact", "--lora=2 --rule=muon"})
+  @ValueSource(strings = {"--bf16 --storage=compact --step-in-backward", "--lora=2 --rule=muon"})
   void learnsAndResumesToTheSameBits(String option) throws IOException {
     String flags = SHORT + " " + option;
     Path unbroken = folder.resolve("unbroken");

@@ -57,7 +57,10 @@ public final class Launcher {
   /** Sets the options from the arguments. */
   public static CommandLine parse(TrainingOptions options, String... args) {
     CommandLine command =
-        new CommandLine(options).setCaseInsensitiveEnumValuesAllowed(true).setExpandAtFiles(false);
+        new CommandLine(options)
+            .setOverwrittenOptionsAllowed(true)
+            .setCaseInsensitiveEnumValuesAllowed(true)
+            .setExpandAtFiles(false);
     command.parseArgs(args);
     return command;
   }

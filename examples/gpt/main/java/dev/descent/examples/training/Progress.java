@@ -5,6 +5,7 @@ import java.util.Locale;
 /**
  * One progress report. The loss and both timings are means since the previous one.
  *
+ * @param gradientNorm NaN if the step did not measure it; it is then left out
  * @param optimizerShare the part of an iteration that the optimizer's step takes, from 0 to 1
  */
 record Progress(
@@ -21,25 +22,20 @@ record Progress(
 
   String line() {
     return format(
-        "step %5d  loss %.4f  held-out loss %.4f  lr %.2e  norm %.3f  %,.0f tokens/s  optimizer"
-            + " %.1f%%",
-        100 * optimizerShare);
+        "step %5d  loss %.4f  held-out loss %.4f  lr %.2e%s  %,.0f tokens/s  optimizer %.1f%%",
+        norm("  norm %.3f"), 100 * optimizerShare);
   }
 
   String csvRow() {
-    return format("%d,%.6f,%.6f,%.6e,%.6f,%.1f,%.4f", optimizerShare);
+    return format("%d,%.6f,%.6f,%.6e,%s,%.1f,%.4f", norm("%.6f"), optimizerShare);
   }
 
-  private String format(String format, double share) {
+  private String norm(String format) {
+    return Double.isNaN(gradientNorm) ? "" : String.format(Locale.ROOT, format, gradientNorm);
+  }
+
+  private String format(String format, String norm, double share) {
     return String.format(
-        Locale.ROOT,
-        format,
-        step,
-        loss,
-        heldOutLoss,
-        learningRate,
-        gradientNorm,
-        tokensPerSecond,
-        share);
+        Locale.ROOT, format, step, loss, heldOutLoss, learningRate, norm, tokensPerSecond, share);
   }
 }

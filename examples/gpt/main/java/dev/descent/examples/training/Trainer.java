@@ -46,12 +46,12 @@ public final class Trainer implements AutoCloseable {
         groups(model, options)
             .stages(
                 stages ->
-                    stages
-                        .clipNorm(1)
-                        .schedule(schedule(options))
-                        .storage(options.storage)
-                        .seed(options.seed)
-                        .zeroGradients());
+                    stages.schedule(schedule(options)).storage(options.storage).seed(options.seed));
+    if (options.stepInBackward) {
+      builder.stepInBackward(); // Clipping would need all the gradients before the first update.
+    } else {
+      builder.stages(stages -> stages.clipNorm(1).zeroGradients());
+    }
     Worker worker = process.worker();
     if (worker != null) {
       builder.shard(worker);
@@ -59,7 +59,8 @@ public final class Trainer implements AutoCloseable {
     if (options.shardGradients) {
       builder.shardGradients();
     }
-    long gradientSize = options.shardGradients ? 0 : torch.elementSize(gradientType);
+    boolean freesGradients = options.shardGradients || options.stepInBackward;
+    long gradientSize = freesGradients ? 0 : torch.elementSize(gradientType);
     MemoryEstimate.of(model, gradientSize, builder.stateBytes()).print(process);
     optimizer = builder.build();
   }

@@ -6,7 +6,9 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeMap;
+import java.util.TreeSet;
 import org.bytedeco.javacpp.PointerScope;
 import org.jspecify.annotations.Nullable;
 
@@ -83,14 +85,17 @@ public final class TrainingLoop {
   /** Loads the weights and the optimizer's state, and returns the number of batches done. */
   private int resume(Path checkpoint) {
     Map<String, String> saved = trainer.optimizer().load(checkpoint);
-    settings.forEach(
-        (name, value) -> {
-          if (!value.equals(saved.get(name))) {
-            throw new IllegalArgumentException(
-                "%s is from another run: its %s is %s, not %s"
-                    .formatted(checkpoint, name, saved.get(name), value));
-          }
-        });
+    Set<String> names = new TreeSet<>(settings.keySet());
+    saved.keySet().stream().filter(name -> name.startsWith("--")).forEach(names::add);
+    for (String name : names) {
+      String before = saved.getOrDefault(name, "off");
+      String now = settings.getOrDefault(name, "off");
+      if (!before.equals(now)) {
+        throw new IllegalArgumentException(
+            "%s is from another run: its %s is %s, not %s"
+                .formatted(checkpoint, name, before, now));
+      }
+    }
     int done = (int) trainer.optimizer().report().attemptedSteps();
     process.print("Resuming after step %d", done);
     return done;

@@ -54,6 +54,13 @@ public abstract class TrainingOptions {
       description = "With workers: frees each gradient once it is sent to its owner (ZeRO-2).")
   boolean shardGradients;
 
+  @Option(
+      names = "--step-in-backward",
+      description =
+          "Without workers: updates each weight and frees its gradient during the backward pass."
+              + " It turns clipping off, and needs a batch of one micro-batch.")
+  boolean stepInBackward;
+
   @Option(names = "--seed", description = "For new weights, the batches and rounding.")
   public int seed;
 
@@ -95,6 +102,9 @@ public abstract class TrainingOptions {
     requirePositive("--workers", workers);
     requirePositive("--report-every", reportEvery);
     requirePositive("--save-every", saveEvery);
+    require(
+        !stepInBackward || batch <= microBatch,
+        "--step-in-backward cannot accumulate gradients; set --micro-batch to --batch, " + batch);
     require(steps <= Schedule.MAX_STEPS, "--steps must be at most " + Schedule.MAX_STEPS);
   }
 
@@ -107,6 +117,9 @@ public abstract class TrainingOptions {
     require(
         batch >= count, "--batch %d has fewer rows than the %d workers".formatted(batch, count));
     require(!shardGradients || count > 0, "--shard-gradients needs --workers");
+    require(
+        !stepInBackward || count == 0,
+        "--step-in-backward is for one process; with workers, use --shard-gradients");
     Path checkpoint = checkpoint();
     if (checkpoint != null && count == 0) {
       require(!Files.isDirectory(checkpoint), checkpoint + " is a folder, which needs --workers");
@@ -122,15 +135,20 @@ public abstract class TrainingOptions {
 
   /** Returns the settings that a resumed run must share with the saved one. */
   Map<String, Object> fixedForTheRun() {
-    return new TreeMap<>(
-        Map.of(
-            "--rule", rule,
-            "--lr", learningRate(),
-            "--steps", steps,
-            "--batch", batch,
-            "--bf16", bf16,
-            "--storage", storage,
-            "--seed", seed));
+    Map<String, Object> fixed =
+        new TreeMap<>(
+            Map.of(
+                "--rule", rule,
+                "--lr", learningRate(),
+                "--steps", steps,
+                "--batch", batch,
+                "--bf16", bf16,
+                "--storage", storage,
+                "--seed", seed));
+    if (stepInBackward) { // It changes the result, since nothing is clipped.
+      fixed.put("--step-in-backward", "on");
+    }
+    return fixed;
   }
 
   /** Refuses a value that is not above 0. Null stands for an option that was left out. */

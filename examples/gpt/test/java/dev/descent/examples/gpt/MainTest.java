@@ -54,6 +54,16 @@ class MainTest {
     assertThat(resumed).hasSameBinaryContentAs(unbroken);
   }
 
+  @Test
+  void stepsInBackwardAndDoesNotResumeWithClipping() {
+    Path checkpoint = folder.resolve("checkpoint");
+    assertThat(run(0, TEXT, checkpoint, "--step-in-backward --batch=2"))
+        .contains("gradients freed during backward")
+        .containsPattern("step    12  loss [34]\\.")
+        .doesNotContain("norm");
+    assertRefused(TEXT, checkpoint, "--batch=2", checkpoint.toString());
+  }
+
   /** The five rows of a batch do not split evenly, and each evaluation swaps the average in. */
   @Test
   void twoLocalWorkersFollowOneProcess() {
@@ -109,6 +119,8 @@ class MainTest {
     "--width=0, --width is 0",
     "--workers=6, --batch 5 has fewer rows than the 6 workers",
     "--shard-gradients, --shard-gradients needs --workers",
+    "--step-in-backward, set --micro-batch to --batch",
+    "--step-in-backward --workers=2 --batch=2, use --shard-gradients",
     "--lr=NaN, --lr is NaN",
     "--heads=5, --width 64 is not a multiple of --heads 5",
     "--storage=tiny, --storage"
