@@ -12,15 +12,32 @@ import java.lang.foreign.MemorySegment;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/**
- * One operation of a load: it copies at most {@link #MAX_SIZE} elements from a file to the device.
- */
+/** One operation of a load: it copies a range of elements from a file to the device. */
 sealed interface CopyOp {
   /**
-   * Bounds the memory that a conversion takes, and keeps it in the cache. A multiple of {@link
-   * Layout#BLOCK}.
+   * The most elements to {@link #run} at once. It bounds the memory that a conversion takes, and
+   * keeps it in the cache. A multiple of {@link Layout#BLOCK}.
    */
-  int MAX_SIZE = 1 << 18;
+  int MAX_SIZE = WeightCodec.MAX_SIZE;
+
+  /**
+   * Returns how many of a tensor's elements to give one operation. There are enough operations for
+   * threads to share one tensor, and their number does not grow with its size.
+   */
+  static long sizeFor(long tensorSize) {
+    return Math.ceilDiv(tensorSize, 16L * MAX_SIZE) * MAX_SIZE;
+  }
+
+  /** Cuts a range into slices of at most {@link #MAX_SIZE}, and gives each its offset and size. */
+  static void forEachSlice(FileRange range, Slice action) {
+    for (long done = 0; done < range.size(); done += MAX_SIZE) {
+      action.accept(done, Math.min(MAX_SIZE, range.size() - done));
+    }
+  }
+
+  interface Slice {
+    void accept(long offset, long count);
+  }
 
   FileRange source();
 
@@ -31,10 +48,19 @@ sealed interface CopyOp {
 
   Span target();
 
+  /** Returns the operation on some of the elements, from a multiple of {@link #MAX_SIZE} on. */
+  CopyOp slice(long offset, long count);
+
+  /** Copies at most {@link #MAX_SIZE} elements. */
   void run(BlockReader reader, Backend backend);
 
   /** Copies bit for bit. */
   record Exact(FileRange source, Span target) implements CopyOp {
+    @Override
+    public CopyOp slice(long offset, long count) {
+      return new Exact(source.slice(offset, count), target.slice(offset, count));
+    }
+
     @Override
     public void run(BlockReader reader, Backend backend) {
       if (backend.isHost()) {
@@ -65,6 +91,17 @@ sealed interface CopyOp {
     }
 
     @Override
+    public CopyOp slice(long offset, long count) {
+      return new ConvertState(
+          saved.slice(offset, count),
+          isSigned,
+          target.slice(offset, count),
+          targetScales == null
+              ? null
+              : targetScales.slice(offset / Layout.BLOCK, Math.ceilDiv(count, Layout.BLOCK)));
+    }
+
+    @Override
     public void run(BlockReader reader, Backend backend) {
       float[] values = saved.decode(reader);
       float least = isSigned ? -LARGEST : 0;
@@ -89,6 +126,20 @@ sealed interface CopyOp {
     }
 
     @Override
+    public ConvertWeight slice(long offset, long count) {
+      return new ConvertWeight(
+          saved.map(range -> range.slice(offset, count)),
+          target.slice(offset, count),
+          master == null ? null : master.slice(offset, count));
+    }
+
+    /** Throws if the sum that gives an average is too large for the target. */
+    void requireFit(BlockReader reader) {
+      Span values = reader.codec().decode(saved, reader::fetchUnbuffered);
+      ValueChecks.requireFit(values, source().entry().key(), target.type());
+    }
+
+    @Override
     public void run(BlockReader reader, Backend backend) {
       reader.codec().decode(saved, reader::fetchUnbuffered);
       reader.codec().encode(backend::upload, target, master);
@@ -100,6 +151,11 @@ sealed interface CopyOp {
    * signed offsets from the weight, which does not change.
    */
   record ConvertMaster(FileRange source, Span target) implements CopyOp {
+    @Override
+    public CopyOp slice(long offset, long count) {
+      return new ConvertMaster(source.slice(offset, count), target.slice(offset, count));
+    }
+
     @Override
     public void run(BlockReader reader, Backend backend) {
       MemorySegment saved = reader.fetch(source).memory();

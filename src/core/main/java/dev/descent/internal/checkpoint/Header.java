@@ -67,10 +67,10 @@ record Header(Map<String, String> metadata, List<TensorEntry> entries) {
     return header;
   }
 
-  /** Returns the length and the JSON, padded with spaces to a multiple of 8 bytes. */
-  byte[] encode() {
+  /** Returns the length and the JSON, padded with spaces to a multiple of {@code alignment}. */
+  byte[] encode(int alignment) {
     byte[] json = Json.write(this::write);
-    long length = Math.ceilDiv((long) json.length, Long.BYTES) * Long.BYTES;
+    long length = Math.ceilDiv((long) Long.BYTES + json.length, alignment) * alignment - Long.BYTES;
     if (length > MAX_BYTES) {
       throw new BadCheckpointException(
           "its names and metadata take %d bytes, and safetensors allows %d"
@@ -152,6 +152,10 @@ record Header(Map<String, String> metadata, List<TensorEntry> entries) {
       throw new BadCheckpointException(
           "it is a pickle or a zip archive, as torch.save writes, and not a safetensors file."
               + " Convert it in Python with safetensors.torch.save_file or save_pretrained");
+    }
+    if (!isLength && magic.matches("(?s)\\{\\s*\".*")) {
+      throw new BadCheckpointException(
+          "it is JSON, and not a safetensors file. loadWeights takes an index whose name ends in .json");
     }
     if (magic.startsWith("GGUF")) {
       throw new BadCheckpointException("it is a GGUF file, and not a safetensors file");

@@ -54,7 +54,23 @@ final class LoadPasses {
         batches(compact, state -> requireNonNull(state.scales())),
         List.of(),
         false,
-        SavedState::requireFinite);
+        (state, reader) ->
+            CopyOp.forEachSlice(
+                state.values(),
+                (offset, count) -> state.slice(offset, count).requireFinite(reader)));
+    List<CopyOp.ConvertWeight> sums = new ArrayList<>();
+    for (CopyOp op : ops) {
+      if (op instanceof CopyOp.ConvertWeight weight && weight.saved().offset() != null) {
+        sums.add(weight);
+      }
+    }
+    share(
+        batches(sums, CopyOp::source),
+        List.of(),
+        false,
+        (sum, reader) ->
+            CopyOp.forEachSlice(
+                sum.source(), (offset, count) -> sum.slice(offset, count).requireFit(reader)));
   }
 
   static void run(List<CopyOp> ops, Backend backend) {
@@ -64,7 +80,12 @@ final class LoadPasses {
       (op.target().memory().isAccessibleBy(OTHER_THREAD) ? shared : confined).add(op);
     }
     share(
-        batches(shared, CopyOp::source), confined, false, (op, reader) -> op.run(reader, backend));
+        batches(shared, CopyOp::source),
+        confined,
+        false,
+        (op, reader) ->
+            CopyOp.forEachSlice(
+                op.source(), (offset, count) -> op.slice(offset, count).run(reader, backend)));
   }
 
   private static <T> List<List<T>> batches(List<T> items, Function<T, FileRange> source) {

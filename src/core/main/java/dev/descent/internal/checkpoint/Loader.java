@@ -262,7 +262,7 @@ public final class Loader implements AutoCloseable {
     for (FilePiece one : pieces) {
       long reach = Math.min(end, one.piece().end());
       while (one.piece().first() <= covered && covered < reach) {
-        long stop = Math.min(reach, covered + CopyOp.MAX_SIZE);
+        long stop = Math.min(reach, covered + CopyOp.sizeFor(slot.size()));
         PieceMatcher.plan(one.file(), one.piece(), slot, covered, stop, loadPlan);
         covered = stop;
       }

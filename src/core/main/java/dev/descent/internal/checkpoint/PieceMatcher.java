@@ -164,11 +164,10 @@ final class PieceMatcher {
     }
     Span target = requireNonNull(slot.buffers().get(state.name()));
     TensorEntry entry = required(take(state.name(), target.size(), DType.F32), state.name());
-    for (long done = 0; first == 0 && done < target.size(); done += CopyOp.MAX_SIZE) {
-      FileRange source =
-          new FileRange(file.data(), entry, done, Math.min(CopyOp.MAX_SIZE, target.size() - done));
+    if (first == 0) {
+      FileRange source = new FileRange(file.data(), entry);
       loadPlan.check(new SavedState(source, null), state.isSigned());
-      loadPlan.add(new CopyOp.Exact(source, target.slice(done, source.size())));
+      loadPlan.add(new CopyOp.Exact(source, target));
     }
   }
 

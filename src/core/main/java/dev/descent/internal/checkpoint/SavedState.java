@@ -24,6 +24,15 @@ record SavedState(FileRange values, @Nullable FileRange scales) {
     return scales != null && scales.type() == DType.F32;
   }
 
+  /** Returns some of the elements, from the start of a block on. */
+  SavedState slice(long offset, long count) {
+    return new SavedState(
+        values.slice(offset, count),
+        scales == null
+            ? null
+            : scales.slice(offset / Layout.BLOCK, Math.ceilDiv(count, Layout.BLOCK)));
+  }
+
   float[] decode(BlockReader reader) {
     if (isVersion1Compact()) {
       return decodeVersion1(reader);

@@ -42,7 +42,7 @@ record SavedWeight(String name, List<Long> shape, List<Run> runs) {
       long reach = Math.min(end, run.end());
       while (run.first() <= covered && covered < reach) {
         long start = covered;
-        long size = Math.min(reach - start, WeightCodec.MAX_SIZE);
+        long size = Math.min(reach - start, CopyOp.sizeFor(target.own().size()));
         StoredWeight<FileRange> part =
             run.stored().map(all -> all.slice(start - run.first(), size));
         planRun(part, target, all -> all.slice(start - target.first(), size), plan);

@@ -165,7 +165,8 @@ public final class ShardFolder {
   public Index current() {
     if (Files.isDirectory(path) && !isComplete()) {
       throw new CheckpointException(
-          "Cannot load %s: it has no %s, so no save there was completed".formatted(path, MANIFEST));
+          "Cannot load %s: it has no %s, so no save there was completed. loadWeights loads a folder of weights alone"
+              .formatted(path, MANIFEST));
     }
     try (InputStream in = Files.newInputStream(path.resolve(MANIFEST))) {
       return Index.parse(new String(in.readNBytes(MAX_MANIFEST_BYTES), UTF_8));

@@ -42,18 +42,12 @@ final class ValueChecks {
    * the scales of format 1.
    */
   static void requireNonNegative(Span values, String key) {
-    require(values, key);
-    if (!values.type().isFloating()) {
+    boolean isFloating = values.type().isFloating();
+    if (isFloating && !reaches(values, infinity(values.type()), true)) {
       return;
     }
-    int words = Math.toIntExact(values.memory().byteSize() / Long.BYTES);
-    long bits = 0;
-    for (int i = 0; i < words; i++) {
-      bits |= values.memory().getAtIndex(JAVA_LONG_UNALIGNED, i);
-    }
-    long signs = values.type() == DType.F32 ? 0x8000_0000_8000_0000L : 0x8000_8000_8000_8000L;
-    long first = (bits & signs) == 0 ? (long) words * Long.BYTES / values.type().bytes() : 0;
-    for (long i = first; i < values.size(); i++) {
+    require(values, key);
+    for (long i = 0; isFloating && i < values.size(); i++) { // A sign bit may belong to −0.
       if (values.get(i) < 0) {
         throw new BadCheckpointException(
             "the tensor "
@@ -72,6 +66,9 @@ final class ValueChecks {
           case F32 -> 0x1.ffffffp127;
           default -> Double.POSITIVE_INFINITY;
         };
+    if (values.type() == DType.F64 && target.bytes() == Short.BYTES) {
+      overflow -= Math.ulp((float) overflow) / 2; // It is rounded to fp32 first.
+    }
     if (values.type().isFloating() && reaches(values, bitsAtLeast(overflow, values.type()))) {
       require(values, key);
       throw new BadCheckpointException(
@@ -92,7 +89,10 @@ final class ValueChecks {
     return bitsAtLeast(Double.POSITIVE_INFINITY, type);
   }
 
-  /** Returns the bits of a type's least value at or above a limit, which is 65,520 or more. */
+  /**
+   * Returns the bits of a type's least value at or above a limit, which is beyond the range of
+   * fp16.
+   */
   private static long bitsAtLeast(double limit, DType type) {
     return switch (type) {
       case F32 -> Float.floatToIntBits((float) limit);
@@ -102,27 +102,36 @@ final class ValueChecks {
     };
   }
 
+  private static boolean reaches(Span values, long limit) {
+    return reaches(values, limit, false);
+  }
+
   /**
    * Returns whether the bits of any value's magnitude are {@code limit} or more. Magnitudes are
    * ordered as their bits are, with infinity above the finite values and NaN above that. Adding
    * (sign bit − limit) to one carries into the sign bit only if it has reached the limit, which
    * tests all the values in a long at once.
+   *
+   * @param orSigned whether a value whose sign bit is set counts too
    */
-  private static boolean reaches(Span values, long limit) {
+  private static boolean reaches(Span values, long limit, boolean orSigned) {
     int width = Byte.SIZE * values.type().bytes();
-    long lanes = Long.divideUnsigned(-1L, -1L >>> (Long.SIZE - width));
+    long lanes =
+        width == Short.SIZE ? 0x1_0001_0001_0001L : width == Integer.SIZE ? 0x1_0000_0001L : 1;
     long signs = lanes << (width - 1);
-    long magnitudes = ~signs;
     long gaps = signs - lanes * limit;
+    long magnitudes = ~signs;
+    long kept = orSigned ? signs : 0;
     MemorySegment memory = values.memory();
     int words = Math.toIntExact(memory.byteSize() / Long.BYTES);
     long tail = 0;
     for (long i = memory.byteSize() - 1; i >= (long) words * Long.BYTES; i--) {
       tail = tail << Byte.SIZE | Byte.toUnsignedLong(memory.get(JAVA_BYTE, i));
     }
-    long carries = (tail & magnitudes) + gaps;
+    long carries = ((tail & magnitudes) + gaps) | (tail & kept);
     for (int i = 0; i < words; i++) {
-      carries |= (memory.getAtIndex(JAVA_LONG_UNALIGNED, i) & magnitudes) + gaps;
+      long word = memory.getAtIndex(JAVA_LONG_UNALIGNED, i);
+      carries |= ((word & magnitudes) + gaps) | (word & kept);
     }
     return (carries & signs) != 0;
   }

@@ -11,12 +11,24 @@ import org.jspecify.annotations.Nullable;
  * Converts a run of weights on the host: it decodes them to fp32, and encodes that in another type.
  * The formats are those of {@link dev.descent.internal.plan.WeightFormat}. For one thread.
  *
- * <p>The loops run on Java arrays, where the JIT vectorizes them.
+ * <p>The loops run on Java arrays, where the JIT vectorizes them. It does not vectorize a
+ * conversion between int and short, but does one between long and int, so the bf16 loops take pairs
+ * of values.
  */
 final class WeightCodec {
   /** The most elements in a run: one block of a 16-bit type. */
   static final int MAX_SIZE = BlockChecksums.BYTES / Short.BYTES;
 
+  private static final long LOW_HALF = 0xffff;
+  private static final long HIGH_HALF = 0xffff_0000L;
+
+  /** A 1 in the lowest bit of each value of a pair. */
+  private static final long ONES = 0x1_0000_0001L;
+
+  /** The decoded values, as the bits of pairs of floats. */
+  private long[] pairs = {};
+
+  private int[] halfPairs = {};
   private float[] values = {};
   private float[] others = {};
   private short[] halves = {};
@@ -37,14 +49,18 @@ final class WeightCodec {
     Span value = fetch.apply(stored.value());
     resize(Math.toIntExact(value.size()));
     widen(value);
-    if (stored.master() != null) {
-      joinMaster(fetch.apply(stored.master()));
+    if (stored.master() != null || stored.offset() != null) {
+      view(values).copyFrom(view(pairs));
+      if (stored.master() != null) {
+        joinMaster(fetch.apply(stored.master()));
+      }
+      if (stored.offset() != null) {
+        view(others).copyFrom(fetch.apply(stored.offset()).memory());
+        addOthers(stored.factor());
+      }
+      view(pairs).copyFrom(view(values));
     }
-    if (stored.offset() != null) {
-      view(others).copyFrom(fetch.apply(stored.offset()).memory());
-      addOthers(stored.factor());
-    }
-    return new Span(view(values), DType.F32);
+    return new Span(view(pairs), DType.F32);
   }
 
   /**
@@ -55,12 +71,13 @@ final class WeightCodec {
    */
   void encode(BiConsumer<MemorySegment, MemorySegment> upload, Span weight, @Nullable Span master) {
     switch (weight.type()) {
-      case F32 -> upload.accept(view(values), weight.memory());
-      case BF16 -> upload.accept(master == null ? toBf16() : toHighBits(), weight.memory());
+      case F32 -> upload.accept(view(pairs), weight.memory());
+      case BF16 ->
+          upload.accept(master == null ? toBf16(0x7fff, ONES) : toBf16(0x8000, 0), weight.memory());
       case F16 -> upload.accept(toF16(), weight.memory());
       default -> {
         Span wide = new Span(MemorySegment.ofArray(new double[size]), DType.F64);
-        new Span(view(values), DType.F32).convertTo(wide);
+        new Span(view(pairs), DType.F32).convertTo(wide);
         upload.accept(wide.memory(), weight.memory());
       }
     }
@@ -69,7 +86,7 @@ final class WeightCodec {
           switch (master.type()) {
             case I16 -> toResiduals();
             case I8 -> toCorrections();
-            default -> view(values);
+            default -> view(pairs);
           },
           master.memory());
     }
@@ -79,6 +96,8 @@ final class WeightCodec {
     size = next;
     if (values.length < size) {
       int room = Integer.highestOneBit(2 * size - 1);
+      pairs = new long[Math.ceilDiv(room, 2)];
+      halfPairs = new int[pairs.length];
       values = new float[room];
       others = new float[room];
       halves = new short[room];
@@ -88,11 +107,12 @@ final class WeightCodec {
 
   private void widen(Span value) {
     switch (value.type()) {
-      case F32 -> view(values).copyFrom(value.memory());
+      case F32 -> view(pairs).copyFrom(value.memory());
       case BF16 -> {
-        view(halves).copyFrom(value.memory());
-        for (int i = 0; i < size; i++) {
-          values[i] = Float.intBitsToFloat(halves[i] << 16);
+        view(halfPairs).copyFrom(value.memory());
+        for (int i = 0, count = (size + 1) / 2; i < count; i++) {
+          long both = halfPairs[i];
+          pairs[i] = (both & LOW_HALF) << 16 | (both & HIGH_HALF) << 32;
         }
       }
       case F16 -> {
@@ -100,8 +120,9 @@ final class WeightCodec {
         for (int i = 0; i < size; i++) {
           values[i] = Float.float16ToFloat(halves[i]);
         }
+        view(pairs).copyFrom(view(values));
       }
-      default -> value.convertTo(new Span(view(values), DType.F32));
+      default -> value.convertTo(new Span(view(pairs), DType.F32));
     }
   }
 
@@ -135,41 +156,48 @@ final class WeightCodec {
     }
   }
 
-  /** Not for NaN, which no file that loads or saves holds. */
-  private MemorySegment toBf16() {
-    for (int i = 0; i < size; i++) {
-      int bits = Float.floatToRawIntBits(values[i]);
-      halves[i] = (short) ((bits + 0x7fff + ((bits >>> 16) & 1)) >> 16);
+  /**
+   * Adds {@code half} to each value's bits, and with {@code tieBits} also its lowest kept bit, and
+   * then truncates. Not for NaN, which no file that loads or saves holds.
+   */
+  private MemorySegment toBf16(long half, long tieBits) {
+    long bias = half * ONES;
+    for (int i = 0, count = (size + 1) / 2; i < count; i++) {
+      long rounded = pairs[i] + bias + (pairs[i] >>> 16 & tieBits);
+      halfPairs[i] = (int) ((rounded >>> 16 & LOW_HALF) | (rounded >>> 32 & HIGH_HALF));
     }
-    return view(halves);
+    return view(halfPairs);
   }
 
   private MemorySegment toF16() {
+    view(values).copyFrom(view(pairs));
     for (int i = 0; i < size; i++) {
       halves[i] = Float.floatToFloat16(values[i]);
     }
     return view(halves);
   }
 
-  private MemorySegment toHighBits() {
-    for (int i = 0; i < size; i++) {
-      halves[i] = (short) ((Float.floatToRawIntBits(values[i]) + 0x8000) >> 16);
-    }
-    return view(halves);
-  }
-
   private MemorySegment toResiduals() {
-    for (int i = 0; i < size; i++) {
-      halves[i] = (short) Float.floatToRawIntBits(values[i]);
+    for (int i = 0, count = (size + 1) / 2; i < count; i++) {
+      halfPairs[i] = (int) ((pairs[i] & LOW_HALF) | (pairs[i] >>> 16 & HIGH_HALF));
     }
-    return view(halves);
+    return view(halfPairs);
   }
 
   private MemorySegment toCorrections() {
+    view(halves).copyFrom(toResiduals());
     for (int i = 0; i < size; i++) {
-      bytes[i] = correctionOf((short) Float.floatToRawIntBits(values[i]));
+      bytes[i] = correctionOf(halves[i]);
     }
     return view(bytes);
+  }
+
+  private MemorySegment view(long[] array) {
+    return MemorySegment.ofArray(array).asSlice(0, (long) size * Float.BYTES);
+  }
+
+  private MemorySegment view(int[] array) {
+    return MemorySegment.ofArray(array).asSlice(0, (long) size * Short.BYTES);
   }
 
   private MemorySegment view(float[] array) {

@@ -2,9 +2,11 @@ package dev.descent.internal.checkpoint;
 
 import static dev.descent.DType.F32;
 import static dev.descent.contract.Fixtures.builderOf;
+import static dev.descent.contract.Fixtures.state;
 import static dev.descent.contract.Fixtures.weights;
 import static dev.descent.internal.checkpoint.Training.bits;
 import static dev.descent.internal.checkpoint.Training.train;
+import static java.nio.ByteOrder.LITTLE_ENDIAN;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -17,10 +19,13 @@ import dev.descent.ModelTensor;
 import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
+import dev.descent.SaveOptions;
+import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.contract.Fixtures;
 import dev.descent.contract.Warnings;
 import java.io.IOException;
+import java.nio.ByteBuffer;
 import java.nio.charset.Charset;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -34,6 +39,7 @@ import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** How {@code loadWeights} finds files and names, and what it refuses. */
 class LoadWeightsTest extends OnCpu {
@@ -140,6 +146,7 @@ class LoadWeightsTest extends OnCpu {
   @CsvSource({
     "504b030400000808, pickle",
     "80028a0a6cfc9c46, pickle",
+    "7b0a2020226d6574, it is JSON",
     "4747554603000000, GGUF",
     "76657273696f6e20, Git LFS pointer"
   })
@@ -166,6 +173,8 @@ class LoadWeightsTest extends OnCpu {
     for (DType type : List.of(F32, DType.BF16, DType.F64)) {
       assertRefused(first().add("head", type, new float[] {1, -65520}), "too large for F16");
     }
+    ByteBuffer doubles = ByteBuffer.allocate(16).order(LITTLE_ENDIAN).putDouble(65519.9999);
+    assertRefused(first().add("head", "F64", doubles.array(), 2), "too large for F16");
     assertRefused(first().add("head", F32, B, 2, 1), "shape [2, 1] in the file, but [2]");
     assertRefused(first().add("head", "I8", new byte[2], 2), "'I8'", "quantized");
     assertRefused(first().add("head", "U8", new byte[1], 1, 1), "'U8'", "quantized");
@@ -254,6 +263,51 @@ class LoadWeightsTest extends OnCpu {
     raw.data().put(at, (byte) (raw.data().get(at) ^ 1));
     raw.write(file);
     assertRefused(file, "checksum");
+  }
+
+  @Test
+  void anAverageThatIsTooLargeForTheModelIsRefused() {
+    Parameter head = Fixtures.parameter(device, "head", F32, B);
+    Optimizer saved = train(builderOf(Rule.scheduleFreeAdamW(0.1), head).build(), 0, 1);
+    saved.state("head").get("iterateOffset").copyFrom(new float[] {0, 1e6f});
+    saved.save(file);
+    assertRefused(
+        file, LoadOptions.DEFAULT.withAverage().withMissingAllowed(), "too large for F16");
+  }
+
+  /** Beyond 16 slices, one operation of a load takes several. */
+  @ParameterizedTest
+  @ValueSource(ints = {0, 33})
+  void everySliceOfALargeTensorIsLoaded(int extra) {
+    long size = 16L * CopyOp.MAX_SIZE + extra;
+    Optimizer compact = train(large(DType.BF16, Storage.COMPACT, size), 0, 1);
+    compact.save(file);
+    Optimizer same = large(DType.BF16, Storage.COMPACT, size);
+    same.load(file);
+    assertThat(bits(same)).isEqualTo(bits(compact));
+
+    Optimizer full = large(DType.BF16, Storage.FULL, size);
+    full.load(file);
+    assertThat(Arrays.mismatch(state(full, "w", "firstMoment"), state(compact, "w", "firstMoment")))
+        .isEqualTo(-1);
+    full.save(file);
+    Optimizer wide = large(F32, Storage.FULL, size);
+    wide.loadWeights(file);
+    wide.saveWeights(folder);
+    compact.saveWeights(folder.resolve("masters"), SaveOptions.DEFAULT.withType(F32));
+    assertThat(folder.resolve(WeightFolder.SINGLE))
+        .hasSameBinaryContentAs(folder.resolve("masters", WeightFolder.SINGLE));
+
+    Optimizer narrowed = large(DType.BF16, Storage.COMPACT, size);
+    narrowed.load(file);
+    float[] moments = state(compact, "w", "firstMoment");
+    assertThat(Training.largestError(state(narrowed, "w", "firstMoment"), moments))
+        .isLessThan(0.01f);
+  }
+
+  private Optimizer large(DType type, Storage storage, long size) {
+    Parameter w = new Parameter("w", device.allocate(type, size), device.allocate(type, size));
+    return builderOf(Rule.adamW(0.01), w).storage(storage).build();
   }
 
   private static ForeignFile first() {

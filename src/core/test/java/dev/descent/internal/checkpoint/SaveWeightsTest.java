@@ -16,6 +16,7 @@ import dev.descent.Optimizer;
 import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.SaveOptions;
+import dev.descent.Tensor;
 import dev.descent.contract.Fixtures;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -134,6 +135,22 @@ class SaveWeightsTest extends OnCpu {
     assertThat(ForeignFile.read(single)).containsOnlyKeys("model.a F32", "model.c F32");
     assertThat(RawFile.read(single).json())
         .contains("{\"model.head\":\"model.a\",\"format\":\"pt\"}");
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {-1, 0})
+  void theDataOfALargeFileStartsOnABlock(int extra) throws IOException {
+    long size = BlockWriter.ALIGNED_FROM_BYTES / Float.BYTES + extra;
+    Tensor weight = device.allocate(DType.F32, size);
+    Tensor last = weight.slice(size - 1, 1);
+    Optimizer optimizer = builderOf(Rule.sgd(1), new Parameter("w", weight, null)).build();
+    last.copyFrom(new float[] {3});
+    optimizer.saveWeights(folder);
+    long header = Files.size(folder.resolve(WeightFolder.SINGLE)) - weight.byteSize();
+    assertThat(header == BlockChecksums.BYTES).isEqualTo(extra == 0);
+    last.copyFrom(new float[1]);
+    optimizer.loadWeights(folder);
+    assertThat(last.toFloatArray()).containsExactly(3);
   }
 
   @Test

@@ -74,7 +74,7 @@ class StreamingTest extends OnCpu {
       entries.add(
           new TensorEntry(e.key(), e.type(), e.shape(), e.start() + shift, e.end() + shift));
     }
-    byte[] encoded = new Header(header.metadata(), entries).encode();
+    byte[] encoded = new Header(header.metadata(), entries).encode(Long.BYTES);
     new RawFile(" \n" + new String(encoded, 8, encoded.length - 8, UTF_8) + "\t", data).write(file);
     fill(optimizer, 2).load(file);
     assertThat(bits(optimizer)).isEqualTo(expected);
