@@ -13,10 +13,12 @@ import com.tngtech.archunit.base.DescribedPredicate;
 import com.tngtech.archunit.core.domain.JavaClass;
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
+import dev.descent.CustomRule;
 import dev.descent.Device;
 import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
 import dev.descent.Rule;
+import dev.descent.Value;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -30,7 +32,7 @@ import org.junit.jupiter.api.Test;
 class ArchitectureTest {
   private static final Path ROOT = Path.of("../..");
   private static final Class<?>[] FACTORIES = {
-    Device.class, Optimizer.class, OptimizerSpec.class, Rule.class
+    Device.class, Optimizer.class, OptimizerSpec.class, Rule.class, CustomRule.class, Value.class
   };
   private static final DescribedPredicate<JavaClass> ENGINE =
       resideInAPackage("dev.descent.internal..")
