@@ -1,5 +1,6 @@
 package dev.descent.contract;
 
+import java.util.Arrays;
 import static dev.descent.contract.Fixtures.assertClose;
 import static dev.descent.contract.Fixtures.builderOf;
 import static dev.descent.contract.Fixtures.gaussian;
@@ -250,6 +251,10 @@ abstract class CustomRuleContract extends Contract {
     assertThat(isReported(optimizer, parameter, gradient)).isTrue();
     assertThat(Fixtures.state(optimizer, "w", "v")).startsWith(2, 0, 0, 4);
     assertThat(weights(parameter)).startsWith(0, 0, -2 * 1e-39f, -4);
+    Arrays.fill(gradient, 0, 2048, 1e-40f);
+    Arrays.fill(gradient, 2048, 4096, -0f);
+    assertThat(isReported(optimizer, parameter, gradient)).isFalse();
+    assertThat(Fixtures.state(optimizer, "w", "v")).isEqualTo(new float[4096]);
   }
 
   /** The formula itself would hide each of these. */

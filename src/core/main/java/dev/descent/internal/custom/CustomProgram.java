@@ -46,10 +46,7 @@ public final class CustomProgram {
     digest = digestOf(text);
     states = formula.graph().states();
     List<Integer> outputs = new ArrayList<>(List.of(lowering.of(formula.change())));
-    for (StateSpec state : states) {
-      int value = lowering.of(formula.graph().stored(state));
-      outputs.add(state.isSigned() ? value : lowering.nonNegative(value));
-    }
+    states.forEach(state -> outputs.add(lowering.of(formula.graph().stored(state))));
     results = List.copyOf(outputs);
     elementPart =
         nodes.neededFor(results).stream().filter(i -> nodes.level(i) == Level.ELEMENT).toList();
@@ -114,7 +111,7 @@ public final class CustomProgram {
     return settings;
   }
 
-  /** Returns what to subtract from the weight, and then each state's new value. */
+  /** Returns what to subtract from the weight, and then each state's new value. A back end stores a negative one as NaN if its state is not signed, and a subnormal one as 0. */
   public List<Integer> results() {
     return results;
   }

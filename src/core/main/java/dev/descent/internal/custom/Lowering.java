@@ -36,15 +36,6 @@ final class Lowering {
     return lowered[recorded];
   }
 
-  /**
-   * Returns what to store in a state that cannot be negative. A negative value becomes NaN, which
-   * the guard reports. A subnormal becomes 0, as the frames do for signed states.
-   */
-  int nonNegative(int x) {
-    int tooSmall = choose(IF_LT, x, zero, nodes.constant(Double.NaN), zero);
-    return choose(IF_LT, x, nodes.constant(Float.MIN_NORMAL), tooSmall, x);
-  }
-
   /** Adds an operation, or its result if all operands are constants. */
   int apply(Operation operation, int... operands) {
     if (nodes.level(operands) != Level.CONSTANT) {

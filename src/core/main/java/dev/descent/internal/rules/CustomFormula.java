@@ -1,5 +1,6 @@
 package dev.descent.internal.rules;
 
+import dev.descent.internal.plan.StateSpec;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Ints;
 import dev.descent.internal.custom.CustomProgram;
@@ -42,7 +43,9 @@ final class CustomFormula implements Formula {
       values.put(index, compute(e, node, node.operands().stream().map(valueOf::apply).toList()));
     }
     for (int i = 0; i < program.states().size(); i++) {
-      e.store(program.states().get(i).name(), valueOf.apply(program.results().get(1 + i)));
+      StateSpec state = program.states().get(i);
+      Floats value = valueOf.apply(program.results().get(1 + i));
+      e.store(state.name(), state.isSigned() ? value : e.nonNegative(value));
     }
     return valueOf.apply(program.results().getFirst());
   }

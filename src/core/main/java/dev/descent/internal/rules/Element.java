@@ -24,6 +24,9 @@ public interface Element {
   /** Sets a state's new value, and returns it. */
   Floats store(String name, Floats value);
 
+  /** Returns x, with NaN for the guard where it is negative, and +0 where it is −0 or subnormal. */
+  Floats nonNegative(Floats x);
+
   /** Returns a coefficient that is worked out in double for each step, then rounded. */
   Floats coefficient(HistoryCoefficient coefficient);
 

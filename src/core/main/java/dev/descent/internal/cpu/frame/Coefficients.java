@@ -119,6 +119,11 @@ public final class Coefficients {
     }
 
     @Override
+    public Floats nonNegative(Floats x) {
+ return any;
+ }
+
+    @Override
     public Floats tensorFactor() {
       return any;
     }

@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.frame;
 
+import dev.descent.internal.cpu.trace.Ints;
 import static dev.descent.internal.cpu.trace.MemoryKind.NATIVE;
 import static java.util.Objects.requireNonNull;
 
@@ -43,6 +44,9 @@ final class Frame implements Element {
   private final Floats gradient;
   private int nextCoefficient = Coefficients.FIRST_OF_UPDATE;
 
+  /** Whether this is the second loop of a {@link GuardedKernel}. */
+  private boolean isSlowPath;
+
   /**
    * Starts a loop.
    *
@@ -79,7 +83,7 @@ final class Frame implements Element {
     Function<Boolean, Frame> another =
         staged -> new Frame(signature.newTrace(false), signature, stages, staged);
     Frame whole = another.apply(false);
-    whole.finish(whole.nextWeight(formula), false);
+    whole.finish(whole.nextWeight(formula));
     Layout layout = signature.layout();
     boolean staged = layout.hasOnlyCompactState();
     Kernel fastPath =
@@ -91,7 +95,8 @@ final class Frame implements Element {
             fastPath,
             () -> {
               Frame slowPath = another.apply(false);
-              slowPath.finish(slowPath.nextWeight(formula), true);
+slowPath.isSlowPath = true;
+ slowPath.finish(slowPath.nextWeight(formula));
               return slowPath.compile("SlowPath_");
             });
     List<Access> accesses = whole.trace.accesses();
@@ -114,9 +119,9 @@ final class Frame implements Element {
    */
   private static Kernel inTwoLoops(Frame rule, Frame weights, Formula formula) {
     rule.trace.storeScratch(Workspace.NEXT_WEIGHTS, rule.nextWeight(formula));
-    rule.commit(false);
+    rule.commit();
     weights.guard.clear();
-    weights.finish(weights.trace.loadScratch(Workspace.NEXT_WEIGHTS), false);
+    weights.finish(weights.trace.loadScratch(Workspace.NEXT_WEIGHTS));
     return new KernelPair(rule.compile("Rule_"), weights.compile("Weights_"));
   }
 
@@ -139,15 +144,15 @@ final class Frame implements Element {
   }
 
   /** Rounds the new weight, checks it, and stores every value that was waiting for that check. */
-  private void finish(Floats next, boolean slowPath) {
+  private void finish(Floats next) {
     writes.add(weight.replace(next, guard));
     if (layout.averaged()) {
-      writes.add(WeightAverage.update(trace, weight(), next, noise, guard, slowPath));
+      writes.add(WeightAverage.update(trace, weight(), next, noise, guard, isSlowPath));
     }
     if (measures(signature, stages)) {
       writes.add(selector -> measure(selector.of(next.sub(weight()), trace.constant(0f))));
     }
-    commit(slowPath);
+    commit();
     if (stages.zeroesGradients() && !signature.sparse()) {
       HalfPrecision.zero(gradientCell);
     }
@@ -166,8 +171,8 @@ final class Frame implements Element {
     trace.accumulate(Workspace.measured(ParameterSquares.CHANGE), square(change));
   }
 
-  private void commit(boolean slowPath) {
-    Mask nonFinite = slowPath ? guard.nonFinite() : null;
+  private void commit() {
+    Mask nonFinite = isSlowPath ? guard.nonFinite() : null;
     if (nonFinite != null) {
       trace.addToResult(nonFinite);
     } else {
@@ -235,6 +240,21 @@ final class Frame implements Element {
     writes.add(
         requireNonNull(states.get(name), name).replace(flushes ? value.flushed() : value, guard));
     return value;
+  }
+
+  /**
+   * The fast path spreads the sign bit over each value below the least normal one, in two
+   * instructions. That also makes a NaN of −0, which the slow path then stores correctly.
+   */
+  @Override
+  public Floats nonNegative(Floats x) {
+    Floats zero = trace.constant(0f);
+    if (isSlowPath) {
+      Floats tooSmall = zero.blend(trace.constant(Float.NaN), x.lt(zero));
+      return x.blend(tooSmall, x.lt(trace.constant(Float.MIN_NORMAL)));
+    }
+    Ints bits = x.bits();
+    return bits.shiftRightSigned(31, bits.lt(Float.floatToIntBits(Float.MIN_NORMAL))).asFloats();
   }
 
   @Override

@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.trace;
 
+import java.util.stream.Stream;
 import java.util.List;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.IntVector;
@@ -75,6 +76,11 @@ public final class Ints {
     return lanewise("ASHR", bits.argument());
   }
 
+  /** Shifts only the lanes of the mask. */
+  public Ints shiftRightSigned(int bits, Mask mask) {
+    return lanewise("ASHR", constant(bits).argument(), mask.forInts());
+  }
+
   /** Returns {@code other} in the lanes of the mask, and this elsewhere. */
   public Ints blend(Ints other, Mask mask) {
     return result(code.call(IntVector.class, "blend", other.argument(), mask.forInts()));
@@ -82,6 +88,10 @@ public final class Ints {
 
   public Mask eq(Ints other) {
     return Mask.compare(trace, code, "EQ", other.code);
+  }
+
+  public Mask lt(int value) {
+    return Mask.compare(trace, code, "LT", constant(value).code);
   }
 
   public Mask gt(int value) {
@@ -128,10 +138,11 @@ public final class Ints {
     return code.as(Vector.class);
   }
 
-  private Ints lanewise(String operator, Code argument) {
+  private Ints lanewise(String operator, Code... arguments) {
     Code binary =
         Code.staticField(VectorOperators.class, operator).as(VectorOperators.Binary.class);
-    return result(code.call(IntVector.class, "lanewise", binary, argument));
+    Code[] all = Stream.concat(Stream.of(binary), Stream.of(arguments)).toArray(Code[]::new);
+    return result(code.call(IntVector.class, "lanewise", all));
   }
 
   private Ints result(Code value) {

@@ -63,6 +63,9 @@ public final class FormulaPtx {
       program.elementPart().forEach(this::compute);
       for (int i = 0; i < program.results().size(); i++) {
         emit("mov.f32 %s, %s", results.get(i), value(program.results().get(i)));
+        if (i > 0 && !program.states().get(i - 1).isSigned()) {
+          keepNonNegative(results.get(i));
+        }
       }
     } else {
       program.stepPart().forEach(this::compute);
@@ -119,6 +122,14 @@ public final class FormulaPtx {
     emit("selp.f# %%spare, %%spare, %s, %%holds", x);
     emit("div.rn.f# %s, %%spare, %s", to, y);
     emit("@%%holds mul.rn.f# %s, %s, %s", to, to, x);
+  }
+
+  /** Mirrors {@code Element.nonNegative}. */
+  private void keepNonNegative(String x) {
+    emit("setp.lt.f32 %%holds, %s, %s", x, literal(0));
+    emit("selp.f32 %%spare, %s, %s, %%holds", literal(Double.NaN), literal(0));
+    emit("setp.lt.f32 %%holds, %s, %s", x, literal(Float.MIN_NORMAL));
+    emit("selp.f32 %s, %%spare, %s, %%holds", x, x);
   }
 
   /** Applies an instruction to the bits of x, and then sets the bits that {@code base} has. */
