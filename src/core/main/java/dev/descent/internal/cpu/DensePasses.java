@@ -36,7 +36,7 @@ final class DensePasses {
   /** The first tasks run on one thread, which leaves the other cores to the JIT compiler. */
   private int soloTasks = 160;
 
-  /** An update that follows a dry run starts from the end, which is still in the cache. */
+  /** After a dry run, each thread starts from the end of its range, which is still in its cache. */
   private boolean backwards;
 
   /** With {@code measures}, its updates keep their sums for {@link #reportSquares}. */
@@ -101,7 +101,7 @@ final class DensePasses {
   }
 
   private void updateTask(int task, int thread) {
-    run(Pass.UPDATE, backwards ? partition.tasks() - 1 - task : task, thread);
+    run(Pass.UPDATE, backwards ? runner.pool().mirrored(task, partition.tasks()) : task, thread);
   }
 
   private void run(Pass pass, int task, int thread) {

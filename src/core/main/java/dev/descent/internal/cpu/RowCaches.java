@@ -27,9 +27,20 @@ final class RowCaches implements AutoCloseable {
     tiles = arena.allocate((long) threads * TILE * Float.BYTES, 64).address();
   }
 
+  /** Readies a thread for some rows, and reads their caches so that the misses overlap. */
+  void fetch(int[] rows, int first, int end, Workspace work) {
+    work.operands.copyOf(slot.operands, Operand.WORK, 0);
+    long caches = slot.operands.offset(Operand.STATE);
+    int sink = 0;
+    for (int i = first; i < end; i++) {
+      sink += Float.floatToRawIntBits(get(at(caches, rows[i]), 0));
+    }
+    work.sink += sink;
+  }
+
   /**
    * Adds the mean of a row's finite squares to its cache, and returns operands whose factor is the
-   * new cache. If that would overflow, the cache stays and the factor is NaN.
+   * new cache. If that would overflow, the cache stays and the factor is NaN. The row must have been fetched.
    */
   Operands advance(int row, long gradientStart, int thread, Workspace work) {
     Program squares = requireNonNull(requireNonNull(slot.passes).squares());
@@ -42,7 +53,7 @@ final class RowCaches implements AutoCloseable {
     for (int done = 0; done < width; done += TILE) {
       int count = Math.min(TILE, width - done);
       long start = (long) row * width + done;
-      operands.copyOf(slot.operands, Operand.WORK, at(tile, -start));
+      operands.move(Operand.WORK, at(tile, -start));
       squares.run(operands, start, gradientStart + done, count, work);
       for (int i = count; i % 4 != 0; i++) {
         set(tile, i, 0);

@@ -192,7 +192,6 @@ slowPath.isSlowPath = true;
     guard.require(direction);
     guard.require(weight());
     Mask nonFinite = guard.nonFinite();
-    trace.addToResult(nonFinite);
     Floats zero = trace.constant(0f);
     Floats finite = direction.blend(zero, nonFinite);
     Floats scale = trace.scratchScalar(Workspace.SQUARE_SCALE);

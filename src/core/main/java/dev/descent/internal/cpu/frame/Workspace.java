@@ -53,7 +53,7 @@ public final class Workspace {
   public final double[] measured = new double[ParameterSquares.SUMS];
 
   /** Keeps the JIT from dropping the reads of {@link Program#fetch}. */
-  int sink;
+  public int sink;
 
   static int measured(int sum) {
     return MEASURED + sum * Species.LANES;

@@ -65,6 +65,15 @@ public final class ThreadPool implements AutoCloseable {
     }
   }
 
+  /**
+   * Returns the task at the same distance from the other end of one thread's range. A pass in that
+   * order starts each thread on the data that it touched last.
+   */
+  public int mirrored(int task, int tasks) {
+    int owner = (int) (((task + 1L) * threads() - 1) / tasks);
+    return firstTask(owner, tasks) + firstTask(owner + 1, tasks) - 1 - task;
+  }
+
   /** Runs the tasks on the calling thread. */
   public static void runAlone(int tasks, Job job) {
     for (int task = 0; task < tasks; task++) {
@@ -84,7 +93,7 @@ public final class ThreadPool implements AutoCloseable {
     this.job = job;
     this.tasks = tasks;
     for (int thread = 0; thread < threads(); thread++) {
-      cursors.set(thread * STRIDE, firstTask(thread));
+      cursors.set(thread * STRIDE, firstTask(thread, tasks));
     }
     activeHelpers.set(0);
     round.incrementAndGet();
@@ -155,7 +164,7 @@ public final class ThreadPool implements AutoCloseable {
     try {
       for (int i = 0; i < threads(); i++) {
         int owner = (thread + i) % threads();
-        int end = firstTask(owner + 1);
+        int end = firstTask(owner + 1, tasks);
         int cursor = owner * STRIDE;
         for (int task = cursors.getAndIncrement(cursor);
             task < end;
@@ -168,7 +177,7 @@ public final class ThreadPool implements AutoCloseable {
     }
   }
 
-  private int firstTask(int thread) {
+  private int firstTask(int thread, int tasks) {
     return (int) ((long) tasks * thread / threads());
   }
 }

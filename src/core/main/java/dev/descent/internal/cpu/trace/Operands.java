@@ -59,6 +59,11 @@ public final class Operands {
     return this;
   }
 
+  /** Points a native operand at another address. */
+  public void move(int operand, long address) {
+    offsets[operand] = address;
+  }
+
   /** Lets go of an operand's array. */
   public void clear(int operand) {
     arrays[operand] = null;

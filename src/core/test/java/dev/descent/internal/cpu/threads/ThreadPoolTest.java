@@ -1,5 +1,6 @@
 package dev.descent.internal.cpu.threads;
 
+import java.util.stream.IntStream;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import java.util.concurrent.CountDownLatch;
@@ -32,6 +33,14 @@ class ThreadPoolTest {
       CountDownLatch done = new CountDownLatch(8);
       pool.run(8, (_, _) -> done.countDown());
       assertThat(done.getCount()).isZero();
+    }
+  }
+
+  @Test
+  void mirroringReversesEachThreadsRange() {
+    try (ThreadPool pool = new ThreadPool(3)) {
+      assertThat(IntStream.range(0, 8).map(task -> pool.mirrored(task, 8))).containsExactly(1, 0, 4, 3, 2, 7, 6, 5);
+      assertThat(IntStream.range(0, 2).map(task -> pool.mirrored(task, 2))).containsExactly(0, 1);
     }
   }
 }
