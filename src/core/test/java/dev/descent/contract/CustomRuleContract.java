@@ -1,6 +1,5 @@
 package dev.descent.contract;
 
-import java.util.Arrays;
 import static dev.descent.contract.Fixtures.assertClose;
 import static dev.descent.contract.Fixtures.builderOf;
 import static dev.descent.contract.Fixtures.gaussian;
@@ -25,6 +24,7 @@ import dev.descent.Storage;
 import dev.descent.Value;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;

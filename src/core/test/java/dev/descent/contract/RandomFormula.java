@@ -15,11 +15,21 @@ import java.util.function.ToDoubleFunction;
 /** A seeded formula, beside a plain evaluation of it that follows {@link Value}'s documentation. */
 public final class RandomFormula {
   /**
-   * {@code plain} takes the inputs by the names "w", "g", "rate", "t", and those of the settings
-   * and states.
+   * A value of the formula.
+   *
+   * @param plain takes the inputs by the names "w", "g", "rate", "t", and those of the settings and
+   *     states
+   * @param quotient its two operands, if it is an element's value over one that is not
    */
   private record Term(
-      Value value, boolean perElement, ToDoubleFunction<Map<String, Double>> plain) {}
+      Value value,
+      boolean perElement,
+      ToDoubleFunction<Map<String, Double>> plain,
+      List<Term> quotient) {
+    Term(Value value, boolean perElement, ToDoubleFunction<Map<String, Double>> plain) {
+      this(value, perElement, plain, List.of());
+    }
+  }
 
   private record Operator(
       BinaryOperator<Value> recorded, DoubleBinaryOperator plain, boolean isUnary) {}
@@ -27,13 +37,14 @@ public final class RandomFormula {
   private static final Map<String, Double> SETTINGS = Map.of("a", 0.9, "b", -1.7);
 
   private static final Operator ADD = new Operator(Value::add, (a, b) -> a + b, false);
+  private static final Operator MUL = new Operator(Value::mul, (a, b) -> a * b, false);
   private static final Operator SQUARE = new Operator((a, _) -> a.square(), (a, _) -> a * a, true);
 
   private static final List<Operator> OPERATORS =
       List.of(
           ADD,
           new Operator(Value::sub, (a, b) -> a - b, false),
-          new Operator(Value::mul, (a, b) -> a * b, false),
+          MUL,
           new Operator(Value::min, Math::min, false),
           new Operator(Value::max, Math::max, false),
           new Operator((a, _) -> a.neg(), (a, _) -> -a, true),
@@ -104,11 +115,12 @@ public final class RandomFormula {
   private Term next(CustomRule.Element e) {
     Term a = pick(terms);
     Term b = pick(terms);
-    return switch (random.nextInt(8)) {
+    return switch (random.nextInt(9)) {
       case 0 -> apply(pick(COMPARISONS), a, b);
       case 1 -> select(apply(pick(COMPARISONS), a, b), pick(terms), pick(terms));
       case 2 -> select(a, b, pick(terms));
       case 3 -> divide(a, apply(ADD, apply(SQUARE, b, b), constant(e, 0.5)));
+      case 4 -> apply(MUL, terms.getFirst(), divide(a, terms.get(2)));
       default -> apply(pick(OPERATORS), a, b);
     };
   }
@@ -128,6 +140,11 @@ public final class RandomFormula {
 
   private static Term apply(Operator operator, Term a, Term b) {
     Value value = operator.recorded.apply(a.value, b.value);
+    Term factor = a.perElement ? b : a;
+    List<Term> quotient = (a.perElement ? a : b).quotient;
+    if (operator.equals(MUL) && !factor.perElement && !quotient.isEmpty()) {
+      return scaled(value, quotient.get(0), divide(factor, quotient.get(1)).plain, List.of());
+    }
     if (!a.perElement && (operator.isUnary || !b.perElement)) {
       return new Term(
           value,
@@ -146,10 +163,18 @@ public final class RandomFormula {
 
   private static Term divide(Term a, Term b) {
     if (a.perElement && !b.perElement) {
-      Term reciprocal = new Term(b.value, false, in -> 1 / b.plain.applyAsDouble(in));
-      return apply(new Operator(Value::div, (x, y) -> x * y, false), a, reciprocal);
+      return scaled(a.value.div(b.value), a, in -> 1 / b.plain.applyAsDouble(in), List.of(a, b));
     }
     return apply(new Operator(Value::div, (x, y) -> x / y, false), a, b);
+  }
+
+  private static Term scaled(
+      Value value, Term x, ToDoubleFunction<Map<String, Double>> factor, List<Term> quotient) {
+    return new Term(
+        value,
+        true,
+        in -> single(x.plain.applyAsDouble(in) * single(factor.applyAsDouble(in))),
+        quotient);
   }
 
   private static Term select(Term condition, Term x, Term y) {

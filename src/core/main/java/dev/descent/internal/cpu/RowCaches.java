@@ -40,7 +40,8 @@ final class RowCaches implements AutoCloseable {
 
   /**
    * Adds the mean of a row's finite squares to its cache, and returns operands whose factor is the
-   * new cache. If that would overflow, the cache stays and the factor is NaN. The row must have been fetched.
+   * new cache. If that would overflow, the cache stays and the factor is NaN. The row must have
+   * been fetched.
    */
   Operands advance(int row, long gradientStart, int thread, Workspace work) {
     Program squares = requireNonNull(requireNonNull(slot.passes).squares());

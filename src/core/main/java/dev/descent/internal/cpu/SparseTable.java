@@ -144,8 +144,8 @@ final class SparseTable implements AutoCloseable {
       int last = Math.min(end, first + rowsPerFetch);
       program.fetch(slot.operands, groups.rows(), first, last, width, work);
       if (caches != null) {
- caches.fetch(groups.rows(), first, last, work);
- }
+        caches.fetch(groups.rows(), first, last, work);
+      }
       for (int group = first; group < last; group++) {
         int row = groups.rows()[group];
         long gradientStart = gradientOf(group, work);

@@ -111,7 +111,10 @@ public final class CustomProgram {
     return settings;
   }
 
-  /** Returns what to subtract from the weight, and then each state's new value. A back end stores a negative one as NaN if its state is not signed, and a subnormal one as 0. */
+  /**
+   * Returns what to subtract from the weight, and then each state's new value. A back end stores a
+   * negative one as NaN if its state is not signed, and a subnormal one as 0.
+   */
   public List<Integer> results() {
     return results;
   }

@@ -28,7 +28,11 @@ final class Lowering {
     for (int i = 0; i < lowered.length; i++) {
       Node node = recorded.get(i);
       int[] operands = node.operands().stream().mapToInt(this::of).toArray();
-      lowered[i] = operands.length == 0 ? nodes.add(node) : lower(node.operation(), operands);
+      if (node.operation() == MUL) {
+        lowered[i] = product(recorded, node.operands().get(0), node.operands().get(1));
+      } else {
+        lowered[i] = operands.length == 0 ? nodes.add(node) : lower(node.operation(), operands);
+      }
     }
   }
 
@@ -80,6 +84,23 @@ final class Lowering {
       case POW -> new ElementaryFunctions(this).pow(a, b);
       default -> apply(operation, operands);
     };
+  }
+
+  /**
+   * Takes recorded nodes. Where only x depends on an element, a × (x / b) becomes x × (a / b), so
+   * that a rate and a bias correction cost one product together.
+   */
+  private int product(Nodes recorded, int left, int right) {
+    boolean isLeftFactor = recorded.level(left) != Level.ELEMENT;
+    int factor = isLeftFactor ? left : right;
+    Node other = recorded.get(isLeftFactor ? right : left);
+    if (other.operation() == DIV
+        && recorded.level(other.operands().get(0)) == Level.ELEMENT
+        && recorded.level(factor, other.operands().get(1)) != Level.ELEMENT) {
+      return apply(
+          MUL, of(other.operands().get(0)), apply(DIV, of(factor), of(other.operands().get(1))));
+    }
+    return apply(MUL, of(left), of(right));
   }
 
   /** A NaN in either operand propagates, so that it reaches the guard. */

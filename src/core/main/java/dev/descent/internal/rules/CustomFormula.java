@@ -1,12 +1,12 @@
 package dev.descent.internal.rules;
 
-import dev.descent.internal.plan.StateSpec;
 import dev.descent.internal.cpu.trace.Floats;
 import dev.descent.internal.cpu.trace.Ints;
 import dev.descent.internal.custom.CustomProgram;
 import dev.descent.internal.custom.Node;
 import dev.descent.internal.custom.Precision;
 import dev.descent.internal.custom.StepValues;
+import dev.descent.internal.plan.StateSpec;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;

@@ -120,8 +120,8 @@ public final class Coefficients {
 
     @Override
     public Floats nonNegative(Floats x) {
- return any;
- }
+      return any;
+    }
 
     @Override
     public Floats tensorFactor() {

@@ -1,6 +1,5 @@
 package dev.descent.internal.cpu.frame;
 
-import dev.descent.internal.cpu.trace.Ints;
 import static dev.descent.internal.cpu.trace.MemoryKind.NATIVE;
 import static java.util.Objects.requireNonNull;
 
@@ -10,6 +9,7 @@ import dev.descent.Storage;
 import dev.descent.internal.cpu.trace.Access;
 import dev.descent.internal.cpu.trace.Cell;
 import dev.descent.internal.cpu.trace.Floats;
+import dev.descent.internal.cpu.trace.Ints;
 import dev.descent.internal.cpu.trace.Kernel;
 import dev.descent.internal.cpu.trace.Mask;
 import dev.descent.internal.cpu.trace.Trace;
@@ -95,8 +95,8 @@ final class Frame implements Element {
             fastPath,
             () -> {
               Frame slowPath = another.apply(false);
-slowPath.isSlowPath = true;
- slowPath.finish(slowPath.nextWeight(formula));
+              slowPath.isSlowPath = true;
+              slowPath.finish(slowPath.nextWeight(formula));
               return slowPath.compile("SlowPath_");
             });
     List<Access> accesses = whole.trace.accesses();

@@ -1,7 +1,7 @@
 package dev.descent.internal.cpu.trace;
 
-import java.util.stream.Stream;
 import java.util.List;
+import java.util.stream.Stream;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.Vector;

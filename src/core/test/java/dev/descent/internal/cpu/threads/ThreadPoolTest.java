@@ -1,10 +1,10 @@
 package dev.descent.internal.cpu.threads;
 
-import java.util.stream.IntStream;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 
@@ -39,7 +39,8 @@ class ThreadPoolTest {
   @Test
   void mirroringReversesEachThreadsRange() {
     try (ThreadPool pool = new ThreadPool(3)) {
-      assertThat(IntStream.range(0, 8).map(task -> pool.mirrored(task, 8))).containsExactly(1, 0, 4, 3, 2, 7, 6, 5);
+      assertThat(IntStream.range(0, 8).map(task -> pool.mirrored(task, 8)))
+          .containsExactly(1, 0, 4, 3, 2, 7, 6, 5);
       assertThat(IntStream.range(0, 2).map(task -> pool.mirrored(task, 2))).containsExactly(0, 1);
     }
   }
