@@ -61,6 +61,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--out", type=Path, help="Gets log.csv, and no model")
     parser.add_argument("--lr", type=float, required=True)
     parser.add_argument("--lora", type=int)
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--seed", type=int, default=0)
     for name in ("steps", "batch", "context", "report-every"):
         parser.add_argument(f"--{name}", type=int, required=True)
@@ -69,6 +70,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 
 def train(options: argparse.Namespace) -> tuple[Logits, list[dict[str, float]]]:
     """Returns the trained model, and the main columns of the example's log."""
+    torch.set_num_threads(options.threads)
     tokens = tokenize(options.model, options.text)
     model = Logits(options.model).train()
     if options.lora:
