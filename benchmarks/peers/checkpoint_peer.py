@@ -1,4 +1,4 @@
-"""The peer of a load: safetensors' own reader on the same file."""
+"""The peer of a load: safetensors' own reader on the same file, and a copy into tensors."""
 
 import safetensors
 from safetensors.torch import load_file
@@ -10,5 +10,11 @@ class Peer:
     settle_seconds = 0.0
 
     def prepare(self, file: str) -> dict[str, Sampler]:
-        load_file(file)
-        return {"load_file": lambda: time_call(lambda: load_file(file))}
+        tensors = {name: values.clone() for name, values in load_file(file).items()}
+
+        def load() -> None:
+            # load_file only maps the file. This reads it, as load_state_dict would.
+            for name, values in load_file(file).items():
+                tensors[name].copy_(values)
+
+        return {"load_file + copy": lambda: time_call(load)}

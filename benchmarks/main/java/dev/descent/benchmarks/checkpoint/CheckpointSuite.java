@@ -30,6 +30,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Random;
 import java.util.stream.Stream;
 import picocli.CommandLine.Command;
@@ -39,8 +40,8 @@ import picocli.CommandLine.Option;
 @Command(
     name = "benchmarks/run checkpoints",
     description =
-        "Times save beside a copy with fsync, and load beside two reads and"
-            + " safetensors.torch.load_file, which runs in $PYTHON or python3.")
+        "Times save beside a copy with fsync, and load and loadWeights beside two reads and"
+            + " safetensors.torch.load_file with a copy into the tensors, which runs in $PYTHON or python3.")
 public final class CheckpointSuite implements Suite<CheckpointSuite.Case> {
   /** AdamW on {@code tensors} weights, whose sizes go up by one from {@code size} and repeat. */
   enum Workload {
@@ -66,6 +67,8 @@ public final class CheckpointSuite implements Suite<CheckpointSuite.Case> {
   enum Operation {
     SAVE,
     LOAD,
+    /** loadWeights into an optimizer that has not stepped. */
+    WEIGHTS,
     /** A load into an optimizer with bf16 state. */
     CONVERT
   }
@@ -122,7 +125,7 @@ public final class CheckpointSuite implements Suite<CheckpointSuite.Case> {
                   Role.BASELINE, "copy with fsync", Timer.of(() -> copyWithFsync(file, copy)))
               : new Side(Role.BASELINE, "two reads", Timer.of(() -> readTwice(file))));
       sides.forEach(rounds::warmUp);
-      if (subject.operation == Operation.LOAD) {
+      if (subject.operation == Operation.LOAD || subject.operation == Operation.WEIGHTS) {
         sides.addAll(peer.prepare(Map.of("file", file.toString())));
       }
       return new Result(
@@ -134,10 +137,17 @@ public final class CheckpointSuite implements Suite<CheckpointSuite.Case> {
   }
 
   /** Saves an optimizer to the file, and returns Descent's side of a case. */
-  static Work prepare(Case subject, Device device, Path file) {
+  static Work prepare(Case subject, Device device, Path file) throws IOException {
     List<Parameter> parameters = parameters(device, subject.workload);
     Optimizer saved = adamW(device, parameters, subject.workload.storage);
     saved.step();
+    if (subject.operation == Operation.WEIGHTS) {
+      Path folder = Objects.requireNonNull(file.getParent());
+      saved.saveWeights(folder);
+      Files.move(folder.resolve("model.safetensors"), file, REPLACE_EXISTING);
+      Optimizer fresh = adamW(device, parameters, subject.workload.storage);
+      return () -> fresh.loadWeights(file);
+    }
     saved.save(file);
     Optimizer loaded =
         subject.operation == Operation.CONVERT ? adamW(device, parameters, Storage.BF16) : saved;
