@@ -10,6 +10,9 @@ import dev.descent.Device;
 import dev.descent.Rule;
 import dev.descent.Stages;
 import dev.descent.adapter.PlainFrontEnd.Variable;
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.Proxy;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
@@ -41,6 +44,35 @@ class BackwardStepsTest {
         assertThat(model.get("a").reached).isFalse();
         assertThat(optimizer.state("b")).isEmpty();
         assertThat(optimizer.report().steps()).isEqualTo(1);
+      }
+    }
+  }
+
+  /** Backward has just filled the framework's cache, with or without stepInBackward. */
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void theFrameworkMayEmptyItsCacheBeforeStateIsAllocatedAndOnlyThen(boolean inBackward) {
+    List<String> calls = new ArrayList<>();
+    try (PlainFrontEnd model = new PlainFrontEnd(Device.cpu(1))) {
+      InvocationHandler recorder =
+          (_, method, arguments) -> {
+            calls.add(method.getName());
+            return method.invoke(model, arguments);
+          };
+      Class<?>[] type = {ParameterSource.class};
+      ParameterSource source =
+          (ParameterSource) Proxy.newProxyInstance(getClass().getClassLoader(), type, recorder);
+      try (ModelOptimizer optimizer = new ModelOptimizer(source, SGD, Stages.NONE)) {
+        if (inBackward) {
+          optimizer.stepInBackward();
+        }
+        for (int step = 0; step < 3; step++) {
+          model.backward(Map.of("a", filled(SIDE * SIDE, 1)));
+          calls.clear();
+          optimizer.gradientReady("a");
+          optimizer.step();
+          assertThat(calls.contains("beforeAllocation")).isEqualTo(step == 0);
+        }
       }
     }
   }

@@ -39,7 +39,7 @@ abstract class PartialStepContract extends Contract {
   @TempDir Path folder;
 
   static Stream<Arguments> rulesAndStorages() {
-    return Rule.all().stream()
+    return Stream.concat(Rule.all().stream(), Stream.of(CustomRules.adaBelief(0.02)))
         .flatMap(rule -> Stream.of(Storage.values()).map(storage -> Arguments.of(rule, storage)));
   }
 
