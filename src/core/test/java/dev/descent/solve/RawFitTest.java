@@ -120,6 +120,38 @@ class RawFitTest {
     }
   }
 
+  /** The other columns give no hint at the valley, and the verification starts out brief. */
+  @ParameterizedTest
+  @ValueSource(doubles = {0, 1e-3})
+  void oneOffsetAmongManyStandardizedColumnsIsSolved(double penalty) {
+    for (int seed = 0; seed < 60; seed++) {
+      SplittableRandom random = new SplittableRandom(seed);
+      int n = random.nextInt(33, 600);
+      double[] scale = Mgh.series(n, _ -> Math.pow(10, random.nextDouble(-0.5, 0.5)));
+      double mean = Math.pow(10, random.nextDouble(2.5, 12));
+      scale[1] = mean / Math.pow(10, random.nextDouble(1, 9));
+      Objective squares =
+          (x, gradient) -> {
+            double level = x[0] + mean * x[1] - 1;
+            double sum = n + level * level;
+            for (int j = 1; j < n; j++) {
+              double error = scale[j] * x[j] - 1;
+              sum += error * error;
+              gradient[j] = 2 * error * scale[j];
+            }
+            gradient[0] = 2 * level;
+            gradient[1] += 2 * level * mean;
+            return sum;
+          };
+      double[] weights = Mgh.series(n, j -> j == 0 ? 0 : penalty * scale[j]);
+      Solver solver = penalty == 0 ? Solver.lbfgs() : Solver.lbfgs().withL1(weights);
+      Result result = solver.minimize(squares, new double[n]);
+      assertThat(result.converged()).as("%s", result).isTrue();
+      assertThat(result.value())
+          .isCloseTo(n + (n - 1) * penalty * (1 - penalty / 4), within(1e-6 * n));
+    }
+  }
+
   @Test
   void aLossInFp32ConvergesThroughArraysOfDoubles() {
     assertSolves(

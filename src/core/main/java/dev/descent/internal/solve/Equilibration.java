@@ -62,10 +62,14 @@ final class Equilibration<V> {
     return curvature;
   }
 
-  /** Returns the largest unit over the least. */
-  double spread() {
-    space.map(RECIPROCAL, direction, space.maxAbs(scaling.units()), scaling.units());
-    return space.maxAbs(direction);
+  /** Returns the square of the largest unit over the least, among the variables that are free. */
+  double unitRange() {
+    space.copy(direction, scaling.units());
+    if (box != null) {
+      box.mask(direction);
+    }
+    space.map(RECIPROCAL, direction, space.maxAbs(direction), direction);
+    return Math.max(1, Math.pow(space.maxAbs(direction), 2));
   }
 
   /** Has the probe measure the noise along a random step, on which all variables have an effect. */

@@ -13,7 +13,7 @@ public enum Operation {
   ADD_SCALED,
   /** uv. */
   MULTIPLY,
-  /** u / v, or 0 where u is 0. */
+  /** u / v, or 0 where u is 0. v is not negative. */
   DIVIDE,
   /** a / u, or 0 where u is 0. */
   RECIPROCAL,

@@ -25,6 +25,15 @@ final class Verifier<V> {
   /** The least curvature that is looked for, as a share of the typical one: an offset of 1e10. */
   private static final double NARROWEST = 1e-20;
 
+  /** A curvature below this share of the typical one is a sign of nearly collinear variables. */
+  private static final double NEARLY_COLLINEAR = 1e-8;
+
+  /**
+   * The curvatures of n counts that follow Zipf's law differ by up to this many times n. A wider
+   * range is a sign of raw columns, which may have offsets.
+   */
+  private static final double COUNTS_RANGE = 100;
+
   /** A step is good enough once what is left is this share of what it gains. */
   private static final double FORCING = 1e-2;
 
@@ -45,10 +54,14 @@ final class Verifier<V> {
 
   private long stepsLeft;
   private long totalSteps;
+  private long pause;
   private double decrease;
 
   /** Whether conjugate gradients have come to an end, so that the decrease is all that is left. */
   private boolean complete;
+
+  /** Whether there are signs of a narrow valley, or n is small enough to look for one anyway. */
+  private boolean thorough = true;
 
   private boolean hasMinimum;
   private int idle;
@@ -77,6 +90,11 @@ final class Verifier<V> {
     return totalSteps;
   }
 
+  /** Returns the iterations that should pass before the next verification. */
+  long pause() {
+    return pause;
+  }
+
   /** Returns the Newton decrement that the last verification found. */
   double decrease() {
     return decrease;
@@ -86,13 +104,21 @@ final class Verifier<V> {
   Verdict verify(V step) {
     probe.setScale(test.scale());
     stepsLeft = Math.max(LEAST_LIMIT, evaluator.counter().count());
+    long before = totalSteps;
     do {
       solve(step);
     } while (box != null
+        && thorough
         && stepsLeft > 0
         && decrease > test.tolerance()
         && box.holdBlocked(at, step));
+    double gained = lastValue - at.value;
     noteProgress();
+    // The expansion knows no bounds, and may promise what they forbid. So the method goes on for as
+    // many iterations as this took steps, and what it has gained by the next time counts instead.
+    boolean waited = pause > 0;
+    pause = isCutShort(step) ? totalSteps - before : 0;
+    decrease = waited && pause > 0 ? Math.min(decrease, gained) : decrease;
     if (!complete || !hasMinimum || probe.isContradicted()) {
       return Verdict.INCONCLUSIVE;
     }
@@ -138,39 +164,41 @@ final class Verifier<V> {
 
   /**
    * Runs conjugate gradients until the residual r is too small to matter. It can still gain ‖r‖²
-   * over the least curvature, which is unknown until all n directions have been explored.
+   * over the least curvature, which is unknown. A thorough verification allows for the narrowest
+   * valley. A brief one estimates it from the run, and takes at most a quarter of its evaluations.
    */
   private void solve(V step) {
     long n = space.size();
     double typical = equilibration.curvature();
-    double spread = equilibration.spread();
+    double unitRange = equilibration.unitRange();
+    double evaluations = evaluator.counter().count();
+    double briefLimit = Math.max(Scaling.SMALL, evaluations / 4);
+    // A run takes about the square root of the condition number in evaluations.
+    double condition = Math.max(FORCING * unitRange * unitRange, evaluations * evaluations);
+    boolean rawColumns = unitRange > n * Math.min(n / 4.0, COUNTS_RANGE);
     double least = 1; // The least curvature so far, over the typical one.
     boolean remembersAll = false;
     Finding finding = Finding.CURVED;
     solver.start(step, typical);
     for (long steps = 0; ; steps++) {
+      thorough = n <= Scaling.SMALL || rawColumns || least < NEARLY_COLLINEAR;
+      double suspected = Math.min(least * least, 1 / (FORCING * condition));
+      double narrowest = Math.min(least, thorough || steps < 2 ? NARROWEST : suspected);
       double remaining = solver.residualNorm() / typical * solver.residualNorm();
-      // A wide range of curvatures, or of units, hints at a narrower valley than has been seen.
-      double suspected = Math.min(least * least, 1 / (FORCING * spread * spread));
-      boolean explored = n > Scaling.SMALL && steps >= 2;
-      double narrowest = Math.min(least, explored ? Math.max(suspected, NARROWEST) : NARROWEST);
       double enough = Math.max(test.tolerance(), FORCING * solver.decrease());
-      decrease = solver.decrease();
-      hasMinimum = finding != Finding.NO_MINIMUM;
+      boolean solved = remaining <= enough * narrowest || (!thorough && steps >= briefLimit) || isCutShort(step);
       // With a history of n directions, only noise outlasts a few times n steps.
       boolean onlyNoise = finding == Finding.NOISE || (remembersAll && steps > 4 * n);
-      if (finding != Finding.CURVED
-          || onlyNoise
-          || remaining <= enough * narrowest
-          || stepsLeft == 0) {
-        decrease += onlyNoise ? remaining / 2 : 0;
+      if (solved || onlyNoise || finding != Finding.CURVED || stepsLeft == 0) {
         // Differences cannot follow a valley that is narrower than their own error.
         double error = evaluator.problem().hasNumericGradient() ? probe.gradientPrecision() : 0;
-        boolean unresolved = least < Noise.MARGIN * error && spread * spread * error > 1;
+        boolean unresolved = least < Noise.MARGIN * error && unitRange * error > 1;
         complete = finding != Finding.NOT_FINITE && stepsLeft > 0 && !unresolved;
+        hasMinimum = finding != Finding.NO_MINIMUM;
+        decrease = solver.decrease() + (onlyNoise ? remaining / 2 : 0);
         return;
       }
-      if (n <= Scaling.SMALL || least < FORCING * FORCING || steps > LEAST_LIMIT) {
+      if (thorough) {
         remembersAll = solver.remember();
       }
       finding = solver.step(step);
@@ -178,6 +206,14 @@ final class Verifier<V> {
       stepsLeft--;
       totalSteps++;
     }
+  }
+
+  /** Returns whether a brief verification has found a step that matters, but crosses a bound. */
+  private boolean isCutShort(V step) {
+    return box != null
+        && !thorough
+        && solver.decrease() > test.tolerance()
+        && box.firstBreakpoint(at.x, step) < 1;
   }
 
   /** A decrement that has shrunk is progress too, even if the noise hides it in f. */

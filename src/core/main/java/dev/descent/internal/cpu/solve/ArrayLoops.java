@@ -1,5 +1,10 @@
 package dev.descent.internal.cpu.solve;
 
+import static java.lang.Math.abs;
+import static java.lang.Math.max;
+import static java.lang.Math.min;
+import static java.lang.Math.signum;
+
 import dev.descent.internal.cpu.matrix.RowUpdates;
 import dev.descent.internal.solve.Heap;
 import dev.descent.internal.solve.Operation;
@@ -82,8 +87,66 @@ final class ArrayLoops implements Loops<double[]> {
       double[] z,
       long from,
       long to) {
-    for (int i = (int) from, end = (int) to; i < end; i++) {
-      out[i] = operation.apply(a, u[i], v[i], w[i], z[i], i);
+    int first = (int) from;
+    int end = (int) to;
+    switch (operation) {
+      case MULTIPLY -> multiply(out, u, v, first, end);
+      case DIVIDE -> divide(out, u, v, first, end);
+      case CLAMP -> clamp(out, u, v, w, first, end);
+      case CAN_DESCEND -> canDescend(out, a, u, v, w, z, first, end);
+      case L1_SLOPE -> l1Slope(out, u, v, w, first, end);
+      case ORTHANT_LOWER -> orthant(out, 1, u, v, w, first, end);
+      case ORTHANT_UPPER -> orthant(out, -1, u, v, w, first, end);
+      default -> {
+        for (int i = first; i < end; i++) {
+          out[i] = operation.apply(a, u[i], v[i], w[i], z[i], i);
+        }
+      }
+    }
+  }
+
+  // The operations of every iteration, without branches so that the JIT vectorizes them. Which
+  // variables are on a bound is too random for a branch predictor.
+
+  private static void multiply(double[] out, double[] u, double[] v, int from, int to) {
+    for (int i = from; i < to; i++) {
+      out[i] = u[i] * v[i];
+    }
+  }
+
+  private static void divide(double[] out, double[] u, double[] v, int from, int to) {
+    for (int i = from; i < to; i++) {
+      out[i] = u[i] / max(v[i], 1 - abs(signum(u[i])));
+    }
+  }
+
+  private static void clamp(double[] out, double[] x, double[] low, double[] high, int from, int to) {
+    for (int i = from; i < to; i++) {
+      out[i] = max(min(x[i], high[i]), low[i]);
+    }
+  }
+
+  private static void canDescend(
+      double[] out, double a, double[] slope, double[] x, double[] low, double[] high, int from, int to) {
+    for (int i = from; i < to; i++) {
+      double sign = signum(a * slope[i]);
+      out[i] = max(signum(x[i] - low[i]) * signum(1 + sign), signum(high[i] - x[i]) * signum(1 - sign));
+    }
+  }
+
+  private static void l1Slope(double[] out, double[] x, double[] slope, double[] weight, int from, int to) {
+    for (int i = from; i < to; i++) {
+      double sign = signum(x[i]);
+      out[i] = sign * weight[i] + (1 - abs(sign)) * max(min(-slope[i], weight[i]), -weight[i]);
+    }
+  }
+
+  /** The side is 1 for a lower bound, and -1 for an upper one. */
+  private static void orthant(
+      double[] out, double side, double[] bound, double[] slope, double[] weight, int from, int to) {
+    for (int i = from; i < to; i++) {
+      double limit = 1 - 1 / signum(weight[i] + side * slope[i]); // 0, or -∞ for no limit.
+      out[i] = side * max(side * bound[i], limit) + 0.0; // The sum turns -0 into 0.
     }
   }
 
