@@ -20,7 +20,8 @@ class PenalizedFitTest {
     int[][] rows = new int[n][];
     Arrays.setAll(rows, _ -> random.doubles(20).mapToInt(u -> (int) Math.pow(n, u) - 1).toArray());
     double[] labels =
-        Mgh.series(n, i -> random.nextDouble() * (1 + Math.exp(-score(rows[i], truth))) < 1 ? 1 : 0);
+        Mgh.series(
+            n, i -> random.nextDouble() * (1 + Math.exp(-score(rows[i], truth))) < 1 ? 1 : 0);
     Objective loss =
         (x, gradient) -> {
           Arrays.setAll(gradient, j -> l2 * x[j]);
@@ -79,8 +80,7 @@ class PenalizedFitTest {
     objective.evaluate(x, gradient);
     double[] excess =
         Mgh.series(
-            x.length,
-            j -> Math.abs(gradient[j] + l1 * Math.signum(x[j])) - (x[j] == 0 ? l1 : 0));
+            x.length, j -> Math.abs(gradient[j] + l1 * Math.signum(x[j])) - (x[j] == 0 ? l1 : 0));
     assertThat(Arrays.stream(excess).max().orElseThrow()).isLessThan(0.01 * Math.max(1, l1));
   }
 

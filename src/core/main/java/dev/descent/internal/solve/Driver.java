@@ -138,7 +138,10 @@ public final class Driver<V> {
         }
         continue;
       }
-      boolean seemsConverged = direction.isFromModel() && test.seemsConverged(predicted) && iterations - verifiedAt >= verifier.pause();
+      boolean seemsConverged =
+          direction.isFromModel()
+              && test.seemsConverged(predicted)
+              && iterations - verifiedAt >= verifier.pause();
       if (!seemsConverged && !isSlow() && takeOwnStep()) {
         continue;
       }

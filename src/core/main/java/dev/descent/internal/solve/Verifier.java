@@ -186,7 +186,8 @@ final class Verifier<V> {
       double narrowest = Math.min(least, thorough || steps < 2 ? NARROWEST : suspected);
       double remaining = solver.residualNorm() / typical * solver.residualNorm();
       double enough = Math.max(test.tolerance(), FORCING * solver.decrease());
-      boolean solved = remaining <= enough * narrowest || (!thorough && steps >= briefLimit) || isCutShort(step);
+      boolean solved =
+          remaining <= enough * narrowest || (!thorough && steps >= briefLimit) || isCutShort(step);
       // With a history of n directions, only noise outlasts a few times n steps.
       boolean onlyNoise = finding == Finding.NOISE || (remembersAll && steps > 4 * n);
       if (solved || onlyNoise || finding != Finding.CURVED || stepsLeft == 0) {

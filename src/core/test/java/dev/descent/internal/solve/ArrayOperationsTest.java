@@ -35,7 +35,9 @@ class ArrayOperationsTest {
       for (int i = 0; i < out.length; i++) {
         double[] in = inputs.get(i);
         Double expected = operation.apply(-1, in[0], in[1], in[2], in[3], i) + 0.0;
-        assertThat(Double.valueOf(out[i] + 0.0).equals(expected)).as("%s %s %s %s", in[0], in[1], in[2], in[3]).isTrue();
+        assertThat(Double.valueOf(out[i] + 0.0).equals(expected))
+            .as("%s %s %s %s", in[0], in[1], in[2], in[3])
+            .isTrue();
       }
     }
   }

@@ -120,21 +120,31 @@ final class ArrayLoops implements Loops<double[]> {
     }
   }
 
-  private static void clamp(double[] out, double[] x, double[] low, double[] high, int from, int to) {
+  private static void clamp(
+      double[] out, double[] x, double[] low, double[] high, int from, int to) {
     for (int i = from; i < to; i++) {
       out[i] = max(min(x[i], high[i]), low[i]);
     }
   }
 
   private static void canDescend(
-      double[] out, double a, double[] slope, double[] x, double[] low, double[] high, int from, int to) {
+      double[] out,
+      double a,
+      double[] slope,
+      double[] x,
+      double[] low,
+      double[] high,
+      int from,
+      int to) {
     for (int i = from; i < to; i++) {
       double sign = signum(a * slope[i]);
-      out[i] = max(signum(x[i] - low[i]) * signum(1 + sign), signum(high[i] - x[i]) * signum(1 - sign));
+      out[i] =
+          max(signum(x[i] - low[i]) * signum(1 + sign), signum(high[i] - x[i]) * signum(1 - sign));
     }
   }
 
-  private static void l1Slope(double[] out, double[] x, double[] slope, double[] weight, int from, int to) {
+  private static void l1Slope(
+      double[] out, double[] x, double[] slope, double[] weight, int from, int to) {
     for (int i = from; i < to; i++) {
       double sign = signum(x[i]);
       out[i] = sign * weight[i] + (1 - abs(sign)) * max(min(-slope[i], weight[i]), -weight[i]);
@@ -143,7 +153,13 @@ final class ArrayLoops implements Loops<double[]> {
 
   /** The side is 1 for a lower bound, and -1 for an upper one. */
   private static void orthant(
-      double[] out, double side, double[] bound, double[] slope, double[] weight, int from, int to) {
+      double[] out,
+      double side,
+      double[] bound,
+      double[] slope,
+      double[] weight,
+      int from,
+      int to) {
     for (int i = from; i < to; i++) {
       double limit = 1 - 1 / signum(weight[i] + side * slope[i]); // 0, or -∞ for no limit.
       out[i] = side * max(side * bound[i], limit) + 0.0; // The sum turns -0 into 0.

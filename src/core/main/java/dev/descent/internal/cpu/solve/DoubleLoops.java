@@ -48,6 +48,21 @@ final class DoubleLoops extends SpanLoops {
   }
 
   @Override
+  void multiplyLanes(long out, long u, long v, boolean divide, long from, long to) {
+    for (long i = from; divide && i < to; i += STRIDE) {
+      DoubleVector left = fromMemorySegment(DOUBLES, ALL, u + i, ORDER);
+      left.div(fromMemorySegment(DOUBLES, ALL, v + i, ORDER))
+          .blend(0, left.eq(0))
+          .intoMemorySegment(ALL, out + i, ORDER);
+    }
+    for (long i = from; !divide && i < to; i += STRIDE) {
+      fromMemorySegment(DOUBLES, ALL, u + i, ORDER)
+          .mul(fromMemorySegment(DOUBLES, ALL, v + i, ORDER))
+          .intoMemorySegment(ALL, out + i, ORDER);
+    }
+  }
+
+  @Override
   void mapElements(Operation operation, long out, double a, Group in, long from, long to) {
     for (long i = from; i < to; i++) {
       long at = i * Double.BYTES;

@@ -138,8 +138,15 @@ abstract sealed class SpanLoops implements Loops<Span> permits DoubleLoops, Floa
   public final void map(
       Operation operation, Span out, double a, Span u, Span v, Span w, Span z, long from, long to) {
     Group in = new Group(u.address(), v.address(), w.address(), z.address());
-    mapElements(operation, out.address(), a, in, from, to);
+    // A rescaled iteration converts to and from its units, so these two must keep up with memory.
+    boolean divide = operation == Operation.DIVIDE;
+    long tail = divide || operation == Operation.MULTIPLY ? tail(from, to) : from;
+    int bytes = out.type().bytes();
+    multiplyLanes(out.address(), u.address(), v.address(), divide, from * bytes, tail * bytes);
+    mapElements(operation, out.address(), a, in, tail, to);
   }
+
+  abstract void multiplyLanes(long out, long u, long v, boolean divide, long from, long to);
 
   /** Takes indices of elements, since {@link Operation#RANDOM} depends on them. */
   abstract void mapElements(Operation operation, long out, double a, Group in, long from, long to);
