@@ -21,7 +21,7 @@ class ArrayOperationsTest {
     List<double[]> inputs = new ArrayList<>();
     for (int k = 0; k < 8 * 8 * 8 * 8; k++) {
       double[] in = {VALUES[k % 8], VALUES[k / 8 % 8], VALUES[k / 64 % 8], VALUES[k / 512]};
-      if (occurs(operation, in[0], in[1], in[2], in[3])) {
+      if (occurs(operation, in[1], in[2], in[3])) {
         inputs.add(in);
       }
     }
@@ -42,7 +42,7 @@ class ArrayOperationsTest {
     }
   }
 
-  private static boolean occurs(Operation operation, double u, double v, double w, double z) {
+  private static boolean occurs(Operation operation, double v, double w, double z) {
     return switch (operation) {
       case DIVIDE -> v >= 0;
       case CLAMP -> v <= w;
