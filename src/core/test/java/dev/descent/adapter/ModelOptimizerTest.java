@@ -7,11 +7,14 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.descent.DType;
 import dev.descent.Device;
+import dev.descent.LoadOptions;
 import dev.descent.Rule;
+import dev.descent.SaveOptions;
 import dev.descent.Storage;
 import dev.descent.adapter.PlainFrontEnd.Variable;
 import dev.descent.contract.Fixtures;
 import dev.descent.contract.RuleTable;
+import dev.descent.internal.checkpoint.ForeignFile;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
@@ -47,6 +50,50 @@ class ModelOptimizerTest extends FrontEndContract {
       model.get("a").weight = model.device().allocate(DType.BF16, SIDE, SIDE);
       model.backward(Map.of("b", ONES));
       assertThatThrownBy(optimizer::step).hasMessageContaining("'a' has moved, and is now BF16");
+    }
+  }
+
+  @Test
+  void loadedWeightsGiveStateOnlyToTrainableParametersThatNeedAMaster() {
+    float[] precise = filled(4, 1 + 0x1p-12f);
+    ForeignFile content =
+        new ForeignFile().add("a", DType.F32, precise).add("b", DType.F32, precise);
+    Path file = content.write(folder.resolve("weights.safetensors"));
+    try (PlainFrontEnd model = open()) {
+      model.put("a", new Variable(model.device().allocate(DType.BF16, 4)));
+      model.put("b", new Variable(model.device().allocate(DType.BF16, 4)));
+      model.setFrozen("b", true);
+      ModelOptimizer optimizer = model.start(MOMENTUM, _ -> {});
+      assertThatThrownBy(() -> optimizer.loadWeights(file))
+          .hasMessageContaining("no parameter 'c'");
+      assertThat(optimizer.stateBytes()).isZero();
+
+      optimizer.loadWeights(file, LoadOptions.DEFAULT.withMissingAllowed("c"::equals));
+      assertThat(model.weights("b")).containsOnly(1);
+      assertThat(optimizer.state("b")).isEmpty();
+      assertThat(optimizer.state("c")).isEmpty();
+      optimizer.saveWeights(folder, SaveOptions.DEFAULT.withType(DType.F32));
+      assertThat(ForeignFile.read(folder.resolve("model.safetensors")))
+          .containsEntry("a F32", precise)
+          .containsEntry("b F32", filled(4, 1));
+    }
+  }
+
+  @Test
+  void loadMatchingGivesNoStateToAFrozenParameterThatItSkips() {
+    Path file = folder.resolve("run.safetensors");
+    try (PlainFrontEnd saved = open();
+        PlainFrontEnd model = open()) {
+      trainedOnce(saved).save(file);
+      for (String name : List.of("a", "new")) {
+        model.put(name, new Variable(model.device().allocate(DType.F32, 2)));
+        model.setFrozen(name, true);
+      }
+      ModelOptimizer optimizer = model.start(MOMENTUM, _ -> {});
+      assertThat(optimizer.loadMatching(file).unused()).containsExactly("a");
+      assertThat(optimizer.state("a")).isEmpty();
+      assertThat(optimizer.state("new")).isEmpty();
+      assertThat(optimizer.stepCount("b")).isEqualTo(1);
     }
   }
 

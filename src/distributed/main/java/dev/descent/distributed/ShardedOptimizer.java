@@ -45,11 +45,11 @@ import org.jspecify.annotations.Nullable;
  * gradients, in which an absent one counts as zero, and leaves the same weights on all.
  *
  * <p>{@code step}, {@code synchronize}, {@code add}, {@code save}, {@code saveState}, {@code load},
- * {@code loadMatching} and the swaps of the average are collective: all workers call them in the
- * same order, and they throw on all or on none. The other methods are local, but a setter and
- * {@code remove} must be given the same values on every worker: the next step or save throws on all
- * of them if their settings, counters or parameters differ. Checkpoints are folders that all
- * workers share.
+ * {@code loadMatching}, {@code loadWeights}, {@code saveWeights} and the swaps of the average are
+ * collective: all workers call them in the same order, and they throw on all or on none. The other
+ * methods are local, but a setter and {@code remove} must be given the same values on every worker:
+ * the next step or save throws on all of them if their settings, counters or parameters differ.
+ * Checkpoints are folders that all workers share.
  */
 public final class ShardedOptimizer implements DataParallelOptimizer, ForwardingControls {
   private final ProcessGroup workers;
