@@ -9,7 +9,8 @@ import java.util.function.Supplier;
 
 /**
  * A least-squares fit of a noisy spectrum, with an exact Jacobian. Each Lorentzian peak has a
- * height, a centre and a width. The variables that are left over are a polynomial background.
+ * height, a centre and a width. The variables that are left over are a polynomial background. The
+ * start is near enough for every peer to reach the same minimum.
  */
 final class PeakFit implements Fit {
   final double[] start;
@@ -27,8 +28,8 @@ final class PeakFit implements Fit {
     Arrays.fill(truth, 0.2);
     for (int k = 0; k < peaks; k++) {
       truth[3 * k] = random.nextDouble(1, 3);
-      truth[3 * k + 1] = (k + random.nextDouble(0.35, 0.65)) / peaks;
-      truth[3 * k + 2] = random.nextDouble(0.1, 0.2) / peaks;
+      truth[3 * k + 1] = (k + random.nextDouble(0.44, 0.56)) / peaks;
+      truth[3 * k + 2] = random.nextDouble(0.15, 0.25) / peaks;
       start[3 * k] = 2;
       start[3 * k + 1] = (k + 0.5) / peaks;
       start[3 * k + 2] = 0.2 / peaks;

@@ -25,6 +25,9 @@ public final class LevenbergMarquardt {
   /** A step is taken if it gains this share of what the linear model predicts. */
   private static final double SUFFICIENT = 1e-4;
 
+  /** So many descents in a row may fail to take a step before the Jacobian counts as wrong. */
+  private static final int MAX_STALLS = 2;
+
   private final ResidualProblem problem;
   private final int size;
   private final int maxIterations;
@@ -133,7 +136,7 @@ public final class LevenbergMarquardt {
         return Status.ZERO_GRADIENT;
       }
       stalls = end == Status.PRECISION_LIMIT && iterations == atLead ? stalls + 1 : 0;
-      if (stalls > 2) {
+      if (stalls > MAX_STALLS) {
         return Status.LINE_SEARCH_FAILED; // The value falls, but never where the Jacobian says.
       }
     }

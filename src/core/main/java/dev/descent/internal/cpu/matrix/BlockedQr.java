@@ -1,6 +1,7 @@
 package dev.descent.internal.cpu.matrix;
 
 import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The factor R of A = QR, and Qᵀb, for a matrix whose rows are added a block at a time. A block
@@ -12,6 +13,9 @@ public final class BlockedQr {
   private static final int BLOCK = 400;
 
   private static final int PANEL = 4;
+
+  /** With fewer columns, a fit is over before the JIT has compiled the Vector API. */
+  private static final int MIN_VECTOR_SIZE = 64;
 
   private final int size;
   private final int height;
@@ -29,10 +33,18 @@ public final class BlockedQr {
 
   private final double[] multiples = new double[2 * PANEL];
 
+  /** Null for a narrow matrix, or in a JVM that was started without the Vector API. */
+  private final @Nullable VectorDots vectorDots;
+
   /** Starts with no rows. It will be given at most {@code rows} in one call. */
   public BlockedQr(int rows, int size) {
     this.size = size;
     height = Math.min(rows, BLOCK);
+    boolean vectorize =
+        size >= MIN_VECTOR_SIZE
+            && Fma.IS_FAST
+            && ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
+    vectorDots = vectorize ? new VectorDots() : null;
     triangle = new double[size + 2][];
     block = new double[size + 2][];
     for (int j = 0; j < size + 2; j++) {
@@ -127,7 +139,11 @@ public final class BlockedQr {
       }
     }
     for (int j = k + PANEL; j <= size; j += 2) {
-      RowUpdates.dotFourWithTwo(block[j], block[j + 1], block, k, multiples, rows);
+      if (vectorDots == null) {
+        RowUpdates.dotFourWithTwo(block[j], block[j + 1], block, k, multiples, rows);
+      } else {
+        vectorDots.dotFourWithTwo(block[j], block[j + 1], block, k, multiples, rows);
+      }
       findMultiples(triangle[j], k, 0);
       findMultiples(triangle[j + 1], k, PANEL);
       RowUpdates.subtractFourFromTwo(block[j], block[j + 1], block, k, multiples, rows);

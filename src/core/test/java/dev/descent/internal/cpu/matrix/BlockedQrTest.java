@@ -7,9 +7,15 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 class BlockedQrTest {
-  /** The shapes lie on both sides of a panel of 4 columns and of a block of 400 rows. */
+  /**
+   * The shapes lie on both sides of a panel of 4 columns, a block of 400 rows, and the 64 columns
+   * from which it uses the Vector API.
+   */
   @ParameterizedTest
-  @CsvSource({"1, 1", "2, 7", "399, 3", "400, 4", "401, 5", "1203, 8", "90, 9", "50, 10", "3, 403"})
+  @CsvSource({
+    "1, 1", "2, 7", "399, 3", "400, 4", "401, 5", "1203, 8", "90, 9", "50, 10", "70, 63", "70, 64",
+    "3, 403"
+  })
   void theFactorHasTheDotProductsOfAllTheRows(int rows, int size) {
     SplittableRandom random = new SplittableRandom(1);
     double[] a = random.doubles(2L * rows * size, -1, 1).toArray();
