@@ -21,6 +21,9 @@ public sealed interface Loss {
     return new Cauchy(scale);
   }
 
+  /** Returns the scale c. */
+  double scale();
+
   /** Returns what a residual adds to the value of the fit. */
   double value(double residual);
 

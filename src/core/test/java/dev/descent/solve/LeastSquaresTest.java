@@ -10,6 +10,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.SplittableRandom;
+import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -299,6 +300,28 @@ class LeastSquaresTest {
             .minimize(new double[] {1, 0.1});
     assertThat(result.converged()).as("%s", result).isTrue();
     assertThat(result.x()[0]).isZero();
+  }
+
+  @ParameterizedTest
+  @ValueSource(doubles = {1e4, 1e12, 1e37})
+  void aHugeOutlierGivesTheRightFitOrNone(double outlier) {
+    double[] y =
+        Mgh.series(ROWS, i -> i == 7 ? outlier : 3 * Math.exp(-0.1 * i) + 0.01 * Math.sin(i * i));
+    LeastSquares decay =
+        LeastSquares.of(ROWS, (b, r) -> Arrays.setAll(r, i -> b[0] * Math.exp(-b[1] * i) - y[i]));
+    double[] start = {1, 0.3};
+    Result cauchy = decay.withLoss(Loss.cauchy(0.05)).minimize(start);
+    assertThat(cauchy.converged()).as("%s", cauchy).isTrue();
+    assertThat(cauchy.x()).containsExactly(new double[] {3, 0.1}, within(0.01));
+    Supplier<Covariance> covariance =
+        () -> decay.withLoss(Loss.cauchy(0.05)).covariance(cauchy.x());
+    if (outlier < 1e9) {
+      assertThat(covariance.get().standardErrors()[0]).isCloseTo(0.005, within(0.001));
+    } else { // Rounding hides the outlier's row of the Jacobian from differences.
+      assertThatIllegalArgumentException().isThrownBy(covariance::get);
+    }
+    assertThat(decay.withLoss(Loss.huber(0.05)).minimize(start).converged())
+        .isEqualTo(outlier < 1e9);
   }
 
   @Test

@@ -89,7 +89,9 @@ public final class LevenbergMarquardt {
 
   public Outcome run() {
     try {
-      return outcome(Double.isFinite(problem.evaluate(point)) ? minimize() : Status.NOT_FINITE);
+      Status end = Double.isFinite(problem.evaluate(point)) ? minimize() : Status.NOT_FINITE;
+      boolean swamped = end.converged() && problem.hidesInliers(TOLERANCE * point.value);
+      return outcome(swamped ? Status.TOLERANCE_TOO_TIGHT : end);
     } catch (EvaluationCounter.Exhausted e) {
       return outcome(Status.EVALUATION_LIMIT);
     }

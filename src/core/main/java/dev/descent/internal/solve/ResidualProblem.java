@@ -29,6 +29,16 @@ public final class ResidualProblem {
   private final EvaluationCounter counter;
   private final @Nullable Differences differences;
 
+  /**
+   * With a loss, the derivative of each residual by its raw form, where the model was made.
+   * Differences and noise are taken of the raw residuals times these. Those are smooth, and no
+   * outlier among them dwarfs the rest.
+   */
+  private final double[] weights;
+
+  /** The weighted residuals at that point. */
+  private double[] weighted;
+
   /** The noise that was last measured beside the user's Jacobian. */
   private double measuredNoise;
 
@@ -36,9 +46,11 @@ public final class ResidualProblem {
     this.given = given;
     this.size = size;
     this.counter = counter;
+    weights = new double[given.loss == null ? 0 : given.count];
+    weighted = new double[weights.length];
     differences =
         given.jacobian == null
-            ? new Differences(this::fillRaw, size, given.count, given.bounds, counter)
+            ? new Differences(this::fillWeighted, size, given.count, given.bounds, counter)
             : null;
   }
 
@@ -73,7 +85,8 @@ public final class ResidualProblem {
 
   /** Fills the point's residuals from its x, and returns its value. */
   double evaluate(ResidualPoint point) {
-    evaluateRaw(point.x, point.raw);
+    counter.increment();
+    fillRaw(point.x, point.raw);
     Loss loss = given.loss;
     for (int i = 0; loss != null && i < given.count; i++) {
       point.residuals[i] = Math.copySign(Math.sqrt(loss.value(point.raw[i])), point.raw[i]);
@@ -83,10 +96,17 @@ public final class ResidualProblem {
     return point.value;
   }
 
-  /** Fills what {@link ResidualPoint#raw} holds. */
-  void evaluateRaw(double[] x, double[] out) {
+  /** Fills the raw residuals times their {@link #weights}, whose Jacobian is the model's. */
+  void evaluateWeighted(double[] x, double[] out) {
     counter.increment();
+    fillWeighted(x, out);
+  }
+
+  private void fillWeighted(double[] x, double[] out) {
     fillRaw(x, out);
+    for (int i = 0; i < weights.length; i++) {
+      out[i] *= weights[i];
+    }
   }
 
   private void fillRaw(double[] x, double[] out) {
@@ -98,12 +118,23 @@ public final class ResidualProblem {
     }
   }
 
-  /** Returns the derivative of residual i by its raw form. */
-  double lossSlope(ResidualPoint point, int i) {
+  private void weigh(ResidualPoint point) {
     Loss loss = given.loss;
-    return loss == null || point.residuals[i] == 0
-        ? 1
-        : loss.weight(point.raw[i]) * point.raw[i] / point.residuals[i];
+    if (loss == null) {
+      weighted = point.raw;
+      return;
+    }
+    for (int i = 0; i < given.count; i++) {
+      double raw = point.raw[i];
+      weights[i] = point.residuals[i] == 0 ? 1 : loss.weight(raw) * raw / point.residuals[i];
+      weighted[i] = weights[i] * raw;
+    }
+  }
+
+  /** Returns whether so large a change of the value would hide the residuals that a loss trusts. */
+  boolean hidesInliers(double change) {
+    return given.loss != null
+        && Math.sqrt(change) * Noise.MARGIN * Noise.MARGIN > given.loss.scale();
   }
 
   /**
@@ -112,18 +143,19 @@ public final class ResidualProblem {
    * @param precise as in {@link Differences#jacobian}
    */
   boolean linearize(ResidualPoint point, LinearModel model, boolean precise) {
+    weigh(point);
     double[] elements = model.elements();
     if (differences != null) {
-      differences.jacobian(point.x, point.raw, elements, precise);
+      differences.jacobian(point.x, weighted, elements, precise);
     } else if (given.jacobian != null) {
       Arrays.fill(elements, 0);
       given.jacobian.evaluate(point.x, elements);
-    }
-    double[] sigma = differences == null ? given.sigma : null;
-    for (int i = 0; (sigma != null || given.loss != null) && i < given.count; i++) {
-      double factor = lossSlope(point, i) / (sigma == null ? 1 : sigma[i]);
-      for (int at = i * size; at < (i + 1) * size; at++) {
-        elements[at] *= factor;
+      double[] sigma = given.sigma;
+      for (int i = 0; (sigma != null || given.loss != null) && i < given.count; i++) {
+        double factor = (given.loss == null ? 1 : weights[i]) / (sigma == null ? 1 : sigma[i]);
+        for (int at = i * size; at < (i + 1) * size; at++) {
+          elements[at] *= factor;
+        }
       }
     }
     if (!model.factor(point.residuals)) {
@@ -141,7 +173,7 @@ public final class ResidualProblem {
     return true;
   }
 
-  /** Returns the length of the noise in the raw residuals, or 0 if it has not been measured. */
+  /** Returns the length of the noise in the residuals, or 0 if it has not been measured. */
   double noise() {
     return differences == null ? measuredNoise : differences.noise();
   }
@@ -149,7 +181,7 @@ public final class ResidualProblem {
   /** Measures the {@link #noise} at the point that the model was made at. */
   void measureNoise(ResidualPoint point, LinearModel model) {
     if (differences != null) {
-      differences.measureNoise(point.x, point.raw);
+      differences.measureNoise(point.x, weighted);
       return;
     }
     double effect = Math.cbrt(EPSILON) * Math.sqrt(point.value) / Noise.SPAN;
@@ -167,9 +199,9 @@ public final class ResidualProblem {
     Noise.Line line =
         (position, out) -> {
           Arrays.setAll(moved, j -> clamp(j, point.x[j] + position * direction[j]));
-          evaluateRaw(moved, out);
+          evaluateWeighted(moved, out);
         };
-    measuredNoise = Noise.along(line, point.raw);
+    measuredNoise = Noise.along(line, weighted);
   }
 
   /** Forgets a noise that was measured elsewhere. */

@@ -77,7 +77,7 @@ final class WeakDirections {
       return model.precision(j);
     }
     for (int i = 0; i < slopes.length; i++) {
-      double missed = problem.lossSlope(point, i) * slopes[i] - model.rowTimes(i, direction);
+      double missed = slopes[i] - model.rowTimes(i, direction);
       model.elements()[i * size + j] += missed / direction[j];
     }
     return precision;
@@ -93,7 +93,7 @@ final class WeakDirections {
     return distance;
   }
 
-  /** Fills the raw residuals after a step, or after as much of it as the bounds allow. */
+  /** Fills the weighted residuals after a step, or after as much of it as the bounds allow. */
   private double sample(double[] direction, double step, double[] out) {
     double share = 1;
     for (int j = 0; j < size; j++) {
@@ -107,7 +107,7 @@ final class WeakDirections {
     double taken = share * step;
     double[] moved = new double[size];
     Arrays.setAll(moved, j -> problem.clamp(j, point.x[j] + taken * direction[j]));
-    problem.evaluateRaw(moved, out);
+    problem.evaluateWeighted(moved, out);
     return taken;
   }
 }
