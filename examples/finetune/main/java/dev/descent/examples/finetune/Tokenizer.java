@@ -10,7 +10,7 @@ import java.util.stream.IntStream;
  * it directly, since DJL's {@code HuggingFaceTokenizer} can send usage statistics over the network.
  */
 final class Tokenizer implements AutoCloseable {
-  /** The library needs about 200 bytes for each character, so a long text goes in pieces. */
+  /** The library keeps offsets and a string for each token, so a long text goes in pieces. */
   static final int PIECE_LENGTH = 1 << 18;
 
   private final TokenizersLibrary library;
