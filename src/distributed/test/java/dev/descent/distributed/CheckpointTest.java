@@ -293,6 +293,9 @@ class CheckpointTest {
                           String saver = ShardedOptimizer.loadInto(optimizer, folder).get("job");
                           float[] saved = new Toy(device, BF16, Long.parseLong(saver)).weights();
                           assertThat(Arrays.mismatch(toy.weights(), saved)).isEqualTo(-1);
+                          saver = optimizer.loadWeights(folder).metadata().get("job");
+                          saved = new Toy(device, BF16, Long.parseLong(saver)).weights();
+                          assertThat(Arrays.mismatch(toy.weights(), saved)).isEqualTo(-1);
                         }
                       }
                     }

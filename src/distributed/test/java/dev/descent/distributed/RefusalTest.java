@@ -77,6 +77,20 @@ class RefusalTest {
   }
 
   @Test
+  void workersWhoseLongSchedulesDifferInAFewStepsAreRefused() {
+    run(
+        2,
+        (worker, device) -> {
+          Schedule schedule = Schedule.step(100_000, 30_000 + worker.rank(), 0.1);
+          Optimizer.Builder builder =
+              builder(device, new Toy(device, F32, 0).parameters()).schedule(schedule);
+          assertThatIllegalArgumentException()
+              .isThrownBy(() -> worker.shard(builder))
+              .withMessageContaining("worker 1 has a schedule");
+        });
+  }
+
+  @Test
   void workersWhoseFormulasDifferUnderOneNameAreRefused() {
     run(
         2,

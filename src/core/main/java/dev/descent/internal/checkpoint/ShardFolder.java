@@ -139,16 +139,11 @@ public final class ShardFolder {
       try {
         return reader.apply(index);
       } catch (RuntimeException e) {
-        if (!isMissingFile(e) || current().equals(index)) {
+        if (!(e.getCause() instanceof NoSuchFileException) || current().equals(index)) {
           throw e;
         }
       }
     }
-  }
-
-  /** Returns whether a load has failed because a file was not there. */
-  public static boolean isMissingFile(RuntimeException failure) {
-    return failure.getCause() instanceof NoSuchFileException;
   }
 
   public Path file(Index index, int rank) {

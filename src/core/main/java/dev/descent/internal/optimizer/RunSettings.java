@@ -3,6 +3,7 @@ package dev.descent.internal.optimizer;
 import dev.descent.NormReducer;
 import dev.descent.OptimizerSpec;
 import dev.descent.Rule;
+import dev.descent.Schedule;
 import dev.descent.Stages;
 import dev.descent.internal.checkpoint.SavedSettings;
 import dev.descent.internal.settings.Records;
@@ -37,7 +38,9 @@ public final class RunSettings {
 
   /** Returns the settings of an optimizer that is yet to be built, one phrase for each. */
   public static List<String> phrases(OptimizerSpec spec) {
-    return phrases(new SavedSettings(built(spec), Map.of()));
+    List<String> phrases = phrases(new SavedSettings(built(spec), Map.of()));
+    phrases.add(describeEveryFactor(spec.stages().schedule()));
+    return phrases;
   }
 
   /** Returns a value as a message may show it: short, and without control characters. */
@@ -113,6 +116,16 @@ public final class RunSettings {
       built.putAll(flatten(group + ".", describe(spec.groups().get(group).rule())));
     }
     return built;
+  }
+
+  /** A schedule's own text, which checkpoints store, covers only a sample of a long one. */
+  private static String describeEveryFactor(Schedule schedule) {
+    long hash = 0;
+    for (long step = 0; step <= schedule.steps(); step++) {
+      // In fp32, since two machines may differ in the last bit of a user's function.
+      hash = 31 * hash + Float.hashCode((float) schedule.factor(step));
+    }
+    return "a schedule whose factors at all steps hash to %016x".formatted(hash);
   }
 
   /** A stage is off if it is null, infinite or negative. A callback has no text to compare. */

@@ -6,6 +6,7 @@ import dev.descent.LoadOptions;
 import dev.descent.LoadReport;
 import dev.descent.Optimizer;
 import dev.descent.SaveOptions;
+import dev.descent.Tensor;
 import dev.descent.distributed.internal.transport.ControlChannel;
 import dev.descent.distributed.internal.transport.Frames;
 import dev.descent.distributed.internal.transport.ProcessGroup;
@@ -19,7 +20,6 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.Set;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Function;
@@ -53,39 +53,27 @@ public final class ShardedCheckpoints {
     }
   }
 
+  /** All workers load the files that worker 0 finds at the path. */
   public LoadReport load(Path path, boolean matching) {
-    return read(path, files -> load(files, matching));
-  }
-
-  /**
-   * Runs a collective reader on the files that worker 0 finds at a path, and again if another job's
-   * save removes them before every worker has opened them. The reader throws on all or on none.
-   */
-  <T> T read(Path path, Function<List<Path>, T> reader) {
     ShardFolder folder = new ShardFolder(path);
-    Supplier<String> current = () -> Files.isRegularFile(path) ? "" : folder.current().text();
-    String index = askFirst("load", current);
-    while (true) {
-      try {
-        return reader.apply(index.isEmpty() ? List.of(path) : folder.files(Index.parse(index)));
-      } catch (RuntimeException e) {
-        Set<String> missing = ShardFolder.isMissingFile(e) ? Set.of("missing") : Set.of();
-        if (group.failure() != null || control.union("load", () -> missing).isEmpty()) {
-          throw e;
-        }
-        String tried = index;
-        index = askFirst("load", current);
-        if (index.equals(tried)) {
-          throw e;
-        }
-      }
-    }
+    return retryAfterSaves(
+        "load",
+        () -> Files.isRegularFile(path) ? "" : folder.current().text(),
+        manifest ->
+            load(
+                manifest.isEmpty() ? List.of(path) : folder.files(Index.parse(manifest)),
+                matching));
   }
 
   public LoadReport loadWeights(Path path, LoadOptions options) {
-    return allOrNone(
+    ShardFolder folder = new ShardFolder(path);
+    Map<String, Tensor> weights = exchange.shard().wholeWeights();
+    return retryAfterSaves(
         "loadWeights",
-        verified -> local.loadWeights(path, options, exchange.shard().wholeWeights(), verified));
+        () -> folder.isComplete() ? folder.current().text() : "",
+        _ ->
+            allOrNone(
+                "loadWeights", verified -> local.loadWeights(path, options, weights, verified)));
   }
 
   public void saveWeights(Path folder, SaveOptions options) {
@@ -101,6 +89,29 @@ public final class ShardedCheckpoints {
           });
     } catch (RuntimeException e) {
       throw started.get() ? e : control.decline("saveWeights", e);
+    }
+  }
+
+  /**
+   * Runs a collective load, and again if it is refused while another job saves to the folder. That
+   * save may have removed the files, or have come between two workers' reads.
+   *
+   * @param readManifest runs on worker 0, and gives an empty text for a path that has no manifest
+   * @param load is given that text, and throws on all workers or on none
+   */
+  private LoadReport retryAfterSaves(
+      String call, Supplier<String> readManifest, Function<String, LoadReport> load) {
+    String manifest = askFirst(call, readManifest);
+    while (true) {
+      try {
+        return load.apply(manifest);
+      } catch (RuntimeException e) {
+        String tried = manifest;
+        manifest = group.failure() == null ? askFirst(call, readManifest) : tried;
+        if (manifest.equals(tried)) {
+          throw e;
+        }
+      }
     }
   }
 

@@ -81,7 +81,7 @@ public record ShardingConfig(OptimizerSpec spec, long bucketBytes) {
         member.parameter().name(),
         weight.type(),
         Arrays.stream(weight.shape()).boxed().toList(),
-        spec.groups().get(member.group()).storage().forSize(weight.size()),
+        spec.storageOf(member.group(), weight.type(), weight.shape()),
         member.group());
   }
 }
