@@ -66,7 +66,7 @@ final class ConjugateGradients<V> {
   void start(V solution, double typicalCurvature) {
     space.clear(solution);
     space.copy(residual, at.gradient);
-    scaling.restart(model);
+    model.restart();
     last = null;
     residualNorm = scaling.gradientNorm(residual);
     decrease = 0;
@@ -99,7 +99,7 @@ final class ConjugateGradients<V> {
     boolean proposed = scaling.propose(model, at, residual, last, direction);
     double guess = proposed ? -space.dot(residual, direction) : 0; // Of dᵀHd.
     if (!(guess > 0 && Double.isFinite(guess))) {
-      scaling.restart(model);
+      model.restart();
       scaling.steepestDescent(direction, residual, residualNorm / curvature);
       guess = -space.dot(residual, direction);
     }

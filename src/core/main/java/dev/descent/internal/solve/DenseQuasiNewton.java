@@ -50,7 +50,7 @@ final class DenseQuasiNewton<V> implements HessianModel<V> {
   }
 
   @Override
-  public void restart(@Nullable V units) {
+  public void restart() {
     started = false;
   }
 

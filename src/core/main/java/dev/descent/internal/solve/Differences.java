@@ -102,7 +102,9 @@ public final class Differences {
       double assumed = noise();
       double change = measureNoise(x, values) / assumed;
       if (change > WINDOW || change * DRIFT < 1) {
-        forgetSlopesInTheNoise();
+        // A slope whose step had no effect above the noise would inflate the terms.
+        Arrays.setAll(
+            slopes, j -> error(j) * Noise.MARGIN * Noise.MARGIN < slopes[j] ? slopes[j] : 0);
         fill(values, rowMajor, precise);
         termsAtMeasurement = terms();
       }
@@ -156,15 +158,6 @@ public final class Differences {
       sum += slopes[j] * Math.abs(point[j]);
     }
     return sum;
-  }
-
-  /** Drops the slopes whose steps had no effect above the noise, which would inflate the terms. */
-  private void forgetSlopesInTheNoise() {
-    for (int j = 0; j < point.length; j++) {
-      if (slopes[j] > 0 && slopes[j] * usedSteps[j] < Noise.MARGIN * Noise.MARGIN * noise()) {
-        slopes[j] = 0;
-      }
-    }
   }
 
   private void fill(double[] values, double[] rowMajor, boolean precise) {

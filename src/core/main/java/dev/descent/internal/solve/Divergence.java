@@ -2,7 +2,7 @@ package dev.descent.internal.solve;
 
 /** Recognizes a run in which f is negative, and falls without limit as x grows. */
 final class Divergence<V> {
-  /** The growth of x, and then of -f, that is more than a minimum far from the start explains. */
+  /** How many times the start's size -f must have grown to, where rounding stops a run. */
   private static final double FAR = 1e3;
 
   private final Space<V> space;
@@ -13,9 +13,6 @@ final class Divergence<V> {
 
   /** The length of x over that of the start. It is needed and kept only while f is negative. */
   private double growth;
-
-  /** The value when x was first far out, or NaN. */
-  private double valueWhenFar = Double.NaN;
 
   Divergence(Space<V> space, Point<V> at) {
     this.space = space;
@@ -30,19 +27,11 @@ final class Divergence<V> {
 
   void moved() {
     growth = at.value < Math.min(0, startValue) ? space.norm(at.x) / startSize : 0;
-    if (growth <= FAR || Double.isNaN(valueWhenFar)) {
-      valueWhenFar = growth > FAR ? at.value : Double.NaN;
-    }
   }
 
   /** Returns whether x has grown so much that no minimum is plausible. */
   boolean isCertain() {
-    return growth * space.epsilon() * space.epsilon() > 1 && at.value < valueWhenFar;
-  }
-
-  /** Returns whether x is far out, and f still falls with it: for a linear f, gᵀx = f. */
-  boolean isSuspected() {
-    return growth > FAR && space.dot(at.gradient, at.x) < at.value / 4;
+    return growth * space.epsilon() * space.epsilon() > 1;
   }
 
   /** Returns whether a run that can find no lower point has been stopped by x's rounding alone. */

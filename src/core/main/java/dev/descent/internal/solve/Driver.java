@@ -186,7 +186,6 @@ public final class Driver<V> {
     test.start();
     divergence.start();
     scaling.guess(current);
-    scaling.restart(model);
     // A step of one unit, or shorter if its slope would promise many times the size of f.
     double norm = scaling.gradientNorm(current.gradient);
     lastDecrease =
@@ -270,7 +269,7 @@ public final class Driver<V> {
   /**
    * Takes the last Newton step, unless noise makes it raise f, and returns whether the run is over.
    * If f does not decrease as promised, the valley is curved and may hold more. So may a variable
-   * that the step sets free.
+   * that the step sets free. A brief verification has seen no sign of either.
    */
   private boolean finish(double promised) {
     if (promised <= space.epsilon() * test.scale() && box == null) {
@@ -282,20 +281,16 @@ public final class Driver<V> {
     boolean confirmed =
         Math.abs(gain - expected) <= expected / 4 + probe.noise() / Probe.MOST_ROUNDING;
     if (gain < 0) {
-      return confirmed || !searchLine(false);
+      return confirmed || verifier.wasBrief() || !searchLine(false);
     }
     boolean freed = accept(false);
-    return confirmed && !freed;
+    return (confirmed && !freed) || (verifier.wasBrief() && test.acceptsDecrease(gain));
   }
 
-  /** Searches along the Newton step, and then others. Returns false if f cannot be lowered. */
+  /**
+   * Searches along the Newton step, and then the gradient. Returns false if f cannot be lowered.
+   */
   private boolean recover() {
-    if (divergence.isSuspected()) {
-      // Far down a straight valley, x points along the floor more exactly than any gradient.
-      space.copy(direction.vector(), current.x);
-      direction.adopt();
-      return searchLine(false);
-    }
     if (verifier.hasStalled()) {
       return false;
     }
@@ -314,7 +309,7 @@ public final class Driver<V> {
   }
 
   private boolean searchLine(boolean learn) {
-    Result result = search.search(model.curvatureConstant());
+    Result result = search.search(model.curvatureConstant(), settings.method().isQuasiNewton());
     if (result == Result.UNBOUNDED) {
       throw new Ended(Status.UNBOUNDED);
     }
@@ -330,7 +325,7 @@ public final class Driver<V> {
     probe.setScale(test.scale());
     boolean changed = equilibration.run();
     if (changed) {
-      scaling.restart(model);
+      model.restart();
       lastDecrease = cauchyDecrease();
     }
     return changed;

@@ -30,12 +30,8 @@ interface HessianModel<V> {
    */
   boolean propose(Point<V> at, V gradient, @Nullable Step<V> last, V out);
 
-  /**
-   * Drops what earlier steps have taught.
-   *
-   * @param units a typical change of each variable from now on, or null if all are alike
-   */
-  void restart(@Nullable V units);
+  /** Drops what earlier steps have taught. */
+  default void restart() {}
 
   /** Returns whether the model is too small to learn the variables' scales by itself. */
   default boolean needsUnits() {

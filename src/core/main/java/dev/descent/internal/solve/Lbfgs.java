@@ -66,7 +66,7 @@ final class Lbfgs<V> implements HessianModel<V> {
   }
 
   @Override
-  public void restart(@Nullable V units) {
+  public void restart() {
     count = 0;
   }
 

@@ -87,11 +87,11 @@ final class LineSearch<V> {
   }
 
   /**
-   * Searches from the step 1, or 2.
+   * Searches from the step 1, or 2 if that is allowed.
    *
    * @param curvature c₂ of the Wolfe conditions
    */
-  Result search(double curvature) {
+  Result search(double curvature, boolean mayDouble) {
     double slope = direction.slope();
     if (!(slope < 0 && Double.isFinite(slope))) {
       return Result.FAILED;
@@ -100,7 +100,7 @@ final class LineSearch<V> {
     double noise = Noise.MARGIN * Noise.MARGIN * epsilon * Math.abs(from.value);
     Bracket bracket = new Bracket(slope);
     Lowest lowest = new Lowest(0, from.value, from.gradientNorm);
-    double next = shortSteps >= SHORT_STEPS ? 2 : 1;
+    double next = mayDouble && shortSteps >= SHORT_STEPS ? 2 : 1;
     breakpoint = Double.NaN;
     int earlier = shortSteps;
     shortSteps = 0;

@@ -36,7 +36,7 @@ public enum Method {
     Space<V> space = evaluator.space();
     try {
       return switch (this) {
-        case NEWTON -> new Newton<>(evaluator, probe);
+        case NEWTON -> new Newton<>(evaluator, probe, scaling.units());
         case DFP -> DenseQuasiNewton.dfp(space);
         case BFGS -> DenseQuasiNewton.bfgs(space);
         case LBFGS -> new Lbfgs<>(space, history);

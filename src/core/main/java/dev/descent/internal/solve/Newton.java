@@ -23,7 +23,7 @@ final class Newton<V> implements HessianModel<V> {
   private final Cholesky<V> hessian;
   private final V weights;
   private final V work;
-  private @Nullable V units;
+  private final V units;
 
   /** Whether the last H needed no shift. */
   private boolean definite;
@@ -36,7 +36,8 @@ final class Newton<V> implements HessianModel<V> {
   /** Where the search for a shift begins: a little under the last one. */
   private double firstShift = 1e-4;
 
-  Newton(Evaluator<V> evaluator, Probe<V> probe) {
+  Newton(Evaluator<V> evaluator, Probe<V> probe, V units) {
+    this.units = units;
     space = evaluator.space();
     hessian = space.cholesky();
     derivatives = new SecondDerivatives<>(evaluator, probe);
@@ -63,11 +64,6 @@ final class Newton<V> implements HessianModel<V> {
     space.scale(out, -1, gradient);
     hessian.solve(out);
     return true;
-  }
-
-  @Override
-  public void restart(@Nullable V units) {
-    this.units = units;
   }
 
   @Override
@@ -141,17 +137,10 @@ final class Newton<V> implements HessianModel<V> {
 
   private void weighByUnits() {
     hessian.diagonal(weights);
-    if (units != null) {
-      space.multiply(weights, weights, units);
-      space.multiply(weights, weights, units);
-    }
-    double largest = largestOrOne(weights);
-    space.clear(weights);
-    space.magnitudes(weights, weights, largest);
-    if (units != null) {
-      space.divide(weights, weights, units);
-      space.divide(weights, weights, units);
-    }
+    space.multiply(weights, weights, units);
+    space.multiply(weights, weights, units);
+    space.map(Operation.RECIPROCAL, weights, largestOrOne(weights), units);
+    space.divide(weights, weights, units);
   }
 
   /** Returns the shift with which the matrix was factored, or NaN if none will do. */

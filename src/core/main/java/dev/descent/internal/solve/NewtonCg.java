@@ -46,7 +46,7 @@ final class NewtonCg<V> implements HessianModel<V> {
   }
 
   @Override
-  public void restart(@Nullable V units) {
+  public void restart() {
     lastNorm = 0;
   }
 

@@ -62,11 +62,6 @@ final class Scaling<V> {
     }
   }
 
-  /** out = step / units. */
-  void toUnits(V out, V step) {
-    space.divide(out, step, units);
-  }
-
   /** Returns the length of a gradient in units. */
   double gradientNorm(V gradient) {
     if (identity) {
@@ -81,7 +76,7 @@ final class Scaling<V> {
     if (identity) {
       return space.norm(step);
     }
-    toUnits(work, step);
+    space.divide(work, step, units);
     return space.norm(work);
   }
 
@@ -93,10 +88,6 @@ final class Scaling<V> {
     space.multiply(out, out, units);
   }
 
-  void restart(HessianModel<V> model) {
-    model.restart(identity ? null : units);
-  }
-
   /** Calls {@link HessianModel#propose}, and converts to and from the units. */
   boolean propose(HessianModel<V> model, Point<V> at, V gradient, @Nullable Step<V> last, V out) {
     if (identity || !model.worksInUnits()) {
@@ -104,7 +95,7 @@ final class Scaling<V> {
     }
     space.multiply(work, gradient, units);
     if (last != null) {
-      toUnits(last.change().x, last.change().x);
+      space.divide(last.change().x, last.change().x, units);
       space.multiply(last.change().gradient, last.change().gradient, units);
     }
     boolean proposed = model.propose(at, work, last, out);

@@ -55,7 +55,7 @@ final class SearchDirection<V> {
 
   /** Drops the model, and turns to steepest descent in the present units. */
   void steepestDescent(double decrease) {
-    scaling.restart(model);
+    model.restart();
     scaling.steepestDescent(vector, at.gradient, decrease / scaling.gradientNorm(at.gradient));
     adopt();
   }

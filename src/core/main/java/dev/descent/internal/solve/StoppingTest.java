@@ -1,5 +1,6 @@
 package dev.descent.internal.solve;
 
+import dev.descent.solve.Status;
 import java.util.OptionalDouble;
 
 /**
@@ -88,7 +89,8 @@ final class StoppingTest<V> {
     return gradientTolerance.isEmpty() && Math.abs(at.value) <= zero && predicted <= zero;
   }
 
-  boolean hasPositiveGradientTolerance() {
-    return gradientTolerance.orElse(0) > 0;
+  /** Returns the status of a run in which only noise is left. */
+  Status atPrecisionLimit() {
+    return gradientTolerance.orElse(0) > 0 ? Status.TOLERANCE_TOO_TIGHT : Status.PRECISION_LIMIT;
   }
 }

@@ -95,6 +95,10 @@ final class Verifier<V> {
     return pause;
   }
 
+  boolean wasBrief() {
+    return !thorough;
+  }
+
   /** Returns the Newton decrement that the last verification found. */
   double decrease() {
     return decrease;
@@ -116,9 +120,9 @@ final class Verifier<V> {
     noteProgress();
     // The expansion knows no bounds, and may promise what they forbid. So the method goes on for as
     // many iterations as this took steps, and what it has gained by the next time counts instead.
-    boolean waited = pause > 0;
-    pause = isCutShort(step) ? totalSteps - before : 0;
-    decrease = waited && pause > 0 ? Math.min(decrease, gained) : decrease;
+    boolean cutShort = isCutShort(step);
+    decrease = cutShort && pause > 0 ? Math.min(decrease, gained) : decrease;
+    pause = cutShort || idle > 0 ? totalSteps - before : 0;
     if (!complete || !hasMinimum || probe.isContradicted()) {
       return Verdict.INCONCLUSIVE;
     }
@@ -154,25 +158,20 @@ final class Verifier<V> {
     boolean rounding =
         Math.min(probe.noise(), decrease) <= Probe.MOST_ROUNDING * value
             || (value <= hidden && hidden <= Probe.MOST_ROUNDING);
-    if (!(decrease <= hidden && rounding)) {
-      return Status.LINE_SEARCH_FAILED;
-    }
-    return test.hasPositiveGradientTolerance()
-        ? Status.TOLERANCE_TOO_TIGHT
-        : Status.PRECISION_LIMIT;
+    return decrease <= hidden && rounding ? test.atPrecisionLimit() : Status.LINE_SEARCH_FAILED;
   }
 
   /**
    * Runs conjugate gradients until the residual r is too small to matter. It can still gain ‖r‖²
    * over the least curvature, which is unknown. A thorough verification allows for the narrowest
-   * valley. A brief one estimates it from the run, and takes at most a quarter of its evaluations.
+   * valley. A brief one estimates it from the run, and takes at most an eighth of its evaluations.
    */
   private void solve(V step) {
     long n = space.size();
     double typical = equilibration.curvature();
     double unitRange = equilibration.unitRange();
-    double evaluations = evaluator.counter().count();
-    double briefLimit = Math.max(Scaling.SMALL, evaluations / 4);
+    double evaluations = (double) (evaluator.counter().count() - totalSteps);
+    double briefLimit = Math.max(Scaling.SMALL, evaluations / 8);
     // A run takes about the square root of the condition number in evaluations.
     double condition = Math.max(FORCING * unitRange * unitRange, evaluations * evaluations);
     boolean rawColumns = unitRange > n * Math.min(n / 4.0, COUNTS_RANGE);
@@ -193,7 +192,7 @@ final class Verifier<V> {
       if (solved || onlyNoise || finding != Finding.CURVED || stepsLeft == 0) {
         // Differences cannot follow a valley that is narrower than their own error.
         double error = evaluator.problem().hasNumericGradient() ? probe.gradientPrecision() : 0;
-        boolean unresolved = least < Noise.MARGIN * error && unitRange * error > 1;
+        boolean unresolved = (onlyNoise || least < Noise.MARGIN * error) && unitRange * error > 1;
         complete = finding != Finding.NOT_FINITE && stepsLeft > 0 && !unresolved;
         hasMinimum = finding != Finding.NO_MINIMUM;
         decrease = solver.decrease() + (onlyNoise ? remaining / 2 : 0);
