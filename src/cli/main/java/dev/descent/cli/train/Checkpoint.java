@@ -37,6 +37,9 @@ final class Checkpoint {
       }
       return 0;
     }
+    if (!Files.isRegularFile(file)) { // A sharded folder would load, but could not be saved again.
+      throw refuse("it is not a regular file");
+    }
     Map<String, String> saved = optimizer.load(file);
     String epoch = saved.getOrDefault(EPOCH, "");
     if (!epoch.matches("\\d{1,9}")) {
