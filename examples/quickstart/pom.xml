@@ -12,7 +12,7 @@
   <properties>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <maven.compiler.release>25</maven.compiler.release>
-    <descent.version>0.2.0</descent.version>
+    <descent.version>0.3.0</descent.version>
   </properties>
 
   <dependencies>

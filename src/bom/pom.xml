@@ -7,7 +7,7 @@
   <!-- It has no parent, which would also set the version of JUnit in every project that imports it. -->
   <groupId>dev.descent</groupId>
   <artifactId>descent-bom</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <packaging>pom</packaging>
 
   <name>Descent bill of materials</name>
