@@ -19,8 +19,9 @@ import java.util.function.BiConsumer;
 import java.util.function.Supplier;
 
 /**
- * What is timed. Iterations run on the bowl Σ wᵢ(xᵢ - 1)² / 2 from 0, with wᵢ = 1 + i mod 1,000, as
- * they do in {@code peers/solve_peer.py}.
+ * What is timed. Iterations run on the bowl Σ wᵢxᵢ² / 2 from -1, with wᵢ = 1 + i mod 1,000. That is
+ * the bowl of {@code peers/solve_peer.py}, moved to 0 so that fp32's rounding of x does not end the
+ * run.
  */
 final class Workloads {
   /** After this many iterations, a history of 10 is full. */
@@ -35,15 +36,15 @@ final class Workloads {
         (x, gradient) -> {
           double sum = 0;
           for (int i = 0; i < n; i++) {
-            gradient[i] = weight(i) * (x[i] - 1);
-            sum += gradient[i] * (x[i] - 1) / 2;
+            gradient[i] = weight(i) * x[i];
+            sum += gradient[i] * x[i] / 2;
           }
           return sum;
         };
     return iteration(
         solver,
         (limited, clock) ->
-            limited.minimize((x, g) -> clock.exclude(() -> bowl.evaluate(x, g)), new double[n]));
+            limited.minimize((x, g) -> clock.exclude(() -> bowl.evaluate(x, g)), start(n)));
   }
 
   /** The objective goes through the host, and waits for the device before its time is excluded. */
@@ -53,6 +54,7 @@ final class Workloads {
         (limited, clock) -> {
           try (Arena arena = Arena.ofConfined();
               Tensor start = device.allocate(type, n)) {
+            start.copyFrom(start(n));
             MemorySegment host = arena.allocate(start.byteSize(), Double.BYTES);
             limited.minimize(
                 (x, gradient) -> {
@@ -168,7 +170,7 @@ final class Workloads {
     double sum = 0;
     for (int i = 0; i < n; i++) {
       double offset =
-          (type == DType.F32 ? x.getAtIndex(JAVA_FLOAT, i) : x.getAtIndex(JAVA_DOUBLE, i)) - 1;
+          type == DType.F32 ? x.getAtIndex(JAVA_FLOAT, i) : x.getAtIndex(JAVA_DOUBLE, i);
       sum += weight(i) * offset * offset / 2;
       if (type == DType.F32) {
         x.setAtIndex(JAVA_FLOAT, i, (float) (weight(i) * offset));
@@ -177,6 +179,12 @@ final class Workloads {
       }
     }
     return sum;
+  }
+
+  private static double[] start(int n) {
+    double[] start = new double[n];
+    Arrays.fill(start, -1);
+    return start;
   }
 
   private static double weight(int i) {
