@@ -1,11 +1,15 @@
 package dev.descent.djl;
 
+import static java.util.Objects.requireNonNull;
+
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDScope;
 import ai.djl.pytorch.engine.PtNDArray;
 import ai.djl.pytorch.jni.JniUtils;
+import dev.descent.Tensor;
 import dev.descent.adapter.Gradient;
 import dev.descent.djl.LibTorch.Operator;
+import java.lang.foreign.MemorySegment;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
@@ -28,6 +32,8 @@ final class AccumulatedGradient implements AutoCloseable {
 
   /** How many objects hold each gradient, by its identity. One that is held is a copy already. */
   private static final Map<Long, Integer> HOLDERS = new ConcurrentHashMap<>();
+
+  private static final MemorySegment ZEROS = MemorySegment.ofArray(new byte[1 << 14]);
 
   private final String name;
   private final PtNDArray weight;
@@ -52,39 +58,14 @@ final class AccumulatedGradient implements AutoCloseable {
     this.device = device;
   }
 
-  /** Returns the gradient, or null if backward has not written it since the last step. */
+  /** Returns the gradient, or null if nothing has written it since the last step. */
   @Nullable Gradient get() {
-    if (!isNew() || tensor == null || latest == null) {
-      return null;
-    }
-    if (memory == null || sparse || memoryAddress != latest.address()) {
-      closeMemory();
-      memory =
-          sparse
-              ? GradientMemory.sparse(name, tensor, device)
-              : GradientMemory.dense(name, tensor.apply(Operator.DETACH), device);
-      memoryAddress = latest.address();
-    }
-    return memory.gradient();
+    return isNew() ? view() : null;
   }
 
   /** Returns whether the gradient has changed since it was last zeroed, other than by zeroing. */
   boolean isNew() {
-    Snapshot now = snapshot();
-    if (now == null || zeroed == null) {
-      return now != null;
-    }
-    long changes = now.version() - zeroed.version();
-    if (now.identity() != zeroed.identity()
-        || now.address() != zeroed.address()
-        || changes > arrays * (now.zeroings() - zeroed.zeroings())
-        // zeroGradients() skips a weight that is frozen at the time, so the counts alone cannot
-        // rule out a backward pass. Look at the values.
-        || (changes > 0 && !isZero())) {
-      return true;
-    }
-    zeroed = now;
-    return false;
+    return hasNewVersion() || hasUncountedWrite();
   }
 
   /** Notes that a step has used what {@link #get} returned, and has zeroed that memory. */
@@ -117,6 +98,58 @@ final class AccumulatedGradient implements AutoCloseable {
       tensor.close();
       tensor = null;
     }
+  }
+
+  private boolean hasNewVersion() {
+    Snapshot now = snapshot();
+    if (now == null || zeroed == null) {
+      return now != null;
+    }
+    long changes = now.version() - zeroed.version();
+    if (now.identity() != zeroed.identity()
+        || now.address() != zeroed.address()
+        || changes > arrays * (now.zeroings() - zeroed.zeroings())
+        // zeroGradients() skips a weight that is frozen at the time, so the counts alone cannot
+        // rule out a backward pass. Look at the values.
+        || (changes > 0 && !isZero())) {
+      return true;
+    }
+    zeroed = now;
+    return false;
+  }
+
+  /**
+   * A write through {@code toByteBuffer(true)}, which only the CPU allows, leaves the version as it
+   * is. So a trainable weight's gradient that seems untouched is searched for a value.
+   */
+  private boolean hasUncountedWrite() {
+    if (tensor == null || sparse || weight.getDevice().isGpu() || !weight.hasGradient()) {
+      return false;
+    }
+    Tensor values = view().values();
+    MemorySegment bytes = MemorySegment.ofAddress(values.address()).reinterpret(values.byteSize());
+    for (long start = 0; start < bytes.byteSize(); start += ZEROS.byteSize()) {
+      long length = Math.min(ZEROS.byteSize(), bytes.byteSize() - start);
+      if (MemorySegment.mismatch(bytes, start, start + length, ZEROS, 0, length) >= 0) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** Returns the gradient as the latest snapshot found it. */
+  private Gradient view() {
+    TorchTensor gradient = requireNonNull(tensor);
+    long address = requireNonNull(latest).address();
+    if (memory == null || sparse || memoryAddress != address) {
+      closeMemory();
+      memory =
+          sparse
+              ? GradientMemory.sparse(name, gradient, device)
+              : GradientMemory.dense(name, gradient.apply(Operator.DETACH), device);
+      memoryAddress = address;
+    }
+    return memory.gradient();
   }
 
   private @Nullable Snapshot snapshot() {

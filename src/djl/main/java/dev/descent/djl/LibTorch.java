@@ -39,13 +39,14 @@ final class LibTorch {
     private final MemorySegment function = find(CPU, name().toLowerCase(Locale.ROOT));
   }
 
-  /** An operator of one tensor, which the C interface reaches only through the dispatcher. */
+  /** An operator that the C interface reaches only through the dispatcher. */
   enum Operator {
     VERSION("_version"),
     DETACH("detach"),
     IS_INFERENCE("is_inference"),
     IS_LEAF("is_leaf"),
     CONTIGUOUS_COPY("alias_copy"),
+    SET_DATA("set_data"),
     INDICES("_indices"),
     VALUES("_values");
 
@@ -110,21 +111,23 @@ final class LibTorch {
     return result.get(JAVA_LONG, 0);
   }
 
-  /** Returns the operator's integer, or a new handle to its tensor. */
+  /** Returns the integer, or a new handle to the tensor, that an operator of one tensor gives. */
   static long apply(Operator operator, long handle) {
-    long argument = query(Query.NEW_TENSOR_HANDLE, handle); // The dispatcher deletes it.
     MemorySegment stack = RESULT.get();
-    stack.set(JAVA_LONG, 0, argument);
-    int status;
-    try {
-      status =
-          (int)
-              OF_NAMES_AND_STACK.invokeExact(DISPATCH, operator.qualifiedName, NO_OVERLOAD, stack);
-    } catch (Throwable e) {
-      throw unreachable(e);
-    }
-    check(status, operator);
+    stack.set(JAVA_LONG, 0, query(Query.NEW_TENSOR_HANDLE, handle));
+    dispatch(operator, stack);
     return stack.get(JAVA_LONG, 0);
+  }
+
+  /**
+   * Does {@code tensor.data = other}, so that all references to the tensor see the other's memory.
+   */
+  static void setData(long tensor, long other) {
+    long first = query(Query.NEW_TENSOR_HANDLE, tensor);
+    long second = query(Query.NEW_TENSOR_HANDLE, other);
+    try (Arena arena = Arena.ofConfined()) {
+      dispatch(Operator.SET_DATA, arena.allocateFrom(JAVA_LONG, first, second));
+    }
   }
 
   /** A step asks this of every gradient, and the dispatcher would look it up by name each time. */
@@ -214,6 +217,19 @@ final class LibTorch {
     } catch (ReflectiveOperationException e) {
       throw new LinkageError("Descent cannot work with this DJL; it is tested with 0.36.0", e);
     }
+  }
+
+  /** Calls an operator, which deletes the handles on the stack and leaves its result there. */
+  private static void dispatch(Operator operator, MemorySegment stack) {
+    int status;
+    try {
+      status =
+          (int)
+              OF_NAMES_AND_STACK.invokeExact(DISPATCH, operator.qualifiedName, NO_OVERLOAD, stack);
+    } catch (Throwable e) {
+      throw unreachable(e);
+    }
+    check(status, operator);
   }
 
   private static SymbolLookup library(String name) {

@@ -44,9 +44,13 @@ final class TorchTensor implements AutoCloseable {
     return (byte) LibTorch.apply(Operator.IS_INFERENCE, array.getHandle()) != 0;
   }
 
-  /** Makes a copy of a weight's dense gradient its gradient. */
+  /**
+   * Makes a copy of a weight's dense gradient its gradient. The old tensor moves to the copy's
+   * memory, since the user may have kept it to read or clip later gradients.
+   */
   static void replaceGradientByCopy(PtNDArray weight, PtNDArray gradient) {
     long copy = LibTorch.apply(Operator.CONTIGUOUS_COPY, gradient.getHandle());
+    LibTorch.setData(gradient.getHandle(), copy);
     LibTorch.swapGradient(weight.getHandle(), copy);
     LibTorch.delete(copy);
   }

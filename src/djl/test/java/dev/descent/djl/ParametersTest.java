@@ -12,6 +12,7 @@ import ai.djl.nn.core.Embedding;
 import dev.descent.Rule;
 import dev.descent.Schedule;
 import dev.descent.Storage;
+import java.nio.FloatBuffer;
 import java.util.function.Function;
 import org.assertj.core.data.Offset;
 import org.junit.jupiter.api.Test;
@@ -70,6 +71,40 @@ class ParametersTest {
       assertThat(bowl.values("a"))
           .containsOnly(new float[] {0.614f}, CLOSE)
           .isEqualTo(bowl.values("b"));
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aGradientThatWasFetchedBeforeTheFirstStepStaysTheWeights(Route route) {
+    try (Bowl bowl = new Bowl().withOne("a").train(route, DescentOptimizer.of(Rule.sgd(1)))) {
+      bowl.backward("a", NDArray::sum);
+      NDArray gradient = bowl.array("a").getGradient();
+      for (int step = 0; step < 3; step++) {
+        gradient.muli(0.125f);
+        bowl.trainer.step();
+        bowl.backward("a", NDArray::sum);
+      }
+      assertThat(bowl.values("a")).containsExactly(0.625f);
+    }
+  }
+
+  /**
+   * The gradient is longer than the blocks in which it is searched, and only its end is written.
+   */
+  @ParameterizedTest
+  @EnumSource
+  void aGradientWrittenThroughItsBufferIsApplied(Route route) {
+    int last = 20_000;
+    try (Bowl bowl = new Bowl().withOne("a").with("b", m -> m.zeros(new Shape(last + 1)))) {
+      bowl.train(route, DescentOptimizer.of(Rule.sgd(1))).step("a", "b");
+      FloatBuffer gradient = bowl.array("b").getGradient().toByteBuffer(true).asFloatBuffer();
+      gradient.put(last, 2);
+      bowl.step("a");
+      assertThat(bowl.values("b")[last]).isEqualTo(-2);
+      gradient.put(last, 1);
+      bowl.trainer.step();
+      assertThat(bowl.values("b")[last]).isEqualTo(-3);
     }
   }
 
