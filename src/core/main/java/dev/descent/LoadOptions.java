@@ -2,6 +2,8 @@ package dev.descent;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.descent.ModelTensor.Role;
+import java.util.function.BiPredicate;
 import java.util.function.Function;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
@@ -11,23 +13,23 @@ import org.jspecify.annotations.Nullable;
  * {@code with} method returns a changed copy.
  */
 public final class LoadOptions {
-  /** Loads the weights under their own names, and requires every trainable parameter. */
+  /** Loads the weights under their own names, and requires every parameter. */
   public static final LoadOptions DEFAULT =
-      new LoadOptions(name -> name, false, _ -> false, _ -> false);
+      new LoadOptions(name -> name, false, (_, _) -> false, _ -> false);
 
   private final Function<String, @Nullable String> rename;
   private final boolean average;
-  private final Predicate<String> missingAllowed;
+  private final BiPredicate<String, Role> missingAllowed;
   private final Predicate<String> skipped;
 
   private LoadOptions(
       Function<String, @Nullable String> rename,
       boolean average,
-      Predicate<String> missingAllowed,
+      BiPredicate<String, Role> missingAllowed,
       Predicate<String> skipped) {
     this.rename = requireNonNull(rename, "rename");
     this.average = average;
-    this.missingAllowed = requireNonNull(missingAllowed, "names");
+    this.missingAllowed = missingAllowed;
     this.skipped = requireNonNull(skipped, "names");
   }
 
@@ -41,14 +43,21 @@ public final class LoadOptions {
     return new LoadOptions(rename, true, missingAllowed, skipped);
   }
 
-  /** Lets the file lack any trainable parameter, which then keeps its weights. */
+  /**
+   * Lets the file lack any trainable parameter, which then keeps its weights. It must still have
+   * the frozen ones, since training would never correct their initial values.
+   */
   public LoadOptions withMissingAllowed() {
-    return withMissingAllowed(_ -> true);
+    return new LoadOptions(rename, average, (_, role) -> role == Role.TRAINABLE, skipped);
   }
 
-  /** Lets the file lack the parameters whose names in the model pass a test, such as LoRA's. */
+  /**
+   * Lets the file lack the tensors whose names in the model pass a test, such as LoRA's. They may
+   * be trainable, frozen or buffers.
+   */
   public LoadOptions withMissingAllowed(Predicate<String> names) {
-    return new LoadOptions(rename, average, names, skipped);
+    requireNonNull(names, "names");
+    return new LoadOptions(rename, average, (name, _) -> names.test(name), skipped);
   }
 
   /**
@@ -69,9 +78,9 @@ public final class LoadOptions {
     return average;
   }
 
-  /** Returns whether the file may lack the trainable parameter with this name in the model. */
-  public boolean allowsMissing(String name) {
-    return missingAllowed.test(name);
+  /** Returns whether the file may lack the tensor with this name and role in the model. */
+  public boolean allowsMissing(String name, Role role) {
+    return missingAllowed.test(name, role);
   }
 
   /** Returns whether the tensor with this name in the model is left alone. */

@@ -176,7 +176,8 @@ public interface OptimizerControls extends AutoCloseable {
    * folder is made if it is missing, and its other files stay. A failure or a kill leaves the old
    * weights whole. Then throws any fault not yet reported.
    *
-   * @throws CheckpointException if a value is not finite, or is too large for the chosen type
+   * @throws CheckpointException if a value is not finite or is too large for the chosen type, or if
+   *     the folder is in Hugging Face's cache
    * @throws java.io.UncheckedIOException if a file cannot be written
    * @throws IllegalStateException if the average is swapped in, or is asked for and there is none
    */

@@ -79,13 +79,14 @@ public final class Main implements Launcher.Program {
     LoadReport report =
         optimizer.loadWeights(
             options.model, LoadOptions.DEFAULT.withMissingAllowed(LoraLinear::isAdapter));
-    // A frozen weight that is missing is only reported, and here it would keep arbitrary values.
-    requireNone(
-        "missing", report.missing().stream().filter(name -> !LoraLinear.isAdapter(name)).toList());
     // Older files also hold RoPE's frequencies, which follow from the configuration.
-    requireNone(
-        "unexpected",
-        report.unused().stream().filter(name -> !name.endsWith(".inv_freq")).toList());
+    List<String> unused =
+        report.unused().stream().filter(name -> !name.endsWith(".inv_freq")).toList();
+    if (!unused.isEmpty()) {
+      throw new IOException(
+          "The weights in %s do not fit its config.json: %d tensors are unexpected, such as %s"
+              .formatted(options.model, unused.size(), unused.getFirst()));
+    }
   }
 
   private void saveTrainedWeights(Llama model, Trainer trainer) {
@@ -97,14 +98,6 @@ public final class Main implements Launcher.Program {
     trainer
         .optimizer()
         .saveWeights(options.out, trainer.keepsAverage() ? save.withAverage() : save);
-  }
-
-  private void requireNone(String problem, List<String> names) throws IOException {
-    if (!names.isEmpty()) {
-      throw new IOException(
-          "The weights in %s do not fit its config.json: %d tensors are %s, such as %s"
-              .formatted(options.model, names.size(), problem, names.getFirst()));
-    }
   }
 
   private void checkOutputFolder() throws IOException {

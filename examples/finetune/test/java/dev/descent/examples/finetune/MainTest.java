@@ -140,7 +140,7 @@ class MainTest {
           {"use_sliding_window": true, "sliding_window": 7}            | --context 8 is over the model's limit of 7
           {"intermediate_size": 20}                                    | shape
           {"num_hidden_layers": 1}                                     | 12 tensors are unexpected, such as model.layers.1.
-          {"num_hidden_layers": 3}                                     | 12 tensors are missing, such as model.layers.2.
+          {"num_hidden_layers": 3}                                     | it has no parameter 'model.layers.2.
           """)
   void refusesAConfigurationByName(String changes, String message) throws IOException {
     Recording.edit(

@@ -2,11 +2,16 @@ package dev.descent.internal.checkpoint;
 
 import static dev.descent.internal.checkpoint.BadCheckpointException.quote;
 
+import dev.descent.DType;
+import dev.descent.Storage;
+import dev.descent.internal.plan.BufferSpec;
+import dev.descent.internal.plan.WeightFormat;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Set;
+import org.jspecify.annotations.Nullable;
 
 /** A safetensors file read as a checkpoint: its manifest, and its tensors by what they hold. */
 final class CheckpointFile implements AutoCloseable {
@@ -66,6 +71,17 @@ final class CheckpointFile implements AutoCloseable {
   /** Returns a piece's tensors by the names of their buffers. */
   Map<String, TensorEntry> tensors(Piece piece) {
     return tensors.getOrDefault(piece.name(), Map.of());
+  }
+
+  /** Describes the tensor that completes a piece's 16-bit weight, in whichever storage it has. */
+  @Nullable BufferSpec master(Piece piece, DType weight) {
+    for (Storage storage : Storage.values()) {
+      BufferSpec master = WeightFormat.of(weight, storage).extra(piece.size());
+      if (master != null && tensors(piece).containsKey(master.name())) {
+        return master;
+      }
+    }
+    return null;
   }
 
   /** Returns the model's buffers, such as batch-norm statistics, by name. */

@@ -3,6 +3,7 @@ package dev.descent.internal.checkpoint;
 import static dev.descent.internal.checkpoint.BadCheckpointException.quote;
 
 import dev.descent.DType;
+import dev.descent.internal.plan.BufferSpec;
 import dev.descent.internal.plan.Layout;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -60,16 +61,8 @@ final class CheckpointWeights {
     if (value == null) {
       throw new BadCheckpointException("parameter " + quote(piece.name()) + " has no weight");
     }
-    FileRange master =
-        switch (value.type()) {
-          case F16 -> find("master", DType.F32);
-          case BF16 ->
-              file.tensors(piece).containsKey("residual")
-                  ? find("residual", DType.I16)
-                  : find("correction", DType.I8);
-          default -> null;
-        };
-    return new StoredWeight<>(value, master);
+    BufferSpec master = file.master(piece, value.type());
+    return new StoredWeight<>(value, master == null ? null : find(master.name(), master.type()));
   }
 
   /** Returns what {@code swapInAverage} would show, or null if the parameter has no average. */

@@ -34,7 +34,17 @@ public final class Loader implements AutoCloseable {
 
   private static final String ADVICE = "; loadMatching loads the parameters that both sides have";
 
-  private record FilePiece(CheckpointFile file, Piece piece) {}
+  private record FilePiece(CheckpointFile file, Piece piece) implements Coverage.Part {
+    @Override
+    public long first() {
+      return piece.first();
+    }
+
+    @Override
+    public long end() {
+      return piece.end();
+    }
+  }
 
   private final OptimizerMemory memory;
   private final boolean matching;
@@ -101,7 +111,9 @@ public final class Loader implements AutoCloseable {
           files.getFirst().path());
     }
     if (!matching) {
-      warn("{0} does not hold the frozen parameters {1}, which keep their weights", missing);
+      warn(
+          "{0} does not hold the frozen parameters {1}, which keep their weights. To undo any training of them, call loadWeights with the original weights before load",
+          missing);
       warn("{0} does not hold the buffers {1}, which keep their values", missingBuffers);
       warn("{0} holds the buffers {1}, which the model lacks", unusedBuffers);
     }
@@ -256,22 +268,14 @@ public final class Loader implements AutoCloseable {
   }
 
   private void cover(Slot slot, List<FilePiece> pieces) {
-    pieces.sort(Comparator.comparingLong(one -> one.piece().first()));
-    long covered = slot.firstElement();
-    long end = covered + slot.size();
-    for (FilePiece one : pieces) {
-      long reach = Math.min(end, one.piece().end());
-      while (one.piece().first() <= covered && covered < reach) {
-        long stop = Math.min(reach, covered + CopyOp.sizeFor(slot.size()));
-        PieceMatcher.plan(one.file(), one.piece(), slot, covered, stop, loadPlan);
-        covered = stop;
-      }
-    }
-    if (covered < end) {
-      throw new BadCheckpointException(
-          "element %d of parameter %s is in none of the files given; a shard is missing"
-              .formatted(covered, BadCheckpointException.quote(slot.name())));
-    }
+    pieces.sort(Comparator.comparingLong(FilePiece::first));
+    Coverage.plan(
+        slot.name(),
+        pieces,
+        slot.firstElement(),
+        slot.size(),
+        (one, first, end) ->
+            PieceMatcher.plan(one.file(), one.piece(), slot, first, end, loadPlan));
   }
 
   /**

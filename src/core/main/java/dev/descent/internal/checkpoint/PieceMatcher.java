@@ -83,15 +83,8 @@ final class PieceMatcher {
   }
 
   private void master() {
-    FileRange source =
-        switch (slot.weight().type()) {
-          case F16 -> claim("master", DType.F32);
-          case BF16 ->
-              unclaimed.containsKey("residual")
-                  ? claim("residual", DType.I16)
-                  : claim("correction", DType.I8);
-          default -> null;
-        };
+    BufferSpec saved = file.master(piece, slot.weight().type());
+    FileRange source = saved == null ? null : claim(saved.name(), saved.type());
     Span extra = slot.extra();
     if (extra == null) {
       return;

@@ -16,8 +16,9 @@ import java.util.function.UnaryOperator;
  */
 record SavedWeight(String name, List<Long> shape, List<Run> runs) {
   /** The elements of the whole tensor from {@code first} on. */
-  record Run(long first, StoredWeight<FileRange> stored) {
-    long end() {
+  record Run(long first, StoredWeight<FileRange> stored) implements Coverage.Part {
+    @Override
+    public long end() {
       return first + stored.value().size();
     }
   }
@@ -36,24 +37,17 @@ record SavedWeight(String name, List<Long> shape, List<Run> runs) {
   /** Checks that this fits a tensor of the model, and plans the copies into it. */
   void plan(ModelWeight target, LoadPlan plan) {
     checkFit(target);
-    long covered = target.first();
-    long end = covered + target.own().size();
-    for (Run run : runs) {
-      long reach = Math.min(end, run.end());
-      while (run.first() <= covered && covered < reach) {
-        long start = covered;
-        long size = Math.min(reach - start, CopyOp.sizeFor(target.own().size()));
-        StoredWeight<FileRange> part =
-            run.stored().map(all -> all.slice(start - run.first(), size));
-        planRun(part, target, all -> all.slice(start - target.first(), size), plan);
-        covered += size;
-      }
-    }
-    if (covered < end) {
-      throw new BadCheckpointException(
-          "element %d of parameter %s is in none of the files given; a shard is missing"
-              .formatted(covered, quote(name)));
-    }
+    Coverage.plan(
+        name,
+        runs,
+        target.first(),
+        target.own().size(),
+        (run, first, end) ->
+            planRun(
+                run.stored().map(all -> all.slice(first - run.first(), end - first)),
+                target,
+                all -> all.slice(first - target.first(), end - first),
+                plan));
   }
 
   /** Returns whether another tensor has the same type and bytes, as a copy of a tied weight has. */

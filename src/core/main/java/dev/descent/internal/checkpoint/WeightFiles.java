@@ -24,6 +24,10 @@ final class WeightFiles implements AutoCloseable {
   /** How often to start again because a save has replaced the files while they were opened. */
   private static final int MAX_ATTEMPTS = 20;
 
+  /** The files that stand for a folder. Replacing one of them commits a save. */
+  private static final List<String> ENTRY_FILES =
+      List.of(WeightFolder.SINGLE, WeightFolder.INDEX, ShardFolder.MANIFEST);
+
   private final List<SafetensorsFile> files = new ArrayList<>();
   private final Map<String, SavedWeight> weights = new LinkedHashMap<>();
   private Map<String, String> metadata = Map.of();
@@ -89,8 +93,7 @@ final class WeightFiles implements AutoCloseable {
   private static List<Object> version(Path path) {
     Stream<Path> lists =
         Files.isDirectory(path)
-            ? Stream.of(WeightFolder.SINGLE, WeightFolder.INDEX, ShardFolder.MANIFEST)
-                .map(path::resolve)
+            ? ENTRY_FILES.stream().map(path::resolve)
             : Stream.of(path).filter(WeightFiles::namesOtherFiles);
     return lists.map(WeightFiles::identity).toList();
   }
@@ -118,8 +121,7 @@ final class WeightFiles implements AutoCloseable {
       } else if (namesOtherFiles(start)) {
         readShards(WeightIndex.read(start));
       } else if (!add(start).isCheckpoint()) {
-        SafetensorsFile file = files.getFirst();
-        file.entries().forEach(e -> weights.put(e.key(), SavedWeight.of(e.key(), file, e)));
+        weights.putAll(weightsOf(files.getFirst()));
       }
       metadata = files.getFirst().metadata();
       if (files.getFirst().isCheckpoint()) {
@@ -145,7 +147,7 @@ final class WeightFiles implements AutoCloseable {
     Map<Path, Map<String, SavedWeight>> shards = new HashMap<>();
     index.forEach(
         (name, shard) -> {
-          SavedWeight weight = shards.computeIfAbsent(shard, this::readShard).get(name);
+          SavedWeight weight = shards.computeIfAbsent(shard, _ -> weightsOf(add(shard))).get(name);
           if (weight == null) {
             throw new BadCheckpointException(
                 "it lists the tensor %s in %s, which does not hold it"
@@ -155,9 +157,8 @@ final class WeightFiles implements AutoCloseable {
         });
   }
 
-  private Map<String, SavedWeight> readShard(Path shard) {
-    SafetensorsFile file = add(shard);
-    Map<String, SavedWeight> held = new HashMap<>();
+  private static Map<String, SavedWeight> weightsOf(SafetensorsFile file) {
+    Map<String, SavedWeight> held = new LinkedHashMap<>();
     file.entries().forEach(e -> held.put(e.key(), SavedWeight.of(e.key(), file, e)));
     return held;
   }
@@ -168,9 +169,7 @@ final class WeightFiles implements AutoCloseable {
     try (Stream<Path> entries = Files.list(folder)) {
       names = entries.map(entry -> entry.getFileName().toString()).sorted().toList();
     }
-    List<String> found =
-        new ArrayList<>(
-            Stream.of(WeightFolder.SINGLE, WeightFolder.INDEX, ShardFolder.MANIFEST).toList());
+    List<String> found = new ArrayList<>(ENTRY_FILES);
     found.retainAll(names);
     if (found.contains(WeightFolder.SINGLE)) {
       found.remove(WeightFolder.INDEX);

@@ -22,7 +22,7 @@ import java.util.stream.IntStream;
  *
  * <p>A save is committed by one rename or deletion, before which the folder holds the old weights
  * and after which it holds the new. It touches no file but those of the weights. A symbolic link is
- * replaced and not followed, since the hub's cache shares its target among models.
+ * replaced and not followed, since its target may be a file of the hub's cache.
  */
 final class WeightFolder {
   static final String SINGLE = "model.safetensors";
@@ -41,6 +41,7 @@ final class WeightFolder {
   /** Replaces the weights, and makes the folder if it is missing. */
   void replace(Map<String, String> metadata, List<Item> items, long maxShardBytes)
       throws IOException {
+    refuseHubCache();
     if (!Files.isDirectory(folder)) {
       Files.createDirectories(folder);
     }
@@ -52,6 +53,25 @@ final class WeightFolder {
         removeShardsExcept(List.of());
       } else {
         writeShards(metadata, shards);
+      }
+    }
+  }
+
+  /**
+   * Every program that asks for a published model gets its snapshot, {@code
+   * models--ORG--NAME/snapshots/COMMIT}, and none checks it again.
+   */
+  private void refuseHubCache() throws IOException {
+    Path existing = folder.toAbsolutePath();
+    while (!Files.exists(existing) && existing.getParent() != null) {
+      existing = existing.getParent();
+    }
+    Path real = existing.toRealPath();
+    for (int i = 1; i < real.getNameCount(); i++) {
+      if (real.getName(i).endsWith("snapshots")
+          && real.getName(i - 1).toString().startsWith("models--")) {
+        throw new BadCheckpointException(
+            "it is in Hugging Face's cache, where it would pass for the published model; choose another folder");
       }
     }
   }

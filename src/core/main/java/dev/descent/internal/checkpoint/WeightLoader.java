@@ -39,8 +39,11 @@ public final class WeightLoader implements AutoCloseable {
 
   private final List<String> missing = new ArrayList<>();
 
-  /** The parameters among {@link #missing} that the options do not account for. */
-  private final List<Member> unexpected = new ArrayList<>();
+  /**
+   * The buffers among {@link #missing} that the options do not account for. They are only logged,
+   * since {@code state_dict} leaves out those that a model computes, such as rotary frequencies.
+   */
+  private final List<String> missingBuffers = new ArrayList<>();
 
   private WeightLoader(Path path, WeightFiles files, OptimizerMemory memory, LoadOptions options) {
     this.path = path;
@@ -86,13 +89,12 @@ public final class WeightLoader implements AutoCloseable {
   /** Overwrites the weights and their masters. */
   public void apply() {
     plan.run(memory.backend(), files.files());
-    if (!unexpected.isEmpty()) {
+    if (!missingBuffers.isEmpty()) {
       LOG.log(
           System.Logger.Level.WARNING,
-          "{0} lacks {1} of the frozen parameters, which keep their weights. The first is {2}",
+          "{0} does not hold the buffers {1}, which keep their values",
           path,
-          unexpected.size(),
-          quote(unexpected.getFirst().name()));
+          sample(missingBuffers));
     }
   }
 
@@ -128,6 +130,7 @@ public final class WeightLoader implements AutoCloseable {
 
   private void match() {
     List<Member> members = memory.members();
+    List<Member> required = new ArrayList<>();
     for (Member member : members) {
       boolean skipped = member.names().stream().anyMatch(options::skips);
       SavedWeight saved = skipped ? null : find(member);
@@ -137,10 +140,14 @@ public final class WeightLoader implements AutoCloseable {
         continue;
       }
       missing.add(member.name());
-      if (!skipped
-          && member.role() != Role.BUFFER
-          && member.names().stream().noneMatch(options::allowsMissing)) {
-        unexpected.add(member);
+      if (skipped
+          || member.names().stream().anyMatch(n -> options.allowsMissing(n, member.role()))) {
+        continue;
+      }
+      if (member.role() == Role.BUFFER) {
+        missingBuffers.add(member.name());
+      } else {
+        required.add(member);
       }
     }
     refuseQuantized();
@@ -148,12 +155,14 @@ public final class WeightLoader implements AutoCloseable {
       throw new BadCheckpointException(
           "no name is the same on both sides. " + sampleOfNames(missing) + "; see withRename");
     }
-    List<String> required =
-        unexpected.stream().filter(m -> m.role() == Role.TRAINABLE).map(Member::name).toList();
     if (!required.isEmpty()) {
+      Member first = required.getFirst();
       throw new BadCheckpointException(
-          "it has no parameter %s, which is trainable. %s; see LoadOptions' withRename and withMissingAllowed"
-              .formatted(quote(required.getFirst()), sampleOfNames(required)));
+          "it has no parameter %s, which is %s. %s; see LoadOptions' withRename and withMissingAllowed(names)"
+              .formatted(
+                  quote(first.name()),
+                  first.role() == Role.FROZEN ? "frozen" : "trainable",
+                  sampleOfNames(required.stream().map(Member::name).toList())));
     }
   }
 
@@ -179,7 +188,7 @@ public final class WeightLoader implements AutoCloseable {
 
   /**
    * GPTQ, AWQ and others store a layer's weight as integers under another name, such as {@code
-   * qweight}. That must not pass for a frozen weight that the file happens to lack.
+   * qweight}. That must not pass for a weight that the file happens to lack.
    */
   private void refuseQuantized() {
     Map<String, SavedWeight> byLayer = new HashMap<>();

@@ -21,7 +21,6 @@ import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.SaveOptions;
 import dev.descent.Storage;
-import dev.descent.Tensor;
 import dev.descent.contract.Fixtures;
 import dev.descent.contract.Warnings;
 import java.io.IOException;
@@ -234,20 +233,30 @@ class LoadWeightsTest extends OnCpu {
     assertLoads(first().add("table", F32, B).metadata("head", "table").write(file));
   }
 
+  /** The base under LoRA would keep its random values. */
   @Test
-  void aMissingFrozenWeightIsLoggedAndAMissingBufferIsOnlyReported() {
-    Tensor kept = Fixtures.tensor(device, F32, B);
-    optimizer.setModelTensors(
-        List.of(ModelTensor.frozen("base", kept), ModelTensor.buffer("mean", kept)));
+  void aMissingFrozenWeightIsRefusedUnlessItIsAllowedByName() {
+    optimizer.setModelTensors(List.of(ModelTensor.frozen("base", Fixtures.tensor(device, F32, B))));
+    both().add("model.base", F32, B).write(file);
+    LoadOptions options = LoadOptions.DEFAULT;
+    for (LoadOptions strict : List.of(options, options.withMissingAllowed())) {
+      assertRefused(file, strict, "no parameter 'base', which is frozen", "unused ['model.base']");
+    }
+    assertThat(optimizer.loadWeights(file, options.withMissingAllowed("base"::equals)).missing())
+        .containsExactly("base");
+  }
+
+  @Test
+  void aMissingBufferIsLoggedUnlessItIsAllowedByName() {
+    optimizer.setModelTensors(List.of(ModelTensor.buffer("mean", Fixtures.tensor(device, F32, B))));
     both().write(file);
-    assertThat(
-            Warnings.during(
-                () ->
-                    assertThat(optimizer.loadWeights(file).missing())
-                        .containsExactly("base", "mean")))
+    assertThat(Warnings.during(() -> optimizer.loadWeights(file)))
         .singleElement()
         .asString()
-        .contains("1 of the frozen", "'base'");
+        .contains("buffers ['mean'], which keep their values");
+    LoadOptions allowed = LoadOptions.DEFAULT.withMissingAllowed("mean"::equals);
+    assertThat(Warnings.during(() -> optimizer.loadWeights(file, allowed))).isEmpty();
+    assertThat(optimizer.loadWeights(file, allowed).missing()).containsExactly("mean");
   }
 
   @Test

@@ -112,7 +112,7 @@ class SaveWeightsTest extends OnCpu {
   @ParameterizedTest
   @ValueSource(ints = {1, 3})
   @EnabledOnOs({OS.LINUX, OS.MAC})
-  void savingOverLinksLeavesTheHubsCacheAlone(int shards) throws IOException {
+  void savingOverLinksLeavesTheirTargetsAlone(int shards) throws IOException {
     Path snapshot = Files.createDirectory(folder.resolve("snapshot"));
     model(1).saveWeights(folder, inShards(shards));
     for (String name : filesOf(shards)) {
@@ -121,6 +121,25 @@ class SaveWeightsTest extends OnCpu {
     model(2).saveWeights(snapshot, inShards(shards));
     assertThat(loaded()).containsExactly(1f);
     assertThat(loaded(snapshot)).containsExactly(2f);
+  }
+
+  /** {@code from_pretrained("org/name")} would give the trained weights as the published ones. */
+  @Test
+  @EnabledOnOs({OS.LINUX, OS.MAC})
+  void aSnapshotInTheHubsCacheIsNotOverwritten() throws IOException {
+    Path published = folder.resolve("published");
+    model(1).saveWeights(published);
+    Path snapshots = Files.createDirectories(folder.resolve("models--org--name/snapshots"));
+    Path snapshot = Files.move(published, snapshots.resolve("abc"));
+    Path link = Files.createSymbolicLink(folder.resolve("link"), snapshot);
+    for (Path target : List.of(snapshot, link, link.resolve("unet"))) {
+      assertThatThrownBy(() -> model(2).saveWeights(target))
+          .isInstanceOf(CheckpointException.class)
+          .hasMessageContaining("Hugging Face's cache");
+    }
+    assertThat(loaded(snapshot)).containsExactly(1f);
+    assertThat(snapshot.resolve("unet")).doesNotExist();
+    model(2).saveWeights(folder.resolve("snapshots/abc"));
   }
 
   @Test
