@@ -61,8 +61,9 @@ public interface Optimizer extends OptimizerControls {
    * the schedule, and throws the faults of all parts. The result has the bits of one whole step.
    *
    * <p>Until that {@code step}, the optimizer refuses to save, to swap in the average, to change a
-   * setting or a counter, and to bind a second gradient for an updated parameter. {@link #load}
-   * abandons the step.
+   * setting or a counter, and to bind a second gradient for an updated parameter. A load abandons
+   * the step, and is refused unless it restores every updated parameter. A CUDA graph must capture
+   * all the parts together with their {@code step}.
    *
    * @param stream as for {@link #step(long)}
    * @throws IllegalArgumentException as {@link Stages#checkAllowsPartialSteps} does

@@ -9,6 +9,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.catchThrowableOfType;
 
 import dev.descent.DType;
+import dev.descent.LoadOptions;
 import dev.descent.LossScaling;
 import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
@@ -107,7 +108,6 @@ abstract class PartialStepContract extends Contract {
             "save", () -> optimizer.save(file),
             "save cannot", () -> optimizer.saveState(file),
             "swapInAverage", optimizer::swapInAverage,
-            "loadMatching", () -> optimizer.loadMatching(file),
             "setLearningRate", () -> optimizer.setLearningRate(0, 2),
             "setRule", () -> optimizer.setRule(0, Rule.adam(2)),
             "setGradientScale", () -> optimizer.setGradientScale(2),
@@ -127,6 +127,33 @@ abstract class PartialStepContract extends Contract {
     optimizer.step();
     optimizer.save(file);
     assertThat(optimizer.stepCount("w")).isEqualTo(1);
+  }
+
+  @Test
+  void aLoadAbandonsAStepOnlyIfItRestoresEveryUpdatedParameter() {
+    Path file = folder.resolve("a.safetensors");
+    Path weights = folder.resolve("weights");
+    Optimizer onlyA = builderOf(Rule.sgd(1), vector("a", 5)).build();
+    onlyA.save(file);
+    onlyA.saveWeights(weights);
+    Parameter a = vector("a", 1);
+    Parameter b = vector("b", 1);
+    Optimizer optimizer = builderOf(Rule.sgd(1), a, b).build();
+    for (Runnable load :
+        List.<Runnable>of(
+            () -> optimizer.loadMatching(file),
+            () -> optimizer.loadWeights(weights, LoadOptions.DEFAULT.withMissingAllowed()))) {
+      a.weight().copyFrom(new float[] {1});
+      optimizer.setGradient("a", a.gradient());
+      optimizer.setGradient("b", null);
+      optimizer.partialStep(0);
+      load.run();
+      assertThat(Fixtures.weights(a)).containsExactly(5);
+      optimizer.setGradient("b", b.gradient());
+      optimizer.partialStep(0);
+      assertThatIllegalStateException().isThrownBy(load::run).withMessageContaining("'b'");
+      optimizer.step();
+    }
   }
 
   @Test

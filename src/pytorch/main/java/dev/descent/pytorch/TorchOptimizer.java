@@ -10,9 +10,11 @@ import dev.descent.adapter.AdapterBuilder;
 import dev.descent.adapter.ModelOptimizer;
 import dev.descent.adapter.WorkerGroup;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.function.BiPredicate;
 import org.bytedeco.pytorch.JitModule;
 import org.bytedeco.pytorch.Module;
@@ -39,6 +41,9 @@ import org.jspecify.annotations.Nullable;
 public final class TorchOptimizer extends ModelOptimizer {
   private final TorchSource source;
   private final boolean isTorchScript;
+
+  /** The threads on which this optimizer has turned TorchScript's graph optimization off. */
+  private final Set<Thread> unoptimizedThreads = new HashSet<>();
 
   /** Null unless something is done with the gradients during backward. */
   private final @Nullable GradientHooks hooks;
@@ -73,7 +78,8 @@ public final class TorchOptimizer extends ModelOptimizer {
    *
    * <p>The optimizer turns off TorchScript's graph optimization, on the threads that build it and
    * call {@link #step}. That rewrites the graph after the first passes, which changes the rounding,
-   * so a resumed run would not have the bits of an unbroken one.
+   * so a resumed run would not have the bits of an unbroken one. {@link #close} restores the
+   * setting of the thread that calls it.
    */
   public static Builder builder(JitModule module) {
     return new Builder(Modules.namedParameters(module), module);
@@ -126,7 +132,8 @@ public final class TorchOptimizer extends ModelOptimizer {
 
   /**
    * Says whether a sharded optimizer sends gradients during the coming backward passes, as it does
-   * at first. Turn it off for all micro-batches but the last. It changes the time, never a result.
+   * at first. Turn it off for all micro-batches but the last. It changes a result only in its last
+   * bits, and only where NCCL adds the gradients between hosts.
    */
   @Override
   public synchronized void setOverlap(boolean enabled) {
@@ -135,6 +142,9 @@ public final class TorchOptimizer extends ModelOptimizer {
 
   @Override
   public synchronized void close() {
+    if (unoptimizedThreads.remove(Thread.currentThread())) {
+      torch.setGraphExecutorOptimize(true);
+    }
     try (hooks) { // Last, since they hold gradients that may be in flight.
       super.close();
     }
@@ -149,8 +159,9 @@ public final class TorchOptimizer extends ModelOptimizer {
 
   /** The setting belongs to the thread, and takes effect from a graph's second pass on. */
   private void keepGraphsAsTheyAre() {
-    if (isTorchScript) {
+    if (isTorchScript && torch.getGraphExecutorOptimize()) {
       torch.setGraphExecutorOptimize(false);
+      unoptimizedThreads.add(Thread.currentThread());
     }
   }
 

@@ -32,6 +32,15 @@ final class WatchedTensor implements AutoCloseable {
     return !hasContext(alias);
   }
 
+  /** Removes the mark, as a write would, so that the tensor can be watched again. */
+  void unmark() {
+    var _ = TorchMemory.address(alias);
+  }
+
+  boolean sharesStorageWith(Tensor tensor) {
+    return tensor.defined() && !tensor.is_sparse() && tensor.is_alias_of(alias);
+  }
+
   @Override
   public void close() {
     alias.deallocate();

@@ -5,9 +5,12 @@ import java.util.LinkedHashMap;
 import java.util.SequencedMap;
 import java.util.function.Consumer;
 import org.bytedeco.javacpp.PointerScope;
+import org.bytedeco.pytorch.AutoGradMode;
 import org.bytedeco.pytorch.Scalar;
 import org.bytedeco.pytorch.Tensor;
+import org.bytedeco.pytorch.TensorBase;
 import org.bytedeco.pytorch.TensorVector;
+import org.bytedeco.pytorch.VoidTensorHook;
 import org.bytedeco.pytorch.global.torch;
 import org.bytedeco.pytorch.global.torch.ScalarType;
 
@@ -44,20 +47,47 @@ final class DeepModel implements AutoCloseable {
 
   /** Call it inside a scope. {@code midway} is given the activation of the middle layer. */
   Tensor loss(int batch, Consumer<Tensor> midway) {
-    Tensor x = input.roll(batch + 10);
-    for (int i = 0; i < LAYERS; i++) {
-      x = x.add(x.mul(get("layer" + i)), new Scalar(0.25));
-      if (i == 1) {
-        midway.accept(x);
-      }
+    Tensor middle = lowerLayers(batch);
+    midway.accept(middle);
+    return lossFrom(middle);
+  }
+
+  /** As reentrant gradient checkpointing does, it runs the lower layers again in a nested pass. */
+  void backwardWithCheckpoint(int batch) {
+    try (PointerScope _ = new PointerScope()) {
+      Tensor middle = lowerLayers(batch).detach().requires_grad_();
+      middle.register_hook(
+          new VoidTensorHook() {
+            @Override
+            public void call(TensorBase gradient) {
+              try (PointerScope _ = new PointerScope();
+                  AutoGradMode _ = new AutoGradMode(true)) {
+                lowerLayers(batch).mul(new Tensor(gradient)).sum().backward();
+              }
+            }
+          });
+      lossFrom(middle).backward();
     }
-    return x.mul(get("gain")).mul(get("frozen")).mul(get("head")).mean();
   }
 
   void backward(int batch) {
     try (PointerScope _ = new PointerScope()) {
       loss(batch, _ -> {}).backward();
     }
+  }
+
+  /** Calls {@code autograd.grad}, which accumulates nothing. */
+  void differentiate() {
+    try (PointerScope _ = new PointerScope()) {
+      torch.grad(
+          new TensorVector(loss(0, _ -> {})),
+          new TensorVector(get("gain"), get("layer5"), get("layer4")));
+    }
+  }
+
+  /** Does what {@code Module.zero_grad} does. */
+  void dropGradients() {
+    weights.values().forEach(weight -> weight.mutable_grad().reset());
   }
 
   long layersWithGradients() {
@@ -84,5 +114,20 @@ final class DeepModel implements AutoCloseable {
   @Override
   public void close() {
     memory.close();
+  }
+
+  private Tensor lowerLayers(int batch) {
+    return layers(input.roll(batch + 10), 0, 2);
+  }
+
+  private Tensor lossFrom(Tensor middle) {
+    return layers(middle, 2, LAYERS).mul(get("gain")).mul(get("frozen")).mul(get("head")).mean();
+  }
+
+  private Tensor layers(Tensor x, int from, int to) {
+    for (int i = from; i < to; i++) {
+      x = x.add(x.mul(get("layer" + i)), new Scalar(0.25));
+    }
+    return x;
   }
 }

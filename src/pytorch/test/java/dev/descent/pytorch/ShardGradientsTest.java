@@ -8,6 +8,11 @@ import dev.descent.Rule;
 import dev.descent.distributed.Worker;
 import dev.descent.distributed.WorkerThreads;
 import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Consumer;
+import org.bytedeco.pytorch.Tensor;
+import org.bytedeco.pytorch.TensorVector;
 import org.bytedeco.pytorch.global.torch;
 import org.bytedeco.pytorch.global.torch.ScalarType;
 import org.junit.jupiter.api.Test;
@@ -41,9 +46,11 @@ class ShardGradientsTest {
             plain.load(folder);
             freed.backward(99);
             sharded.zeroGrad();
-            for (int batch = worker.rank(); batch < 6; batch += 2) {
+            // Worker 1 has a micro-batch fewer.
+            for (int batch = worker.rank(); batch < 5; batch += 2) {
               kept.backward(batch);
-              freed.backward(batch);
+              freed.backwardWithCheckpoint(batch);
+              freed.differentiate(); // It runs the hooks, and must change nothing.
             }
             plain.step();
             sharded.step();
@@ -54,22 +61,61 @@ class ShardGradientsTest {
   }
 
   @Test
-  void editingFreedGradientsOnOneWorkerThrowsOnAll() {
+  void editingFreedGradientsOnOneWorkerThrowsOnAllUntilTheyAreDropped() {
+    Consumer<DeepModel> clip = model -> torch.clip_grad_norm_(model.parameters(), 1e9);
+    Consumer<DeepModel> replace =
+        model ->
+            model.weights.values().stream()
+                .filter(weight -> weight.grad().defined())
+                .forEach(weight -> weight.mutable_grad().put(weight.grad().neg()));
+    Consumer<DeepModel> drop = DeepModel::dropGradients;
+    Consumer<DeepModel> differentiate = DeepModel::differentiate;
+    Consumer<DeepModel> microBatch = model -> model.backward(1);
     WorkerThreads.run(
         2,
         worker -> {
           try (DeepModel model = new DeepModel(ScalarType.Float);
               TorchOptimizer optimizer = builder(model, worker).shardGradients().build()) {
-            model.backward(0);
-            if (worker.rank() == 1) {
-              torch.clip_grad_norm_(model.parameters(), 1e9);
+            for (Consumer<DeepModel> edit :
+                List.of(
+                    clip,
+                    replace,
+                    clip.andThen(microBatch),
+                    drop.andThen(microBatch),
+                    differentiate.andThen(clip))) {
+              model.backward(0);
+              if (worker.rank() == 1) {
+                edit.accept(model);
+              }
+              assertThatThrownBy(optimizer::step)
+                  .hasMessageContainingAll("clip_grad_norm_", "shardGradients()", "clipNorm");
+              assertThatThrownBy(optimizer::step).hasMessageContaining("zeroGrad()");
+              optimizer.zeroGrad();
             }
-            assertThatThrownBy(optimizer::step)
-                .hasMessageContainingAll("clip_grad_norm_", "shardGradients()", "clipNorm");
-            optimizer.zeroGrad();
             model.backward(0);
             optimizer.step();
             return assertThat(optimizer.report().steps()).isEqualTo(1);
+          }
+        });
+  }
+
+  @Test
+  void anEditIsNoticedAlthoughEachPassEndsWithTheSmallestGradient() {
+    Tensor first = torch.ones(1).requires_grad_();
+    Tensor second = torch.ones(3).requires_grad_();
+    WorkerThreads.run(
+        1,
+        worker -> {
+          try (TorchOptimizer optimizer =
+              TorchOptimizer.builder(Map.of("first", first, "second", second))
+                  .add(Rule.sgd(1))
+                  .shard(worker)
+                  .shardGradients()
+                  .build()) {
+            first.exp().mul(second).sum().backward();
+            first.exp().mul(second).sum().backward();
+            torch.clip_grad_norm_(new TensorVector(first, second), 1e9);
+            return assertThatThrownBy(optimizer::step).hasMessageContaining("clip_grad_norm_");
           }
         });
   }

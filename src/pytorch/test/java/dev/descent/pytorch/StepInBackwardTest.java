@@ -143,6 +143,21 @@ class StepInBackwardTest {
   }
 
   @Test
+  void aCheckpointThatLacksAnUpdatedParameterCannotUndoAFailedPass() {
+    Path file = folder.resolve("run.safetensors");
+    try (DeepModel model = new DeepModel(ScalarType.Float);
+        TorchOptimizer early =
+            TorchOptimizer.builder(model.weights).add(Rule.sgd(1)).stepInBackward().build()) {
+      model.get("layer5").set_requires_grad(false);
+      early.save(file);
+      model.get("layer5").set_requires_grad(true);
+      failHalfway(model);
+      assertThatThrownBy(() -> early.load(file)).hasMessageContainingAll("'layer5'", "step()");
+      assertThatThrownBy(() -> early.save(file)).hasMessageContaining("in the middle of a step");
+    }
+  }
+
+  @Test
   void aSecondPassIsRefusedBeforeItChangesAnything() {
     Model expected = new Model();
     Model model = new Model();
@@ -161,13 +176,27 @@ class StepInBackwardTest {
   }
 
   @Test
-  void clippingTheGradientsAfterBackwardThrows() {
+  void aNestedPassIsRefusedByName() {
+    try (DeepModel model = new DeepModel(ScalarType.Float);
+        TorchOptimizer _ =
+            TorchOptimizer.builder(model.weights).add(Rule.sgd(1)).stepInBackward().build()) {
+      assertThatThrownBy(() -> model.backwardWithCheckpoint(0))
+          .hasMessageContainingAll("gradient checkpointing", "stepInBackward()");
+    }
+  }
+
+  @Test
+  void clippingOrDroppingTheGradientsAfterBackwardThrows() {
     Model model = new Model();
     try (TorchOptimizer early = adam(model).stepInBackward().build()) {
       model.backward(0);
       torch.clip_grad_norm_(model.module.parameters(), 1e9);
       assertThatThrownBy(early::step)
           .hasMessageContainingAll("clip_grad_norm_", "stepInBackward()");
+      early.step();
+      model.backward(1);
+      model.module.zero_grad(true);
+      assertThatThrownBy(early::step).hasMessageContaining("zero_grad");
     }
   }
 

@@ -350,6 +350,19 @@ class TorchOptimizerTest {
     assertThat(trainScript(8, 12, file)).isEqualTo(unbroken);
   }
 
+  @Test
+  void closingLeavesGraphOptimizationAsItWasFound() {
+    JitModule module = new JitModule(new QualifiedName("Gain"));
+    module.register_parameter("gain", torch.ones(2).requires_grad_(), false);
+    for (boolean setting : new boolean[] {false, true}) {
+      torch.setGraphExecutorOptimize(setting);
+      try (TorchOptimizer _ = TorchOptimizer.builder(module).add(Rule.sgd(1)).build()) {
+        assertThat(torch.getGraphExecutorOptimize()).isFalse();
+      }
+      assertThat(torch.getGraphExecutorOptimize()).isEqualTo(setting);
+    }
+  }
+
   /** As a new process would, it starts with a new module and TorchScript's default settings. */
   private static float[] trainScript(int from, int to, Path file) {
     torch.setGraphExecutorOptimize(true);

@@ -389,11 +389,9 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   public synchronized LoadReport load(
       List<Path> files, boolean matching, Map<String, Tensor> wholeWeights, Verified verified) {
     checkNotSwapped("load");
-    if (matching) {
-      parts.checkFinished("loadMatching"); // It might restore only some of the updated ones.
-    }
     long ticket = device.reclaimer().enter();
     try (Loader loader = Loader.verify(files, memory(wholeWeights), stepCounts(), matching)) {
+      parts.checkUndoneBy(loader.report());
       ResumedSettings resumed = resumedSettings(loader, files.getFirst());
       verified.accept(loader::describe);
       halfLoaded = true;
@@ -454,6 +452,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     checkNotSwapped("loadWeights");
     long ticket = device.reclaimer().enter();
     try (WeightLoader loader = WeightLoader.verify(path, memory(wholeWeights), options)) {
+      parts.checkUndoneBy(loader.report());
       NewRun run = new NewRun(settings, table, counters, stateWasWritable);
       if (run.needsNewEngine()) {
         checkNotCaptured("A loadWeights that restores Muon's Newton-Schulz settings");

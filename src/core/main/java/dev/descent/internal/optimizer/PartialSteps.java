@@ -1,10 +1,12 @@
 package dev.descent.internal.optimizer;
 
+import dev.descent.LoadReport;
 import dev.descent.Parameter;
 import dev.descent.internal.plan.Engine;
 import dev.descent.internal.plan.StepPart;
 import java.util.HashSet;
 import java.util.Set;
+import java.util.stream.IntStream;
 
 /** Tracks a step from its first {@code partialStep} to the {@code step} that finishes it. */
 final class PartialSteps {
@@ -16,15 +18,18 @@ final class PartialSteps {
   /** Updates the parameters that have gradients, and unbinds those. */
   void runPart(Bindings bindings, Engine engine, long stream) {
     StepPart part = open ? StepPart.MIDDLE : StepPart.FIRST;
+    int[] bound =
+        IntStream.range(0, bindings.size())
+            .filter(i -> bindings.get(i).gradient() != null)
+            .toArray();
     open = true; // First, since an engine that fails may have updated some.
+    for (int i : bound) {
+      updated.add(bindings.get(i).name());
+    }
     engine.step(part, stream);
-    for (int i = 0; i < bindings.size(); i++) {
-      Parameter parameter = bindings.get(i);
-      if (parameter.gradient() != null) {
-        updated.add(parameter.name());
-        engine.bind(i, null);
-        bindings.set(i, bindings.withGradient(i, null, null));
-      }
+    for (int i : bound) {
+      engine.bind(i, null);
+      bindings.set(i, bindings.withGradient(i, null, null));
     }
   }
 
@@ -48,6 +53,19 @@ final class PartialSteps {
                   + " parameters. Make the call before backward, or after step(). If backward failed,"
                   + " load a checkpoint")
               .formatted(call, updated.size()));
+    }
+  }
+
+  /** Throws if a load, which abandons the step, would leave one of its updates in place. */
+  void checkUndoneBy(LoadReport load) {
+    for (String name : load.missing()) {
+      if (updated.contains(name)) {
+        throw new IllegalStateException(
+            ("This load cannot run in the middle of a step: partialStep or stepInBackward() has"
+                    + " updated '%s', which it would not restore. Load a file that has that"
+                    + " parameter, or call step() first")
+                .formatted(name));
+      }
     }
   }
 

@@ -99,6 +99,38 @@ class StreamTest {
   }
 
   @Test
+  void aReplayedStepInPartsEqualsEagerWholeSteps() {
+    Optimizer eager = withoutGlobalNorm();
+    Optimizer captured = withoutGlobalNorm();
+    List<Parameter> parameters = captured.parameters();
+    parameters.forEach(parameter -> captured.setGradient(parameter.name(), null));
+    Runnable inParts =
+        () -> {
+          for (Parameter parameter : parameters.reversed()) {
+            captured.partialStep(stream.handle());
+            captured.setGradient(parameter.name(), parameter.gradient());
+          }
+          captured.step(stream.handle());
+        };
+    try (CudaGraph graph = CudaGraph.capture(stream, inParts)) {
+      for (int t = 0; t < 3; t++) {
+        for (List<Parameter> each : List.of(eager.parameters(), parameters)) {
+          for (Parameter parameter : each) {
+            parameter.gradient().copyFrom(gaussian(t, (int) parameter.gradient().size()));
+          }
+        }
+        eager.step(stream.handle());
+        graph.replay(stream.handle());
+        assertThat(captured.report()).isEqualTo(eager.report());
+        assertThat(captured.parameterReports()).isEqualTo(eager.parameterReports());
+      }
+    }
+    parameters.forEach(parameter -> captured.setGradient(parameter.name(), parameter.gradient()));
+    assertThat(captured.report().steps()).isEqualTo(3);
+    assertThat(snapshot(captured)).isEqualTo(snapshot(eager));
+  }
+
+  @Test
   void aGraphKeepsItsOwnGradientsAmongEagerSteps() {
     Parameter parameter = vector("w", 0);
     parameter.gradient().copyFrom(new float[] {1});
@@ -186,6 +218,17 @@ class StreamTest {
         .lossScaling(LossScaling.dynamic().withInitialScale(4).withGrowth(2, 3))
         .schedule(Schedule.cosine(4, 0.1).withWarmup(2))
         .zeroGradients()
+        .build();
+  }
+
+  private Optimizer withoutGlobalNorm() {
+    return builderOf(Rule.adamW(0.1), parameter(device, "w", DType.BF16, gaussian(0, 5000)))
+        .add(Rule.lamb(0.1), List.of(vector("lamb", 1, 2, 3)))
+        .add(Rule.muon(0.1), List.of(parameter(device, "muon", DType.F32, gaussian(0, 64), 8, 8)))
+        .storage(Storage.COMPACT)
+        .schedule(Schedule.warmup(4))
+        .averageWeights(0.5)
+        .measureParameters()
         .build();
   }
 
