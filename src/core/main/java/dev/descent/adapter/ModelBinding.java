@@ -1,7 +1,6 @@
 package dev.descent.adapter;
 
 import dev.descent.DType;
-import dev.descent.NonFiniteException;
 import dev.descent.Optimizer;
 import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
@@ -12,17 +11,12 @@ import dev.descent.adapter.TrackedParameter.Added;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.OptionalDouble;
 import java.util.SequencedMap;
-import java.util.Set;
-import java.util.function.DoubleConsumer;
 import java.util.function.Predicate;
-import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -43,12 +37,6 @@ final class ModelBinding {
   private final @Nullable ReplicaAgreement replicas;
   private final @Nullable WorkerGroup workers;
   private ModelIndex index;
-
-  /** Null unless gradients are sharded too. */
-  private @Nullable GradientSender sender;
-
-  /** Null unless parameters are updated during backward. */
-  private @Nullable BackwardSteps backward;
 
   ModelBinding(
       ParameterSource source,
@@ -99,6 +87,11 @@ final class ModelBinding {
     return sharded;
   }
 
+  /** Returns null unless the optimizer is sharded. */
+  @Nullable ReplicaAgreement replicas() {
+    return replicas;
+  }
+
   long plannedStateBytes() {
     return plannedStateBytes(source, index(), groups, stages, workers);
   }
@@ -125,95 +118,14 @@ final class ModelBinding {
     return index;
   }
 
-  /** Binds each trainable parameter's new gradient, and takes a step. */
-  void step(double examples, DoubleConsumer beforeUpdate) {
-    try {
-      if (sharded == null || replicas == null) {
-        beforeUpdate.accept(examples);
-        join(bindGradients());
-        optimizer.step(source.stream());
-      } else {
-        stepTogether(sharded, replicas, examples, beforeUpdate);
-      }
-    } catch (NonFiniteException e) {
-      afterStep(); // The finite elements were updated.
-      throw e;
-    }
-    afterStep();
-  }
-
-  /** From now on, sends each gradient to its owner during backward, and frees it. */
-  void shardGradients() {
-    if (sharded == null) {
-      throw new IllegalStateException("shardGradients needs workers; call shard(worker) too");
-    }
-    sender = sender == null ? new GradientSender(sharded) : sender;
-  }
-
-  /** From now on, applies each gradient during backward, and frees it. */
-  void stepInBackward() {
-    if (sharded != null) {
-      throw new IllegalStateException("stepInBackward() cannot be sharded; use shardGradients()");
-    }
-    stages.checkAllowsPartialSteps("stepInBackward()");
-    backward = backward == null ? new BackwardSteps(source, this) : backward;
-  }
-
-  /** Forgets a step that a load has replaced, and returns whether there could have been one. */
-  boolean abandonStep() {
-    if (backward != null) {
-      backward.reset();
-    }
-    return backward != null;
-  }
-
-  /** Discards all gradients, and what has been sent of them. */
-  void zeroGrad() {
-    if (backward != null && backward.hasBegun()) {
-      throw new IllegalStateException(
-          "zeroGrad cannot run in the middle of a step, since stepInBackward() cannot undo its"
-              + " updates. Call step() to finish it, or load a checkpoint");
-    }
-    if (sharded != null) {
-      sharded.cancelReadyGradients();
-      sharded.discardSentGradients(_ -> true);
-    }
-    freeSentGradients();
-    index().all().forEach(parameter -> parameter.source().clearGradient());
-  }
-
-  /** Call it once the optimizer has stopped reading them. */
-  void freeSentGradients() {
-    if (sender != null) {
-      sender.reset();
-    }
+  /** Returns what {@link #index} last returned, without asking the model. */
+  ModelIndex lastIndex() {
+    return index;
   }
 
   void broadcastNewWeights() {
     if (replicas != null) {
       replicas.broadcastNewWeights();
-    }
-  }
-
-  /** Binds one gradient ahead of the step, so that a sharded optimizer can start to send it. */
-  void gradientReady(String name) {
-    TrackedParameter parameter = index().get(name);
-    if (backward != null) {
-      backward.add(parameter);
-    }
-    if (sharded == null || !parameter.isTrainable() || sharded.isAverageSwappedIn()) {
-      return;
-    }
-    if (sender != null) {
-      // A gradient can go only to a parameter's owners, so the state cannot wait for the step.
-      if (parameter.added == null && sharded.tryBarrier("allocateState")) {
-        allocateState();
-      }
-      Objects.requireNonNull(sender).add(parameter, index, source.stream());
-    } else if (parameter.added != null) {
-      parameter.gradient = parameter.source().gradient();
-      bindGradient(parameter);
-      sharded.gradientReady(parameter.name(), source.stream());
     }
   }
 
@@ -271,72 +183,6 @@ final class ModelBinding {
     }
   }
 
-  /** Most steps end after the first call, which makes one exchange before the update. */
-  private void stepTogether(
-      DataParallelOptimizer together,
-      ReplicaAgreement models,
-      double examples,
-      DoubleConsumer beforeUpdate) {
-    Set<String> joining = new HashSet<>();
-    Supplier<OptionalDouble> prepare =
-        () -> {
-          joining.addAll(bindGradients());
-          boolean ready = joining.isEmpty() && models.isAsCompared();
-          return ready ? OptionalDouble.of(examples) : OptionalDouble.empty();
-        };
-    if (!together.tryStep(source.stream(), prepare, beforeUpdate)) {
-      models.compare("step");
-      // A parameter joins on all workers once backward has reached it on any.
-      join(together.union("step", () -> joining));
-      var _ = together.tryStep(source.stream(), () -> OptionalDouble.of(examples), beforeUpdate);
-    }
-  }
-
-  /** Gives state to parameters that have their first gradient. */
-  private void join(Set<String> names) {
-    if (!names.isEmpty()) {
-      addWhere(parameter -> names.contains(parameter.name()));
-      index.all().forEach(this::bindGradient);
-    }
-  }
-
-  /** Binds the new gradients, and returns the parameters that have a gradient but no state yet. */
-  private Set<String> bindGradients() {
-    List<TrackedParameter> all = index().all();
-    Set<String> joining = Set.of();
-    boolean anyGradient = backward != null && backward.hasBegun();
-    boolean moved = false;
-    for (TrackedParameter parameter : all) {
-      boolean trainable = parameter.isTrainable();
-      parameter.gradient = trainable ? parameter.source().gradient() : null;
-      if (!trainable && (stages.zeroesGradients() || backward != null)) {
-        parameter.source().clearGradient(); // It would otherwise be applied once it is unfrozen.
-      }
-      if (!trainable && sender != null) {
-        sender.discard(parameter);
-      }
-      anyGradient |= parameter.gradient != null || (sender != null && sender.hasSent(parameter));
-      moved |= parameter.added != null && parameter.differsFrom(parameter.added);
-    }
-    if (!anyGradient) {
-      throw new IllegalStateException(
-          "No parameter has a gradient. Call backward before step, with at least one parameter that"
-              + " is not frozen");
-    }
-    if (moved) {
-      followMoves();
-    }
-    for (TrackedParameter parameter : all) {
-      if (parameter.added != null) {
-        bindGradient(parameter);
-      } else if (parameter.gradient != null) {
-        joining = joining.isEmpty() ? new HashSet<>() : joining; // Most steps allocate nothing.
-        joining.add(parameter.name());
-      }
-    }
-    return joining;
-  }
-
   private static OptimizerSpec spec(
       ParameterSource source,
       List<ParameterGroup> groups,
@@ -359,7 +205,8 @@ final class ModelBinding {
         source.device(), resolved, stages.with(Stages.Builder::keepVectorsFull));
   }
 
-  private void followMoves() {
+  /** Points the optimizer at weights that have moved, and drops the state of replaced ones. */
+  void followMoves() {
     List<TrackedParameter> moved = new ArrayList<>();
     List<TrackedParameter> replaced = new ArrayList<>();
     for (TrackedParameter parameter : index.all()) {
@@ -388,7 +235,7 @@ final class ModelBinding {
     }
   }
 
-  private void addWhere(Predicate<TrackedParameter> needsState) {
+  void addWhere(Predicate<TrackedParameter> needsState) {
     SequencedMap<TrackedParameter, String> joining = new LinkedHashMap<>();
     index.all().stream()
         .filter(parameter -> parameter.added == null && needsState.test(parameter))
@@ -437,7 +284,7 @@ final class ModelBinding {
   }
 
   @SuppressWarnings("ReferenceEquality") // Comparing the tensors would be as slow as rebinding.
-  private void bindGradient(TrackedParameter parameter) {
+  void bindGradient(TrackedParameter parameter) {
     Gradient gradient = parameter.gradient;
     if (gradient != null && gradient == parameter.bound) {
       return;
@@ -448,23 +295,5 @@ final class ModelBinding {
       optimizer.setGradient(parameter.name(), gradient == null ? null : gradient.values());
     }
     parameter.bound = gradient;
-  }
-
-  private void afterStep() {
-    boolean freesGradients = sender != null || backward != null;
-    for (TrackedParameter parameter : index.all()) {
-      boolean wasSent = sender != null && sender.hasSent(parameter);
-      if (freesGradients && (parameter.gradient != null || wasSent)) {
-        parameter.source().afterStep(false);
-        parameter.source().clearGradient();
-      } else if (parameter.gradient != null) {
-        parameter.source().afterStep(stages.zeroesGradients());
-      }
-      parameter.gradient = null;
-    }
-    freeSentGradients();
-    if (backward != null) {
-      backward.end();
-    }
   }
 }

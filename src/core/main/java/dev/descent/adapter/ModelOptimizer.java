@@ -33,6 +33,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
   private final ParameterSource source;
   private final ModelBinding binding;
   private final Optimizer optimizer;
+  private final ModelSteps steps;
   private final ModelFiles files;
   private boolean closed;
 
@@ -67,6 +68,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
       }
     }
     optimizer = binding.optimizer();
+    steps = new ModelSteps(source, stages, binding);
     files = new ModelFiles(source, binding);
   }
 
@@ -88,7 +90,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
    *     scale from them
    */
   public final void stepOnBatch(double examples, DoubleConsumer beforeUpdate) {
-    run(() -> binding.step(examples, beforeUpdate));
+    run(() -> steps.step(examples, beforeUpdate));
   }
 
   @Override
@@ -98,7 +100,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
 
   @Override
   public void zeroGrad() {
-    run(binding::zeroGrad);
+    run(steps::zeroGrad);
   }
 
   @Override
@@ -226,7 +228,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
     }
     closed = true;
     try (source;
-        SentGradients _ = binding::freeSentGradients;
+        SentGradients _ = steps::freeSentGradients;
         optimizer) {
       if (optimizer.isAverageSwappedIn()) {
         source.run(
@@ -295,7 +297,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
    * @throws IllegalStateException if the optimizer is not sharded
    */
   protected final void shardGradients() {
-    run(binding::shardGradients);
+    run(steps::shardGradients);
   }
 
   /**
@@ -309,7 +311,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
    * @throws IllegalStateException if the optimizer is sharded
    */
   protected final void stepInBackward() {
-    run(binding::stepInBackward);
+    run(steps::stepInBackward);
   }
 
   /**
@@ -318,7 +320,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
    * DataParallelOptimizer#gradientReady}, so keep the gradient's memory until the step.
    */
   protected final void gradientReady(String name) {
-    run(() -> binding.gradientReady(name));
+    run(() -> steps.gradientReady(name));
   }
 
   /** Calls {@link DataParallelOptimizer#setOverlap} if the optimizer is sharded. */
@@ -345,7 +347,7 @@ public class ModelOptimizer implements ModelControls, ForwardingControls {
 
   private void afterLoad() {
     run(source::afterWeightsChange);
-    if (binding.abandonStep()) {
+    if (steps.abandonStep()) {
       zeroGrad();
     }
   }
