@@ -76,9 +76,13 @@ public final class Value {
     return apply(Operation.ABS);
   }
 
-  /** Returns this². */
+  /**
+   * Returns this². As in the built-in rules, an element's value below 2⁻⁵⁶ in magnitude is first
+   * raised to that, which keeps subnormal numbers out of a second moment. Here 0 stays 0. {@code
+   * x.mul(x)} has no such floor.
+   */
   public Value square() {
-    return mul(this);
+    return apply(Operation.SQUARE);
   }
 
   /** Returns √this. */
@@ -128,15 +132,22 @@ public final class Value {
 
   /**
    * Returns this to the power of other, as exp(other × log this). A negative base needs a whole
-   * exponent. For an element's value, {@link #square} and {@link #sqrt} are far faster and more
-   * accurate.
+   * exponent. The result is rounded even where it should be a whole number.
    */
   public Value pow(Value other) {
     return apply(Operation.POW, other);
   }
 
-  /** As {@link #pow(Value)}, with a constant. */
+  /**
+   * As {@link #pow(Value)}, with a constant. The exponents ±0.5, ±1, ±2 and ±3 use
+   * {@link #sqrt}, {@link #square}, products and division, which are far faster and more accurate.
+   */
   public Value pow(double other) {
+    double size = Math.abs(other);
+    if (size == 0.5 || size == 1 || size == 2 || size == 3) {
+      Value power = size == 0.5 ? sqrt() : size == 1 ? this : size == 2 ? square() : mul(this).mul(this);
+      return other < 0 ? element.constant(1).div(power) : power;
+    }
     return pow(element.constant(other));
   }
 

@@ -80,7 +80,7 @@ class CustomRuleTest {
     assertLimit(
         180,
         "operations for each element",
-        n -> rule(e -> repeat(n - 1, e.weight(), Value::square)));
+        n -> rule(e -> repeat(n - 1, e.weight(), Value::neg)));
     assertLimit(
         16,
         "values that depend only on the settings and the step",

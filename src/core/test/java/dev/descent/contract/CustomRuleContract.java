@@ -31,6 +31,7 @@ import java.util.Map;
 import java.util.function.BinaryOperator;
 import java.util.function.DoubleBinaryOperator;
 import java.util.function.Function;
+import java.util.stream.DoubleStream;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -266,6 +267,52 @@ abstract class CustomRuleContract extends Contract {
     assertThat(isReported(optimizer, parameter, 0, 0, 1, 0)).isTrue();
     assertThat(isReported(optimizer, parameter, Float.NaN, Float.POSITIVE_INFINITY, 0, 1)).isTrue();
     assertThat(weights(parameter)).containsExactly(0, 0, 1e38f, -1);
+  }
+
+  /** Without the floor, such a second moment would be subnormal, and so never stored. */
+  @Test
+  void squareRaisesTinyValuesAsTheBuiltInRulesDoButKeepsZero() {
+    Parameter parameter = vector("w", new float[5]);
+    Rule squares =
+        Rule.custom(
+            "squares",
+            1,
+            Map.of(),
+            e -> e.store("v", e.nonNegativeState("v").add(e.gradient().square().mul(0x1p-10))));
+    Optimizer optimizer = builderOf(squares, parameter).build();
+    step(optimizer, parameter, 0, -1e-42f, 1e-20f, -0x1p-56f, 0x1p-55f);
+    assertThat(Fixtures.state(optimizer, "w", "v"))
+        .containsExactly(0, 0x1p-122f, 0x1p-122f, 0x1p-122f, 0x1p-120f);
+  }
+
+  /** PyTorch's rules are written with pow(2) and pow(-0.5). As series, these would be too long. */
+  @Test
+  void thePowersThatPyTorchComputesExactlyAreExact() {
+    Rule rule =
+        Rule.custom(
+            "powers",
+            1,
+            Map.of(),
+            e ->
+                DoubleStream.of(-2, -1, -0.5, 0.5, 1, 2, 3)
+                    .mapToObj(e.gradient()::pow)
+                    .reduce(e.step().add(2).pow(2).eq(9), Value::add));
+    Parameter parameter = vector("w", 0);
+    step(builderOf(rule, parameter).build(), parameter, 4);
+    assertThat(weights(parameter)).containsExactly(-(1 + 0.0625f + 0.25f + 0.5f + 2 + 4 + 16 + 64));
+  }
+
+  /** A checkpoint restores a changed setting by comparing it with the one that was built. */
+  @Test
+  void setRuleRefusesOtherNamesOfSettings() {
+    Function<Map<String, Integer>, Rule> with =
+        settings -> Rule.custom("mine", 1, settings, CustomRule.Element::gradient);
+    Optimizer optimizer = builderOf(with.apply(Map.of("a", 1)), vector("w", 1)).build();
+    for (Map<String, Integer> other : List.of(Map.of("a", 1, "b", 2), Map.<String, Integer>of())) {
+      assertThatThrownBy(() -> optimizer.setRule(0, with.apply(other)))
+          .isInstanceOf(IllegalArgumentException.class)
+          .hasMessageContaining("it was built with the settings [");
+    }
   }
 
   @Test

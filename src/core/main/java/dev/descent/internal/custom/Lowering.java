@@ -1,5 +1,6 @@
 package dev.descent.internal.custom;
 
+import static dev.descent.internal.custom.Operation.ABS;
 import static dev.descent.internal.custom.Operation.CONSTANT;
 import static dev.descent.internal.custom.Operation.DIV;
 import static dev.descent.internal.custom.Operation.IF_EQ;
@@ -8,6 +9,7 @@ import static dev.descent.internal.custom.Operation.IF_LT;
 import static dev.descent.internal.custom.Operation.MUL;
 
 import dev.descent.internal.custom.Nodes.Level;
+import dev.descent.internal.plan.RuleSpec;
 import java.util.Arrays;
 import java.util.List;
 
@@ -72,6 +74,7 @@ final class Lowering {
           nodes.level(a) == Level.ELEMENT && nodes.level(b) != Level.ELEMENT
               ? apply(MUL, a, apply(DIV, one, b))
               : apply(DIV, a, b);
+      case SQUARE -> square(a);
       case SIGN -> choose(IF_LT, zero, a, one, choose(IF_LT, a, zero, nodes.constant(-1), a));
       case MIN -> extreme(true, a, b);
       case MAX -> extreme(false, a, b);
@@ -101,6 +104,16 @@ final class Lowering {
           MUL, of(other.operands().get(0)), apply(DIV, of(factor), of(other.operands().get(1))));
     }
     return apply(MUL, of(left), of(right));
+  }
+
+  /** An element's value gets the floor of the built-in rules, unless it is 0. */
+  private int square(int a) {
+    int base = a;
+    if (nodes.level(a) == Level.ELEMENT) {
+      int floor = nodes.constant(RuleSpec.LEAST_SQUARED);
+      base = choose(IF_LT, apply(ABS, a), floor, choose(IF_EQ, a, zero, zero, floor), a);
+    }
+    return apply(MUL, base, base);
   }
 
   /** A NaN in either operand propagates, so that it reaches the guard. */

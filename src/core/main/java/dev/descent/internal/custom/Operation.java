@@ -21,6 +21,7 @@ public enum Operation {
   SQRT(1),
 
   // Lowering replaces these, so no back end sees them.
+  SQUARE(1),
   SIGN(1),
   MIN(2),
   MAX(2),

@@ -98,8 +98,8 @@ final class MutableSettings {
     }
     Rules.checkEpsilon(rule);
     Map<String, Object> options = first.settings();
-    rule.settings()
-        .forEach(
+    Map<String, Object> settings = rule.settings();
+    settings.forEach(
             (name, value) -> {
               if ((value instanceof Boolean || value instanceof String || value instanceof List)
                   && !value.equals(options.get(name))) {
@@ -109,6 +109,11 @@ final class MutableSettings {
                 throw refuse(group, "it was built with " + was);
               }
             });
+    if (!settings.keySet().equals(options.keySet())) { // A custom rule names its own.
+      throw refuse(
+          group,
+          "it was built with the settings %s, not %s".formatted(options.keySet(), settings.keySet()));
+    }
     Definition.StateSwitch state = stateSwitches[group];
     if (state != null && !state.isOn() && isStateOn(rule)) {
       throw refuse(

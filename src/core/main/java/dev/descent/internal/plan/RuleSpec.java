@@ -39,6 +39,12 @@ public record RuleSpec(
   /** The most numbers that a kernel can work out once for each tensor and step. */
   public static final int MAX_COEFFICIENTS = 16;
 
+  /**
+   * Magnitudes are clamped to at least this before squaring. That keeps subnormals, which stall
+   * many processors, out of the second moments, and can only shorten a step.
+   */
+  public static final float LEAST_SQUARED = 0x1p-56f;
+
   public RuleSpec {
     if (states.size() > MAX_STATES || settings.size() > MAX_SETTINGS) {
       throw new IllegalArgumentException(

@@ -2,15 +2,10 @@ package dev.descent.internal.rules;
 
 import dev.descent.Options;
 import dev.descent.internal.cpu.trace.Floats;
+import dev.descent.internal.plan.RuleSpec;
 
 /** Terms that several formulas share. Mirrors terms.cuh. */
 public final class Terms {
-  /**
-   * Magnitudes are clamped to at least this before squaring. That keeps subnormals, which stall
-   * many processors, out of the second moments, and can only shorten a step.
-   */
-  private static final float LEAST_SQUARED = 0x1p-56f;
-
   private Terms() {}
 
   /** Returns βᵗ by squaring, which gives the same bits on every back end. */
@@ -37,7 +32,7 @@ public final class Terms {
 
   /** Returns weight × x², which overflows only if the result does. */
   static Floats weightedSquare(Floats weight, Floats x) {
-    Floats size = x.abs().maxOfPositive(x.constant(LEAST_SQUARED));
+    Floats size = x.abs().maxOfPositive(x.constant(RuleSpec.LEAST_SQUARED));
     return weight.mul(size).mul(size);
   }
 
