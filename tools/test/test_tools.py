@@ -174,6 +174,14 @@ class DescentFiles(unittest.TestCase):
                 load(path, model, optimizer)
             self.assertFalse(optimizer.state or any(w.any() for w in model.parameters()))
 
+    def test_a_custom_rule_gives_its_weights_but_no_state(self) -> None:
+        model = zeros()
+        optimizer = optim.SGD(model.parameters(), momentum=0.9)
+        with self.assertRaisesRegex(ValueError, "has the rule 'momentum with the formula"):
+            load(folder / "custom", model, optimizer)
+        load(folder / "custom", model)
+        assert_equal(model["w"].detach(), torch.full((67, 63), -1.0))
+
     def test_a_model_alone_is_told_of_a_weight_that_the_file_lacks(self) -> None:
         model = zeros(w=(67, 63), head=(1,))
         with self.assertRaisesRegex(ValueError, "it has no parameter 'head'"):

@@ -36,6 +36,7 @@ public class SaveRuns {
       saveScheduleFree(device, folder);
       saveAdafactor(device, folder);
       saveBuffers(device, folder);
+      saveCustom(device, folder);
       Optimizer lowered = build(device, DType.F32, Storage.FULL);
       lowered.setLearningRate(0, 0.001);
       lowered.save(folder.resolve("lowered"));
@@ -52,6 +53,18 @@ public class SaveRuns {
     optimizer.setModelTensors(
         List.of(ModelTensor.buffer("count", count), ModelTensor.buffer("mask", mask)));
     optimizer.save(folder.resolve("buffers"));
+  }
+
+  /** The rule has the name and the state of a built-in one. Its one step sets each weight to -1. */
+  static void saveCustom(Device device, Path folder) {
+    Rule rule =
+        Rule.custom("momentum", 1, Map.of(), e -> e.store("velocity", e.state("velocity").add(1)));
+    Parameter parameter =
+        new Parameter("w", device.allocate(DType.F32, 67, 63), device.allocate(DType.F32, 67, 63));
+    Optimizer optimizer =
+        Optimizer.builder(device).add(rule, List.of(parameter), Storage.COMPACT).build();
+    optimizer.step();
+    optimizer.save(folder.resolve("custom"));
   }
 
   /** A stack of matrices and a vector, after one step and after two, on the gradients step + i. */

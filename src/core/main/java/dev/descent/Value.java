@@ -139,13 +139,14 @@ public final class Value {
   }
 
   /**
-   * As {@link #pow(Value)}, with a constant. The exponents ±0.5, ±1, ±2 and ±3 use
-   * {@link #sqrt}, {@link #square}, products and division, which are far faster and more accurate.
+   * As {@link #pow(Value)}, with a constant. The exponents ±0.5, ±1, ±2 and ±3 use {@link #sqrt},
+   * {@link #square}, products and division, which are far faster and more accurate.
    */
   public Value pow(double other) {
     double size = Math.abs(other);
     if (size == 0.5 || size == 1 || size == 2 || size == 3) {
-      Value power = size == 0.5 ? sqrt() : size == 1 ? this : size == 2 ? square() : mul(this).mul(this);
+      Value power =
+          size == 0.5 ? sqrt() : size == 1 ? this : size == 2 ? square() : mul(this).mul(this);
       return other < 0 ? element.constant(1).div(power) : power;
     }
     return pow(element.constant(other));

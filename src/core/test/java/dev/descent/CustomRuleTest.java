@@ -78,9 +78,7 @@ class CustomRuleTest {
   @Test
   void eachLimitHoldsExactly() {
     assertLimit(
-        180,
-        "operations for each element",
-        n -> rule(e -> repeat(n - 1, e.weight(), Value::neg)));
+        180, "operations for each element", n -> rule(e -> repeat(n - 1, e.weight(), Value::neg)));
     assertLimit(
         16,
         "values that depend only on the settings and the step",

@@ -100,19 +100,20 @@ final class MutableSettings {
     Map<String, Object> options = first.settings();
     Map<String, Object> settings = rule.settings();
     settings.forEach(
-            (name, value) -> {
-              if ((value instanceof Boolean || value instanceof String || value instanceof List)
-                  && !value.equals(options.get(name))) {
-                // A formula's text is too long to show.
-                String was =
-                    name.equals("formula") ? "another formula" : name + " " + options.get(name);
-                throw refuse(group, "it was built with " + was);
-              }
-            });
+        (name, value) -> {
+          if ((value instanceof Boolean || value instanceof String || value instanceof List)
+              && !value.equals(options.get(name))) {
+            // A formula's text is too long to show.
+            String was =
+                name.equals("formula") ? "another formula" : name + " " + options.get(name);
+            throw refuse(group, "it was built with " + was);
+          }
+        });
     if (!settings.keySet().equals(options.keySet())) { // A custom rule names its own.
       throw refuse(
           group,
-          "it was built with the settings %s, not %s".formatted(options.keySet(), settings.keySet()));
+          "it was built with the settings %s, not %s"
+              .formatted(options.keySet(), settings.keySet()));
     }
     Definition.StateSwitch state = stateSwitches[group];
     if (state != null && !state.isOn() && isStateOn(rule)) {

@@ -29,7 +29,7 @@ import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /**
- * The committed files. Descent saved those whose names start with "version", and the others come
+ * The committed files. Descent saved those whose names start with a version, and the others come
  * from test/python/record_checkpoints.py.
  */
 class RecordedFilesTest extends OnCpu {
@@ -99,6 +99,35 @@ class RecordedFilesTest extends OnCpu {
         .isEmpty();
     assertThat(Training.bits(Training.train(resumed, 5, 7)))
         .isEqualTo(Training.bits(Training.train(unbroken, 2, 7)));
+  }
+
+  /** Descent 0.2.0 kept the moment in 8 bits. It saved this after three steps from zero. */
+  @Test
+  void aCompactLionOfFormat2HasItsMomentConvertedToBf16() {
+    Path saved = RECORDED.resolve("0.2.0-compact-lion.safetensors");
+    Optimizer unbroken = lion(Storage.FULL);
+    for (int step = 0; step < 3; step++) {
+      unbroken.parameters().getFirst().gradient().copyFrom(pattern(step, 1, 4099));
+      unbroken.step();
+    }
+    Optimizer widened = lion(Storage.FULL);
+    widened.load(saved);
+    float[] decoded = Fixtures.state(widened, "w", "firstMoment");
+    // The largest moment is 0.018.
+    assertThat(decoded)
+        .containsExactly(Fixtures.state(unbroken, "w", "firstMoment"), within(1e-3f));
+    Optimizer resumed = lion(Storage.COMPACT);
+    resumed.load(saved);
+    Tensor moment = resumed.state("w").get("firstMoment");
+    assertThat(moment.toFloatArray()).isEqualTo(ForeignFile.rounded(decoded, DType.BF16));
+    assertThat(Fixtures.weights(resumed.parameters().getFirst()))
+        .isEqualTo(ForeignFile.read(saved).get("weight/w BF16"));
+    assertThat(resumed.stepCount("w")).isEqualTo(3);
+  }
+
+  private Optimizer lion(Storage storage) {
+    Parameter parameter = Fixtures.parameter(device, "w", DType.BF16, new float[4099]);
+    return Optimizer.builder(device).add(Rule.lion(0.01), List.of(parameter), storage).build();
   }
 
   private Optimizer withEveryStage() {
@@ -221,7 +250,11 @@ class RecordedFilesTest extends OnCpu {
 
   /** The recorder's gradients, times the loss scale that it exported. */
   private static double[] pattern(int step, int scale) {
-    return IntStream.range(0, 12)
+    return pattern(step, scale, 12);
+  }
+
+  private static double[] pattern(int step, int scale, int size) {
+    return IntStream.range(0, size)
         .mapToDouble(i -> scale * ((i * 7 + step * 13) % 17 - 8) / 8.0)
         .toArray();
   }
