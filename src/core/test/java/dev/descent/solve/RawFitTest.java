@@ -187,6 +187,20 @@ class RawFitTest {
         });
   }
 
+  /** The Newton step pushes every variable that could leave its bound back against it. */
+  @Test
+  void variablesThatAStepHoldsOnTheirBoundsDoNotProveConvergence() {
+    int seed = 2_000_147;
+    RawFit fit = fit(seed, false);
+    int n = fit.start().length;
+    double[] lower = Mgh.series(n, j -> j > 0 && (j + seed) % 4 < 2 ? 0 : NEGATIVE_INFINITY);
+    double[] upper = Mgh.series(n, j -> j > 0 && (j + seed) % 4 == 2 ? 0 : POSITIVE_INFINITY);
+    Solver solver = Solver.lbfgs().withBounds(lower, upper);
+    Result result = solver.minimize(fit, new double[n]);
+    double minimum = solver.minimize(fit.standardized(), new double[n]).value();
+    assertThat(result.converged() && result.value() > minimum + 1e-5).as("%s", result).isFalse();
+  }
+
   @Test
   void anL1PenaltyGivesTheMinimumAndTheZerosOfTheStandardizedFit() {
     assertSolves(

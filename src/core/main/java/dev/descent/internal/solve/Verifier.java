@@ -109,13 +109,17 @@ final class Verifier<V> {
     probe.setScale(test.scale());
     stepsLeft = Math.max(LEAST_LIMIT, evaluator.counter().count());
     long before = totalSteps;
+    int solves = 0;
     do {
       solve(step);
+      solves++;
     } while (box != null
         && thorough
         && stepsLeft > 0
         && decrease > test.tolerance()
         && box.holdBlocked(at, step));
+    // Holding variables whose gradient points into the box gives a better step, but no proof.
+    complete &= solves == 1 || decrease > test.tolerance();
     double gained = lastValue - at.value;
     noteProgress();
     // The expansion knows no bounds, and may promise what they forbid. So the method goes on for as
