@@ -1,6 +1,5 @@
 package dev.descent.internal.optimizer;
 
-import dev.descent.CheckpointException;
 import dev.descent.LoadOptions;
 import dev.descent.LoadReport;
 import dev.descent.ModelTensor;
@@ -26,7 +25,6 @@ import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.optimizer.ParameterCounters.Counter;
 import dev.descent.internal.plan.Faults;
 import dev.descent.internal.settings.Require;
-import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.HashSet;
@@ -130,7 +128,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   @Override
   public synchronized StepReport report() {
     synchronize();
-    return counters.report(publishedRates, this::skipCauses);
+    return counters.report(publishedRates, () -> table.counters().skipCauses(table.bindings()));
   }
 
   @Override
@@ -270,12 +268,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
   @Override
   public synchronized long stepCount(String name) {
     checkOpen();
-    long[] count = new long[1];
-    table
-        .counters()
-        .get(Counter.STEPS)
-        .copyTo(table.bindings().indexOf(name), MemorySegment.ofArray(count));
-    return count[0];
+    return table.counters().stepCount(table.bindings().indexOf(name));
   }
 
   @Override
@@ -288,7 +281,7 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
       // The first step normally initializes the averages, and this parameter will skip that step.
       table.state(name).startAverages(table.bindings().get(index).weight());
     }
-    table.counters().get(Counter.STEPS).copyFrom(index, MemorySegment.ofArray(new long[] {count}));
+    table.counters().setStepCounts(index, count);
     counterWrites = RunDescription.digest(List.of(counterWrites, name, count));
   }
 
@@ -392,30 +385,18 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     long ticket = device.reclaimer().enter();
     try (Loader loader = Loader.verify(files, memory(wholeWeights), stepCounts(), matching)) {
       parts.checkUndoneBy(loader.report());
-      ResumedSettings resumed = resumedSettings(loader, files.getFirst());
+      ResumedRun run = new ResumedRun(settings, table, counters, loader, files.getFirst());
+      if (run.needsNewEngine()) {
+        checkNotCaptured("A load that changes Muon's Newton-Schulz settings");
+      }
       verified.accept(loader::describe);
       halfLoaded = true;
       stateWasWritable = true;
       parts.forget();
       SavedCounters counts = loader.apply();
       counterWrites = RunDescription.digest(List.of(counts));
-      counters.restore(counts.progress());
-      table
-          .counters()
-          .get(Counter.STEPS)
-          .copyFrom(
-              0,
-              MemorySegment.ofArray(counts.steps().stream().mapToLong(Long::longValue).toArray()));
-      backend.clear(table.counters().get(Counter.SKIP_CAUSES).span(), 0);
-      backend.clear(table.counters().get(Counter.SQUARES).span(), 0);
-      setGradientScale(resumed.gradientScale());
-      for (int group = 0; group < settings.groups(); group++) {
-        setRule(group, resumed.rules().get(group));
-      }
-      publishLearningRates(0); // A CUDA graph's replay would not send them.
-      backend.synchronize();
+      run.start(this, backend, counts);
       halfLoaded = false;
-      resumed.logDifferences(files.getFirst());
       return loader.report();
     } finally {
       device.reclaimer().leave(ticket);
@@ -558,33 +539,8 @@ public final class FusedOptimizer implements Optimizer, Checkpoints {
     return closed ? "Optimizer (closed)" : OptimizerSummary.of(settings, table);
   }
 
-  private List<String> skipCauses() {
-    long[] flags = table.counters().read(Counter.SKIP_CAUSES);
-    return IntStream.range(0, flags.length)
-        .filter(i -> flags[i] != 0)
-        .mapToObj(i -> table.bindings().get(i).name())
-        .toList();
-  }
-
   private List<Long> stepCounts() {
     return Arrays.stream(table.counters().read(Counter.STEPS)).boxed().toList();
-  }
-
-  private ResumedSettings resumedSettings(Loader loader, Path file) {
-    try {
-      ResumedSettings resumed =
-          new ResumedSettings(settings, loader.settings(), loader.savedGroups());
-      for (int group = 0; group < settings.groups(); group++) {
-        table.checkSparse(group, resumed.rules().get(group));
-        if (settings.needsNewEngine(group, resumed.rules().get(group))) {
-          checkNotCaptured("A load that changes Muon's Newton-Schulz settings");
-        }
-      }
-      return resumed;
-    } catch (IllegalArgumentException e) {
-      throw new CheckpointException(
-          "Cannot load " + file + ": its settings do not fit. " + e.getMessage());
-    }
   }
 
   /** Runs a change of the parameters, which gives the table a new engine. */

@@ -67,9 +67,7 @@ final class NewRun {
         reset(slots.get(i), backend);
       }
     }
-    for (Counter counter : Counter.values()) {
-      backend.clear(table.counters().get(counter).span(), 0);
-    }
+    table.counters().clear(backend);
     counters.reset(stages);
     optimizer.publishLearningRates(0); // A CUDA graph's replay would not send them.
     backend.synchronize();

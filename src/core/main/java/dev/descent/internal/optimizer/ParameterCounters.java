@@ -2,6 +2,7 @@ package dev.descent.internal.optimizer;
 
 import dev.descent.DType;
 import dev.descent.ParameterReport;
+import dev.descent.internal.backend.Backend;
 import dev.descent.internal.device.Allocations;
 import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.device.DeviceTensor;
@@ -13,6 +14,7 @@ import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.stream.IntStream;
 
 /**
  * The numbers that the device keeps for each parameter, in one table of 8-byte words. Reads wait.
@@ -60,6 +62,32 @@ final class ParameterCounters implements AutoCloseable {
     long[] words = new long[(int) get(counter).size()];
     get(counter).copyTo(0, MemorySegment.ofArray(words));
     return words;
+  }
+
+  long stepCount(int parameter) {
+    long[] count = new long[1];
+    get(Counter.STEPS).copyTo(parameter, MemorySegment.ofArray(count));
+    return count[0];
+  }
+
+  /** Sets the step counts of the parameters from some index on. */
+  void setStepCounts(int first, long... counts) {
+    get(Counter.STEPS).copyFrom(first, MemorySegment.ofArray(counts));
+  }
+
+  /** Sets every number to zero, and waits. */
+  void clear(Backend backend) {
+    tensors.values().forEach(tensor -> backend.clear(tensor.span(), 0));
+    backend.synchronize();
+  }
+
+  /** Returns the names of the parameters whose gradients caused the latest skip. */
+  List<String> skipCauses(Bindings parameters) {
+    long[] flags = read(Counter.SKIP_CAUSES);
+    return IntStream.range(0, flags.length)
+        .filter(i -> flags[i] != 0)
+        .mapToObj(i -> parameters.get(i).name())
+        .toList();
   }
 
   /** Gives each parameter the numbers at its old index in another table, unless that is -1. */

@@ -231,8 +231,8 @@ public final class ParameterTable implements AutoCloseable {
   private boolean mayWait(List<StateRequest> requests) {
     return !device.isCuda()
         && !requests.isEmpty()
-        && requests.stream()
-            .allMatch(request -> !request.sparse() && !request.layout().rule().needsWholeTensor());
+        && requests.stream().noneMatch(StateRequest::sparse)
+        && scratchBytes(spec, requests.stream().map(StateRequest::demand)) == 0;
   }
 
   private UsedNamesAndMemory used() {
