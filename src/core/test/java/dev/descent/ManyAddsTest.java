@@ -9,7 +9,9 @@ import java.util.stream.Stream;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** The work of adding parameters one at a time, counted in bytes of heap so that it is not timed. */
+/**
+ * The work of adding parameters one at a time, counted in bytes of heap so that it is not timed.
+ */
 class ManyAddsTest {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 

@@ -8,7 +8,9 @@ import dev.descent.internal.checkpoint.SavedCounters;
 import java.nio.file.Path;
 import java.util.stream.IntStream;
 
-/** Gives an optimizer a saved run's counters and settings, as {@link NewRun} gives it fresh ones. */
+/**
+ * Gives an optimizer a saved run's counters and settings, as {@link NewRun} gives it fresh ones.
+ */
 final class ResumedRun {
   private final MutableSettings settings;
   private final ParameterTable table;
