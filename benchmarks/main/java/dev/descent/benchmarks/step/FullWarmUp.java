@@ -3,6 +3,7 @@ package dev.descent.benchmarks.step;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Optimizer;
+import dev.descent.Parameter;
 import dev.descent.Storage;
 import dev.descent.benchmarks.harness.Deadline;
 import dev.descent.benchmarks.harness.Workload;
@@ -33,24 +34,44 @@ final class FullWarmUp {
           new Kind(DType.BF16, false, Storage.BF16),
           new Kind(DType.BF16, false, Storage.COMPACT));
 
-  private FullWarmUp() {}
+  private final Device device;
+  private final List<Optimizer> optimizers = new ArrayList<>();
+  private final List<Runnable> weightResets = new ArrayList<>();
 
-  /** Steps them all until the JIT is idle. They stay open, so their code stays loaded. */
-  static void warm(Device device) {
-    List<Optimizer> optimizers = new ArrayList<>();
+  FullWarmUp(Device device, List<Method> methods) {
+    this.device = device;
     for (Kind kind : KINDS) {
       if (kind.arrays() && device.isCuda()) {
         continue;
       }
       Inputs inputs =
           new Inputs(device, new Inputs.Layout(SMALL, kind.type(), kind.arrays(), false));
-      for (Method method : Method.ALL) {
+      for (Parameter parameter : inputs.parameters()) {
+        float[] start = parameter.weight().toFloatArray();
+        weightResets.add(() -> parameter.weight().copyFrom(start));
+      }
+      for (Method method : methods) {
         optimizers.add(
             Optimizer.builder(device)
                 .add(method.rule(), inputs.parameters(), kind.storage())
                 .build());
       }
     }
+  }
+
+  /**
+   * Takes one step with each optimizer, from the first weights. Along one gradient Rprop's step
+   * grows to 50, so fp16 weights would otherwise overflow.
+   */
+  void stepAll() {
+    weightResets.forEach(Runnable::run);
+    optimizers.forEach(Optimizer::step);
+    device.synchronize();
+  }
+
+  /** Steps them all until the JIT is idle. They stay open, so their code stays loaded. */
+  static void warm(Device device) {
+    FullWarmUp all = new FullWarmUp(device, Method.ALL);
     CompilationMXBean compiler = ManagementFactory.getCompilationMXBean();
     Deadline deadline = Deadline.in(LONGEST_SECONDS);
     long before;
@@ -58,8 +79,7 @@ final class FullWarmUp {
       before = compiler.getTotalCompilationTime();
       Deadline window = Deadline.in(WINDOW_SECONDS);
       while (!window.passed()) {
-        optimizers.forEach(Optimizer::step);
-        device.synchronize();
+        all.stepAll();
       }
     } while (compiler.getTotalCompilationTime() - before > IDLE_COMPILER_MILLIS
         && !deadline.passed());
