@@ -13,8 +13,6 @@ module dev.descent {
   exports dev.descent;
   exports dev.descent.adapter;
   exports dev.descent.solve;
-  exports dev.descent.internal to
-      dev.descent.distributed;
   exports dev.descent.internal.backend to
       dev.descent.cuda,
       dev.descent.distributed;

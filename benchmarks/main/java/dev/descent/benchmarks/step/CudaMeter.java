@@ -5,10 +5,11 @@ import dev.descent.Device;
 import dev.descent.benchmarks.harness.Timer;
 import dev.descent.benchmarks.harness.Timing;
 import dev.descent.benchmarks.harness.Work;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.CudaEvent;
 import dev.descent.internal.cuda.CudaStream;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import java.lang.foreign.Arena;
 
@@ -21,8 +22,8 @@ final class CudaMeter implements Meter {
   private final Span memory;
 
   CudaMeter(Device device) {
-    backend = (CudaBackend) Internals.backend(device);
-    memory = Internals.span(device.allocate(DType.U8, LARGEST_WORKING_SET));
+    backend = (CudaBackend) BackendDevice.backendOf(device);
+    memory = DeviceTensor.spanOf(device.allocate(DType.U8, LARGEST_WORKING_SET));
   }
 
   @Override

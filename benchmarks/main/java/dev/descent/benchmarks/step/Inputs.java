@@ -5,8 +5,9 @@ import dev.descent.Device;
 import dev.descent.Parameter;
 import dev.descent.Tensor;
 import dev.descent.benchmarks.harness.Workload;
-import dev.descent.internal.Internals;
 import dev.descent.internal.backend.Backend;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -105,8 +106,9 @@ final class Inputs implements AutoCloseable {
             : allocate(layout.type(), offset + size);
     for (long done = 0; done < size; done += block.size()) {
       long count = Math.min(block.size(), size - done);
-      Span source = Internals.span(block).slice(random.nextLong(block.size() - count + 1), count);
-      copies.add(new Copy(source, Internals.span(memory).slice(offset + done, count)));
+      Span source =
+          DeviceTensor.spanOf(block).slice(random.nextLong(block.size() - count + 1), count);
+      copies.add(new Copy(source, DeviceTensor.spanOf(memory).slice(offset + done, count)));
     }
     return memory.slice(offset, shape.stream().mapToLong(Long::longValue).toArray());
   }
@@ -127,7 +129,7 @@ final class Inputs implements AutoCloseable {
 
   /** The public API copies only from the host, which on a GPU would take most of the run. */
   private void run(List<Copy> copies) {
-    Backend backend = Internals.backend(device);
+    Backend backend = BackendDevice.backendOf(device);
     for (int i = 0; i < copies.size(); i++) { // An iterator would count as the step's garbage.
       backend.copy(copies.get(i).source(), copies.get(i).target(), 0);
     }

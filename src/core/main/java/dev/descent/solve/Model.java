@@ -5,7 +5,8 @@ import static java.util.Objects.requireNonNull;
 import dev.descent.DType;
 import dev.descent.Parameter;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.DeviceTensor;
+import dev.descent.internal.optimizer.Overlaps;
 import java.util.List;
 import java.util.function.DoubleSupplier;
 
@@ -20,7 +21,7 @@ final class Model implements TensorObjective {
       throw new IllegalArgumentException("The list of parameters is empty");
     }
     parameters.forEach(parameter -> check(parameter, parameters.getFirst().weight()));
-    Internals.refuseOverlaps(parameters);
+    new Overlaps(parameters, true).requireNone();
     this.loss = requireNonNull(loss, "loss");
     weights = new Variables(parameters.stream().map(Parameter::weight).toList());
     gradients = new Variables(parameters.stream().map(p -> requireNonNull(p.gradient())).toList());
@@ -32,10 +33,10 @@ final class Model implements TensorObjective {
 
   @Override
   public double evaluate(Tensor x, Tensor gradient) {
-    weights.scatter(Internals.span(x));
-    gradients.scatter(Internals.span(gradient)); // Zeros, since a backward pass adds to them.
+    weights.scatter(DeviceTensor.spanOf(x));
+    gradients.scatter(DeviceTensor.spanOf(gradient)); // Zeros, since a backward pass adds to them.
     double value = loss.getAsDouble();
-    gradients.gather(Internals.span(gradient));
+    gradients.gather(DeviceTensor.spanOf(gradient));
     return value;
   }
 

@@ -4,7 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import dev.descent.OutOfDeviceMemoryException;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.Problem;
 import dev.descent.internal.solve.Space;
@@ -41,7 +42,7 @@ final class TensorProblem implements Problem<Span>, AutoCloseable {
     this.curvature = curvature;
     this.variables = variables;
     space =
-        Internals.backend(variables.device())
+        BackendDevice.backendOf(variables.device())
             .solverSpace(variables.type(), variables.size(), this::allocate);
   }
 
@@ -116,7 +117,7 @@ final class TensorProblem implements Problem<Span>, AutoCloseable {
     }
     Tensor tensor = slabs.getLast().slice(used, size);
     used += padded;
-    Span span = Internals.span(tensor);
+    Span span = DeviceTensor.spanOf(tensor);
     tensors.put(span, tensor);
     return span;
   }

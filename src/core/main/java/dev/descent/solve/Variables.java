@@ -3,8 +3,9 @@ package dev.descent.solve;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
 import dev.descent.internal.backend.Backend;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import java.util.List;
 
@@ -21,7 +22,7 @@ record Variables(List<Tensor> tensors) {
     if (tensor.type() != DType.F32 && tensor.type() != DType.F64) {
       throw new IllegalArgumentException(name + " holds " + tensor + "; a solver needs F32 or F64");
     }
-    if (Internals.span(tensor).memory().isReadOnly()) {
+    if (DeviceTensor.spanOf(tensor).memory().isReadOnly()) {
       throw new IllegalArgumentException(name + " is read-only, but the solver writes to it");
     }
   }
@@ -51,10 +52,10 @@ record Variables(List<Tensor> tensors) {
   }
 
   private void copy(Span vector, boolean gather) {
-    Backend backend = Internals.backend(device());
+    Backend backend = BackendDevice.backendOf(device());
     long offset = 0;
     for (Tensor tensor : tensors) {
-      Span own = Internals.span(tensor);
+      Span own = DeviceTensor.spanOf(tensor);
       Span part = vector.slice(offset, own.size());
       backend.copy(gather ? own : part, gather ? part : own, DEFAULT_STREAM);
       offset += own.size();

@@ -23,7 +23,8 @@ import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.contract.RuleTable.Row;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
@@ -148,7 +149,8 @@ abstract class PrecisionContract extends Contract {
   }
 
   private void copy(Tensor source, Tensor target) {
-    Internals.backend(device).copy(Internals.span(source), Internals.span(target), 0);
+    BackendDevice.backendOf(device)
+        .copy(DeviceTensor.spanOf(source), DeviceTensor.spanOf(target), 0);
   }
 
   private Tensor patterns(DType type) {

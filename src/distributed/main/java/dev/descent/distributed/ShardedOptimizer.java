@@ -21,8 +21,8 @@ import dev.descent.distributed.internal.sharding.ShardedCheckpoints;
 import dev.descent.distributed.internal.sharding.ShardingConfig;
 import dev.descent.distributed.internal.transport.ControlChannel;
 import dev.descent.distributed.internal.transport.ProcessGroup;
-import dev.descent.internal.Internals;
 import dev.descent.internal.checkpoint.ShardFolder;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.optimizer.Bindings;
 import dev.descent.internal.optimizer.FusedOptimizer;
 import java.nio.file.Path;
@@ -444,7 +444,7 @@ public final class ShardedOptimizer implements DataParallelOptimizer, Forwarding
 
   private String describeWritable(Tensor tensor) {
     if (!tensor.device().equals(config.spec().device())
-        || Internals.span(tensor).memory().isReadOnly()) {
+        || DeviceTensor.spanOf(tensor).memory().isReadOnly()) {
       throw new IllegalArgumentException(
           "Cannot broadcast " + tensor + ": it must be writable, and on the optimizer's Device");
     }

@@ -15,12 +15,12 @@ import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.contract.Fixtures;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.CudaGraph;
 import dev.descent.internal.cuda.CudaStream;
 import dev.descent.internal.cuda.Emulator;
 import dev.descent.internal.cuda.NeedsCuda;
+import dev.descent.internal.device.BackendDevice;
 import java.io.File;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
@@ -58,7 +58,7 @@ class NcclTest {
         1,
         worker -> {
           try (Device device = Device.cuda(0);
-              CudaStream stream = ((CudaBackend) Internals.backend(device)).newStream();
+              CudaStream stream = ((CudaBackend) BackendDevice.backendOf(device)).newStream();
               Twins twins =
                   new Twins(
                       worker, device, BF16, BF16, ADAMW, b -> b.measureNorm().zeroGradients())) {
@@ -176,7 +176,7 @@ class NcclTest {
         ranks,
         worker -> {
           try (Device device = Device.cuda(0);
-              CudaStream stream = ((CudaBackend) Internals.backend(device)).newStream()) {
+              CudaStream stream = ((CudaBackend) BackendDevice.backendOf(device)).newStream()) {
             for (DType type : List.of(F32, DType.F16)) {
               try (Twins twins = new Twins(worker, device, type, type, ADAMW, b -> b)) {
                 for (int step = 0; step < 4; step++) {
@@ -342,7 +342,7 @@ class NcclTest {
         2,
         worker -> {
           try (Device device = Device.cuda(0);
-              CudaStream stream = ((CudaBackend) Internals.backend(device)).newStream();
+              CudaStream stream = ((CudaBackend) BackendDevice.backendOf(device)).newStream();
               Twins twins = new Twins(worker, device, ADAMW, b -> b);
               CudaGraph _ = CudaGraph.capture(stream, () -> twins.sharded.step(stream.handle()))) {
             if (worker.rank() == 0) {

@@ -4,7 +4,8 @@ import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Parameter;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
 import java.util.Objects;
 import java.util.random.RandomGenerator;
 
@@ -46,7 +47,8 @@ record ClassifierParameter(Parameter parameter, TensorMatrix value, TensorMatrix
 
   private static void convert(Tensor source, Tensor target) {
     if (source.type() != target.type()) {
-      Internals.backend(source.device()).copy(Internals.span(source), Internals.span(target), 0);
+      BackendDevice.backendOf(source.device())
+          .copy(DeviceTensor.spanOf(source), DeviceTensor.spanOf(target), 0);
     }
   }
 }

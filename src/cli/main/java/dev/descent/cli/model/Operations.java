@@ -2,16 +2,16 @@ package dev.descent.cli.model;
 
 import dev.descent.Device;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cpu.CpuBackend;
 import dev.descent.internal.cuda.CudaBackend;
+import dev.descent.internal.device.BackendDevice;
 
 /** All that the classifier asks of a device. On CUDA each is queued on the default stream. */
 interface Operations {
   static Operations on(Device device) {
     return device.isCuda()
-        ? new CudaOperations((CudaBackend) Internals.backend(device))
-        : new CpuOperations((CpuBackend) Internals.backend(device));
+        ? new CudaOperations((CudaBackend) BackendDevice.backendOf(device))
+        : new CpuOperations((CpuBackend) BackendDevice.backendOf(device));
   }
 
   /** Fills the rows with the feed's images from position {@code first} on, scaled to [0, 1]. */

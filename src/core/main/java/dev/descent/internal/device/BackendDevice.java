@@ -124,6 +124,11 @@ public final class BackendDevice implements Device {
     return backend;
   }
 
+  /** Returns the back end of a device, or throws if it is closed. */
+  public static Backend backendOf(Device device) {
+    return ((BackendDevice) device).backend();
+  }
+
   boolean isClosed() {
     return closed;
   }

@@ -43,6 +43,11 @@ public final class DeviceTensor implements Tensor {
     return (DeviceTensor) tensor;
   }
 
+  /** Returns the memory of a tensor, or throws if it is closed. */
+  public static Span spanOf(Tensor tensor) {
+    return of(tensor).span();
+  }
+
   static DeviceTensor owning(BackendDevice device, Span span, Shape shape, Arena arena) {
     return new DeviceTensor(device, span, shape, arena, null);
   }

@@ -14,7 +14,6 @@ import dev.descent.LossScaling;
 import dev.descent.Optimizer;
 import dev.descent.Rule;
 import dev.descent.Storage;
-import dev.descent.internal.Internals;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
@@ -200,7 +199,7 @@ class DamageTest extends OnCpu {
             throw new AssertionError(e);
           }
         };
-    Checkpoints checkpoints = Internals.checkpoints(optimizer);
+    Checkpoints checkpoints = (Checkpoints) optimizer;
     assertThatThrownBy(() -> checkpoints.load(List.of(file), false, Map.of(), overwrite))
         .isInstanceOf(UncheckedIOException.class)
         .hasMessageContaining("modified while it loaded");
@@ -217,7 +216,7 @@ class DamageTest extends OnCpu {
   @Test
   void aSaveDuringALoadDoesNoHarm() {
     Optimizer other = adamW(device).build();
-    Internals.checkpoints(optimizer).load(List.of(file), false, Map.of(), _ -> other.save(file));
+    ((Checkpoints) optimizer).load(List.of(file), false, Map.of(), _ -> other.save(file));
     assertThat(optimizer.stepCount("large")).isEqualTo(2);
   }
 }

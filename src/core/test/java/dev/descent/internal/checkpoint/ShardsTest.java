@@ -14,7 +14,7 @@ import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
+import dev.descent.internal.optimizer.FusedOptimizer;
 import dev.descent.internal.optimizer.Shards;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -42,14 +42,14 @@ class ShardsTest extends OnCpu {
     List<Path> three = reshard(List.of(file), true, 0, 32, 3200, SIZE);
     List<Path> two = reshard(three.reversed(), true, 0, 2496, SIZE, SIZE);
     Optimizer joined = wholeOptimizer();
-    Internals.checkpoints(joined).load(two, false, Map.of(), _ -> {});
+    ((Checkpoints) joined).load(two, false, Map.of(), _ -> {});
     assertThat(bits(joined)).isEqualTo(bits(whole));
   }
 
   @Test
   void stateAloneChecksTheWholeWeight() {
     List<Path> two = reshard(List.of(file), false, 0, 2496, SIZE);
-    Checkpoints worker = Internals.checkpoints(worker(0, 64));
+    Checkpoints worker = (Checkpoints) worker(0, 64);
     worker.load(two, false, wholes, _ -> {});
     wholes.get("w").slice(SIZE - 1, 1).copyFrom(new float[] {9});
     assertThatThrownBy(() -> worker.load(two, false, wholes, _ -> {}))
@@ -61,10 +61,9 @@ class ShardsTest extends OnCpu {
     List<Path> three = reshard(List.of(file), true, 0, 32, 3200, SIZE);
     List<Path> ends = List.of(three.getFirst(), three.getLast());
     Optimizer last = worker(3232, SIZE);
-    Internals.checkpoints(last).load(ends, false, wholes, _ -> {});
+    ((Checkpoints) last).load(ends, false, wholes, _ -> {});
     assertThat(last.stepCount("w")).isEqualTo(2);
-    assertThatThrownBy(
-            () -> Internals.checkpoints(worker(0, 64)).load(ends, false, wholes, _ -> {}))
+    assertThatThrownBy(() -> ((Checkpoints) worker(0, 64)).load(ends, false, wholes, _ -> {}))
         .hasMessageContaining("element 32 of parameter 'w' is in none of the files");
     file = three.getFirst();
     assertRefused(whole, "a shard is missing");
@@ -76,7 +75,7 @@ class ShardsTest extends OnCpu {
     train(whole, 2, 3).save(file);
     Path late = reshard(List.of(file), true, 32, SIZE).getFirst();
     assertThatThrownBy(
-            () -> Internals.checkpoints(whole).load(List.of(early, late), false, wholes, _ -> {}))
+            () -> ((Checkpoints) whole).load(List.of(early, late), false, wholes, _ -> {}))
         .hasMessageContaining("not saved at the same step");
   }
 
@@ -87,7 +86,7 @@ class ShardsTest extends OnCpu {
         _ -> {
           throw new CheckpointException("veto");
         };
-    assertThatThrownBy(() -> Internals.checkpoints(whole).load(List.of(file), false, wholes, veto))
+    assertThatThrownBy(() -> ((Checkpoints) whole).load(List.of(file), false, wholes, veto))
         .hasMessage("veto");
     assertThat(bits(whole)).isEqualTo(before);
   }
@@ -96,7 +95,7 @@ class ShardsTest extends OnCpu {
   private List<Path> reshard(List<Path> files, boolean withWeights, long... bounds) {
     List<Path> shards = new ArrayList<>();
     for (int i = 1; i < bounds.length; i++) {
-      Checkpoints worker = Internals.checkpoints(worker(bounds[i - 1], bounds[i]));
+      Checkpoints worker = (Checkpoints) worker(bounds[i - 1], bounds[i]);
       worker.load(files, false, wholes, _ -> {});
       shards.add(folder.resolve(bounds[i - 1] + "-" + bounds[i]));
       worker.save(shards.getLast(), withWeights, Map.of(), wholes);
@@ -110,7 +109,7 @@ class ShardsTest extends OnCpu {
 
   private Optimizer worker(long first, long end) {
     Parameter piece = parameter(device, "w", DType.BF16, end - first);
-    return Internals.build(
+    return new FusedOptimizer(
         compact(piece).spec(), new Shards(1, Map.of("w", new Shards.PieceRange(first, 70 * 71))));
   }
 

@@ -6,7 +6,8 @@ import static org.assertj.core.api.Assertions.within;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.solve.HessianModel.Step;
 import java.util.ArrayList;
@@ -190,11 +191,11 @@ public abstract class SpaceContract {
     Allocator<Span> allocator =
         (rows, columns) -> {
           Tensor tensor = device.allocate(type, rows, columns);
-          tensors.put(Internals.span(tensor), tensor);
-          return Internals.span(tensor);
+          tensors.put(DeviceTensor.spanOf(tensor), tensor);
+          return DeviceTensor.spanOf(tensor);
         };
     n = size;
-    space = Internals.backend(device).solverSpace(type, size, allocator);
+    space = BackendDevice.backendOf(device).solverSpace(type, size, allocator);
     spaces.add(space);
   }
 

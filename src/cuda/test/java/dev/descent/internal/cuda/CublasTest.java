@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import dev.descent.DType;
 import dev.descent.DeviceException;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.DeviceTensor;
 import java.util.Arrays;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -118,7 +118,7 @@ class CublasTest extends OnCuda {
   @Test
   void callsWithAWorkspaceCanBeCaptured() {
     Tensor workspace = device.allocate(DType.U8, Cublas.workspaceBytes(1));
-    Cublas cublas = cuda.cublas().withWorkspace(Internals.span(workspace).memory());
+    Cublas cublas = cuda.cublas().withWorkspace(DeviceTensor.spanOf(workspace).memory());
     long x = floats(3).address();
     Tensor a = floats(0);
     try (CudaStream stream = cuda.newStream();

@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 
 import dev.descent.DType;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
@@ -64,6 +64,6 @@ class DeviceCopiesTest extends OnCuda {
   }
 
   private void copy(Tensor source, Tensor target) {
-    cuda.copy(Internals.span(source), Internals.span(target), 0);
+    cuda.copy(DeviceTensor.spanOf(source), DeviceTensor.spanOf(target), 0);
   }
 }

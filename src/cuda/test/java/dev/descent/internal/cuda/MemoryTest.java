@@ -10,8 +10,8 @@ import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.OutOfDeviceMemoryException;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.Emulator.Value;
+import dev.descent.internal.device.DeviceTensor;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -139,7 +139,7 @@ class MemoryTest extends OnCuda {
   @Test
   void adoptedMemoryKeepsItsOwnersScope() {
     Tensor owner = floats(1, 2);
-    Tensor view = device.wrap(Internals.span(owner).memory(), DType.F32, 2);
+    Tensor view = device.wrap(DeviceTensor.spanOf(owner).memory(), DType.F32, 2);
     owner.close();
     assertThatThrownBy(view::toFloatArray).isInstanceOf(IllegalStateException.class);
   }
@@ -192,7 +192,7 @@ class MemoryTest extends OnCuda {
     Tensor source = device.allocate(DType.BF16, size);
     Tensor target = device.allocate(DType.F16, size);
     source.slice(size - 10, 10).copyFrom(counting(10));
-    cuda.copy(Internals.span(source), Internals.span(target), 0);
+    cuda.copy(DeviceTensor.spanOf(source), DeviceTensor.spanOf(target), 0);
     assertThat(target.slice(size - 10, 10).toFloatArray()).containsExactly(counting(10));
     target.close();
     try (Arena arena = Arena.ofConfined()) {

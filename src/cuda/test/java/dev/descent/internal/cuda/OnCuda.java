@@ -3,7 +3,7 @@ package dev.descent.internal.cuda;
 import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.BackendDevice;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 
@@ -19,7 +19,7 @@ abstract class OnCuda {
   @BeforeEach
   void openDevice() {
     device = Device.cuda(0);
-    cuda = (CudaBackend) Internals.backend(device);
+    cuda = (CudaBackend) BackendDevice.backendOf(device);
   }
 
   @AfterEach

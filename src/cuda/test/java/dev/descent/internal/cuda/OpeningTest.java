@@ -10,8 +10,8 @@ import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.DeviceException;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.Emulator.Value;
+import dev.descent.internal.device.BackendDevice;
 import java.io.File;
 import java.lang.foreign.MemorySegment;
 import java.net.URL;
@@ -198,7 +198,7 @@ class OpeningTest {
       for (int i = 0; i < 2; i++) {
         try (Device device = Device.auto()) {
           System.out.println("opened " + device);
-          if (Internals.backend(device) instanceof CudaBackend cuda) {
+          if (BackendDevice.backendOf(device) instanceof CudaBackend cuda) {
             Tensor x = device.allocate(DType.F32, 2);
             x.copyFrom(0, MemorySegment.ofArray(new float[] {3}));
             long a = x.address();

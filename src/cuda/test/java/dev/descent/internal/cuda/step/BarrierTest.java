@@ -16,10 +16,10 @@ import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Emulator;
 import dev.descent.internal.cuda.NeedsCuda;
+import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.rules.Rules;
 import dev.descent.internal.solve.Allocator;
@@ -92,7 +92,7 @@ class BarrierTest {
   @Test
   void theSolversSumAndFactor() {
     try (Arena arena = Arena.ofConfined()) {
-      CudaBackend cuda = (CudaBackend) Internals.backend(device);
+      CudaBackend cuda = (CudaBackend) BackendDevice.backendOf(device);
       Allocator<Span> allocator =
           (rows, columns) ->
               new Span(cuda.allocate(rows * columns * Double.BYTES, arena), DType.F64);

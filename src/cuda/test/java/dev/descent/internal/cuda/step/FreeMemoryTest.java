@@ -14,10 +14,10 @@ import dev.descent.Parameter;
 import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Emulator;
 import dev.descent.internal.cuda.NeedsCuda;
+import dev.descent.internal.device.BackendDevice;
 import java.util.List;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
@@ -88,6 +88,6 @@ class FreeMemoryTest {
   }
 
   private long free() {
-    return ((CudaBackend) Internals.backend(device)).memoryInfo().free();
+    return ((CudaBackend) BackendDevice.backendOf(device)).memoryInfo().free();
   }
 }

@@ -19,13 +19,13 @@ import dev.descent.Rule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
 import dev.descent.contract.RuleTable;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.CudaGraph;
 import dev.descent.internal.cuda.CudaStream;
 import dev.descent.internal.cuda.Emulator;
 import dev.descent.internal.cuda.Emulator.Value;
 import dev.descent.internal.cuda.NeedsCuda;
+import dev.descent.internal.device.BackendDevice;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -86,7 +86,7 @@ class OffloadTest {
     Optimizer fits = mixed(ALL_ON_THE_GPU);
     Optimizer offloaded = mixed(0);
     train(fits, 0, 4, fits::step);
-    try (CudaStream stream = ((CudaBackend) Internals.backend(device)).newStream();
+    try (CudaStream stream = ((CudaBackend) BackendDevice.backendOf(device)).newStream();
         CudaGraph graph = CudaGraph.capture(stream, () -> offloaded.step(stream.handle()))) {
       train(offloaded, 0, 4, () -> graph.replay(stream.handle()));
     }

@@ -18,11 +18,11 @@ import dev.descent.Rule;
 import dev.descent.Schedule;
 import dev.descent.Storage;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.CudaGraph;
 import dev.descent.internal.cuda.CudaStream;
 import dev.descent.internal.cuda.NeedsCuda;
+import dev.descent.internal.device.BackendDevice;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.List;
@@ -35,7 +35,7 @@ import org.junit.jupiter.api.io.TempDir;
 @NeedsCuda
 class StreamTest {
   private final Device device = Device.cuda(0);
-  private final CudaStream stream = ((CudaBackend) Internals.backend(device)).newStream();
+  private final CudaStream stream = ((CudaBackend) BackendDevice.backendOf(device)).newStream();
 
   @AfterEach
   void close() {

@@ -6,8 +6,8 @@ import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.distributed.internal.transport.MessageChannel;
 import dev.descent.distributed.internal.transport.ProcessGroup;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cpu.CpuBackend;
+import dev.descent.internal.device.BackendDevice;
 import dev.descent.internal.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -44,7 +44,7 @@ public final class HostCollectives implements Collectives {
   public HostCollectives(ProcessGroup group, Device device, long bucketBytes) {
     this.group = group;
     this.bucketBytes = bucketBytes;
-    cpu = (CpuBackend) Internals.backend(device);
+    cpu = (CpuBackend) BackendDevice.backendOf(device);
     rank = group.rank();
     peers = group.info().peers();
     firstPeer = rank == 0 ? 1 : 0;

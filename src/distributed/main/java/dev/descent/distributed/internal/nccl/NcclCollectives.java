@@ -15,10 +15,11 @@ import dev.descent.distributed.internal.nccl.Nccl.Function;
 import dev.descent.distributed.internal.nccl.RunMover.Move;
 import dev.descent.distributed.internal.transport.ControlChannel;
 import dev.descent.distributed.internal.transport.ProcessGroup;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.CudaEvent;
 import dev.descent.internal.cuda.CudaStream;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -65,7 +66,7 @@ public final class NcclCollectives implements Collectives {
   public NcclCollectives(ProcessGroup group, Device device, long bucketBytes) {
     this.group = group;
     this.bucketBytes = bucketBytes;
-    cuda = (CudaBackend) Internals.backend(device);
+    cuda = (CudaBackend) BackendDevice.backendOf(device);
     rank = group.rank();
     workers = group.worldSize();
     if (group.isLoopback()) {
@@ -319,7 +320,7 @@ public final class NcclCollectives implements Collectives {
   }
 
   private MemorySegment part(int index, long bytes) {
-    return Internals.span(buckets).memory().asSlice(index * bytes, bytes);
+    return DeviceTensor.spanOf(buckets).memory().asSlice(index * bytes, bytes);
   }
 
   private MemorySegment outgoing(int peer) {

@@ -6,7 +6,7 @@ import dev.descent.distributed.internal.collectives.Collectives;
 import dev.descent.distributed.internal.collectives.Reduction;
 import dev.descent.distributed.internal.collectives.TensorAccess;
 import dev.descent.distributed.internal.transport.ProcessGroup;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.device.Reclaimer;
 import dev.descent.internal.memory.Span;
 import java.util.HashMap;
@@ -166,7 +166,7 @@ final class EarlyReduction {
   private final class ReadyGradients implements TensorAccess {
     @Override
     public Span get(int tensor) {
-      return Internals.span(Objects.requireNonNull(ready.get(tensor)));
+      return DeviceTensor.spanOf(Objects.requireNonNull(ready.get(tensor)));
     }
 
     @Override

@@ -1,7 +1,7 @@
 package dev.descent.distributed.internal.sharding;
 
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.DeviceTensor;
 import java.lang.foreign.MemorySegment;
 import java.util.zip.CRC32C;
 
@@ -12,7 +12,7 @@ final class GradientChecksum {
   private GradientChecksum() {}
 
   static int of(Tensor gradient) {
-    MemorySegment memory = Internals.span(gradient).memory();
+    MemorySegment memory = DeviceTensor.spanOf(gradient).memory();
     // A segment over an array of floats has no ByteBuffer, so its blocks are copied.
     MemorySegment copy = MemorySegment.ofArray(new byte[memory.isNative() ? 0 : BLOCK_BYTES]);
     CRC32C checksum = new CRC32C();

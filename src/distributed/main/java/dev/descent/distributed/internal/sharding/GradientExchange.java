@@ -14,7 +14,7 @@ import dev.descent.distributed.internal.transport.ControlChannel;
 import dev.descent.distributed.internal.transport.Frames;
 import dev.descent.distributed.internal.transport.ProcessGroup;
 import dev.descent.distributed.internal.transport.RankInfo;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.optimizer.Bindings;
 import dev.descent.internal.optimizer.RunDescription;
@@ -185,7 +185,7 @@ public final class GradientExchange implements AutoCloseable {
         new TensorAccess() {
           @Override
           public Span get(int tensor) {
-            return Internals.span(tensors.get(tensor));
+            return DeviceTensor.spanOf(tensors.get(tensor));
           }
 
           @Override
@@ -317,11 +317,11 @@ public final class GradientExchange implements AutoCloseable {
 
   private @Nullable Span gradient(int parameter) {
     Tensor gradient = shard.tensors().get(parameter).gradient();
-    return gradient == null ? null : Internals.span(gradient);
+    return gradient == null ? null : DeviceTensor.spanOf(gradient);
   }
 
   private Span weight(int parameter) {
-    return Internals.span(shard.tensors().get(parameter).weight());
+    return DeviceTensor.spanOf(shard.tensors().get(parameter).weight());
   }
 
   private void zeroGradients(long stream) {

@@ -9,10 +9,12 @@ import dev.descent.Tensor;
 import dev.descent.distributed.internal.collectives.BucketPlan;
 import dev.descent.distributed.internal.collectives.Collectives;
 import dev.descent.distributed.internal.transport.RankInfo;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.optimizer.Bindings;
 import dev.descent.internal.optimizer.FusedOptimizer;
+import dev.descent.internal.optimizer.ParameterChecks;
+import dev.descent.internal.optimizer.ParameterTable;
 import dev.descent.internal.optimizer.RunDescription;
 import dev.descent.internal.optimizer.Shards;
 import dev.descent.internal.optimizer.UsedNamesAndMemory;
@@ -72,9 +74,10 @@ public final class LocalShard implements AutoCloseable {
     this.collectives = collectives;
     spec = config.spec();
     loads = new double[info.worldSize()];
-    tensors = Internals.bind(spec);
+    tensors = ParameterChecks.check(spec);
     optimizer =
-        Internals.build(localSpec(spec, this::reduceNorm), new Shards(info.worldSize(), Map.of()));
+        new FusedOptimizer(
+            localSpec(spec, this::reduceNorm), new Shards(info.worldSize(), Map.of()));
   }
 
   /** Returns the bytes of the state and the sums, were these all the parameters. */
@@ -83,7 +86,8 @@ public final class LocalShard implements AutoCloseable {
         Placement.of(spec, members, new double[info.worldSize()], info.rank());
     OptimizerSpec pieces =
         Member.describe(localSpec(spec, (_, _) -> {}), piecesOf(members, placements));
-    return Internals.stateBytes(pieces, Placement.shards(members, placements, info.worldSize()))
+    return ParameterTable.plannedBytes(
+            pieces, Placement.shards(members, placements, info.worldSize()))
         + Float.BYTES * placements.stream().mapToLong(Placement::paddedSize).sum();
   }
 
@@ -96,7 +100,8 @@ public final class LocalShard implements AutoCloseable {
     used = null; // The caller may bind other gradients.
     if (!waiting.isEmpty()) {
       tensors =
-          Internals.bind(spec, Stream.concat(tensors.all().stream(), waiting.stream()).toList());
+          ParameterChecks.bind(
+              spec, Stream.concat(tensors.all().stream(), waiting.stream()).toList());
       waiting.clear();
     }
     return tensors;
@@ -147,7 +152,7 @@ public final class LocalShard implements AutoCloseable {
   }
 
   Span sum(int parameter) {
-    return Internals.span(entries.get(parameter).sum());
+    return DeviceTensor.spanOf(entries.get(parameter).sum());
   }
 
   long sumBytes() {
@@ -208,7 +213,7 @@ public final class LocalShard implements AutoCloseable {
       pieces.add(entries.get(index).placement().pieceOf(parameter));
     }
     config.check(members);
-    Bindings bindings = Internals.bind(spec, all);
+    Bindings bindings = ParameterChecks.bind(spec, all);
     optimizer.replace(pieces);
     change(entries, bindings);
   }
@@ -224,7 +229,7 @@ public final class LocalShard implements AutoCloseable {
     Set<Tensor> unused = allocations();
     change(
         kept.stream().map(entries::get).toList(),
-        Internals.bind(spec, kept.stream().map(tensors::get).toList()));
+        ParameterChecks.bind(spec, kept.stream().map(tensors::get).toList()));
     unused.removeAll(allocations());
     unused.forEach(Tensor::close);
   }
@@ -243,7 +248,7 @@ public final class LocalShard implements AutoCloseable {
   /** Turns what a step has measured of the pieces into sums over the whole parameters. */
   void reduceParameterSquares(long stream) {
     if (spec.stages().measuresParameters()) {
-      collectives.allReduce(Internals.span(optimizer.parameterSquares()), stream);
+      collectives.allReduce(DeviceTensor.spanOf(optimizer.parameterSquares()), stream);
     }
   }
 
@@ -285,7 +290,8 @@ public final class LocalShard implements AutoCloseable {
     }
     // Not every shared byte is a conflict, so the exact check decides.
     var _ =
-        Internals.bind(spec, Stream.concat(tensors().all().stream(), parameters.stream()).toList());
+        ParameterChecks.bind(
+            spec, Stream.concat(tensors().all().stream(), parameters.stream()).toList());
     return null;
   }
 
@@ -306,11 +312,11 @@ public final class LocalShard implements AutoCloseable {
   }
 
   private void reduceNorm(Tensor squaredNorm, long stream) {
-    Span norm = Internals.span(squaredNorm);
+    Span norm = DeviceTensor.spanOf(squaredNorm);
     collectives.allReduce(norm, stream);
     // On CUDA the host cannot know whether the step will be skipped.
     if (squaredNorm.device().isCuda() || !Double.isFinite(norm.get(0))) {
-      collectives.allReduce(Internals.span(optimizer.skipCauseFlags()), stream);
+      collectives.allReduce(DeviceTensor.spanOf(optimizer.skipCauseFlags()), stream);
     }
     NormReducer callers = spec.stages().normReducer();
     if (callers != null) {

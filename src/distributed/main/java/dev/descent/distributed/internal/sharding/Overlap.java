@@ -7,8 +7,8 @@ import dev.descent.distributed.internal.collectives.Collectives;
 import dev.descent.distributed.internal.collectives.Reduction;
 import dev.descent.distributed.internal.collectives.TensorAccess;
 import dev.descent.distributed.internal.transport.ProcessGroup;
-import dev.descent.internal.Internals;
 import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.optimizer.Bindings;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -117,7 +117,7 @@ public final class Overlap {
   boolean canRead(Tensor tensor, long stream) {
     return device.isCuda()
         ? collectives.canOverlap(stream)
-        : Internals.span(tensor).memory().isAccessibleBy(OTHER_THREAD);
+        : DeviceTensor.spanOf(tensor).memory().isAccessibleBy(OTHER_THREAD);
   }
 
   /** Starts no more early rounds, from the next step on. */

@@ -2,7 +2,7 @@ package dev.descent.distributed.internal.sharding;
 
 import dev.descent.NonFiniteException;
 import dev.descent.distributed.internal.transport.ControlChannel;
-import dev.descent.internal.Internals;
+import dev.descent.internal.optimizer.FaultReport;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
@@ -55,9 +55,9 @@ public final class PendingFaults {
     }
     names.removeAll(faults);
     List<String> parameters = faults.stream().filter(name -> !name.equals(SKIP_STREAK)).toList();
-    NonFiniteException exception = Internals.nonFinite(parameters);
+    NonFiniteException exception = FaultReport.nonFinite(parameters);
     if (faults.contains(SKIP_STREAK) && !parameters.isEmpty()) {
-      exception.addSuppressed(Internals.nonFinite(List.of()));
+      exception.addSuppressed(FaultReport.nonFinite(List.of()));
     }
     throw exception;
   }

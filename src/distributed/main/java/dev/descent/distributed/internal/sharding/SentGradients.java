@@ -7,9 +7,10 @@ import dev.descent.distributed.internal.collectives.Collectives;
 import dev.descent.distributed.internal.collectives.Reduction;
 import dev.descent.distributed.internal.transport.Frames;
 import dev.descent.distributed.internal.transport.ProcessGroup;
-import dev.descent.internal.Internals;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import dev.descent.internal.optimizer.Bindings;
+import dev.descent.internal.optimizer.ParameterChecks;
 import java.nio.ByteBuffer;
 import java.util.BitSet;
 import java.util.HashMap;
@@ -70,7 +71,7 @@ public final class SentGradients {
           offered.put(index, tensors.withGradient(index, Objects.requireNonNull(gradient), null));
           own.add(index, gradient);
         });
-    Bindings held = Internals.bind(config.spec(), List.copyOf(offered.values()));
+    Bindings held = ParameterChecks.bind(config.spec(), List.copyOf(offered.values()));
     held.check();
     boolean background =
         overlap.isPossible()
@@ -140,7 +141,7 @@ public final class SentGradients {
     BitSet begun = new BitSet();
     offered.forEach(
         (index, parameter) -> {
-          sources.put(index, Internals.span(Objects.requireNonNull(parameter.gradient())));
+          sources.put(index, DeviceTensor.spanOf(Objects.requireNonNull(parameter.gradient())));
           sums.put(index, shard.sum(index));
           begun.set(index, names.contains(parameter.name()));
         });

@@ -10,7 +10,6 @@ import dev.descent.Tensor;
 import dev.descent.distributed.internal.transport.ControlChannel;
 import dev.descent.distributed.internal.transport.Frames;
 import dev.descent.distributed.internal.transport.ProcessGroup;
-import dev.descent.internal.Internals;
 import dev.descent.internal.checkpoint.Checkpoints;
 import dev.descent.internal.checkpoint.ShardFolder;
 import dev.descent.internal.checkpoint.ShardFolder.Index;
@@ -37,7 +36,7 @@ public final class ShardedCheckpoints {
     this.group = group;
     this.exchange = exchange;
     control = group.control();
-    local = Internals.checkpoints(exchange.shard().optimizer());
+    local = (Checkpoints) exchange.shard().optimizer();
   }
 
   public void save(Path path, boolean withWeights, Map<String, String> metadata) {

@@ -3,7 +3,7 @@ package dev.descent.distributed.internal.sharding;
 import dev.descent.OptimizerSpec;
 import dev.descent.Parameter;
 import dev.descent.Tensor;
-import dev.descent.internal.Internals;
+import dev.descent.internal.optimizer.ParameterChecks;
 import dev.descent.internal.optimizer.RunDescription;
 import dev.descent.internal.optimizer.RunSettings;
 import dev.descent.internal.settings.Require;
@@ -57,7 +57,7 @@ public record ShardingConfig(OptimizerSpec spec, long bucketBytes) {
                 .formatted(parameter.name()));
       }
     }
-    var _ = Internals.bind(Member.describe(spec, members));
+    var _ = ParameterChecks.check(Member.describe(spec, members));
   }
 
   /** Returns the settings as phrases for {@link RunAgreement}. */

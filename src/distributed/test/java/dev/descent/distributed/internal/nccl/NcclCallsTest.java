@@ -7,11 +7,11 @@ import dev.descent.Device;
 import dev.descent.Tensor;
 import dev.descent.distributed.internal.nccl.Nccl.Function;
 import dev.descent.distributed.internal.transport.RankInfo;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.CudaGraph;
 import dev.descent.internal.cuda.CudaStream;
 import dev.descent.internal.cuda.NeedsCuda;
+import dev.descent.internal.device.BackendDevice;
 import java.time.Duration;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -23,7 +23,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 @NeedsCuda
 class NcclCallsTest {
   private final Device device = Device.cuda(0);
-  private final CudaBackend cuda = (CudaBackend) Internals.backend(device);
+  private final CudaBackend cuda = (CudaBackend) BackendDevice.backendOf(device);
   private Nccl nccl;
   private long communicator;
 

@@ -10,10 +10,11 @@ import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.Tensor;
 import dev.descent.distributed.internal.nccl.RunMover.Move;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.Emulator;
 import dev.descent.internal.cuda.NeedsCuda;
+import dev.descent.internal.device.BackendDevice;
+import dev.descent.internal.device.DeviceTensor;
 import dev.descent.internal.memory.Span;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -33,7 +34,7 @@ class RunMoverTest {
   private static final int ROOM = 1 << 16;
 
   private final Device device = Device.cuda(0);
-  private final RunMover mover = new RunMover((CudaBackend) Internals.backend(device));
+  private final RunMover mover = new RunMover((CudaBackend) BackendDevice.backendOf(device));
 
   @AfterEach
   void close() {
@@ -111,8 +112,8 @@ class RunMoverTest {
 
   @Test
   void nothingIsNarrowed() {
-    Span wide = Internals.span(device.allocate(DType.F32, 1));
-    Span narrow = Internals.span(device.allocate(DType.BF16, 1));
+    Span wide = DeviceTensor.spanOf(device.allocate(DType.F32, 1));
+    Span narrow = DeviceTensor.spanOf(device.allocate(DType.BF16, 1));
     assertThatThrownBy(() -> mover.move(List.of(new Move(wide, narrow)), 0))
         .hasMessage("Cannot sum F32 into BF16");
   }
@@ -126,6 +127,6 @@ class RunMoverTest {
   }
 
   private static Span span(Tensor tensor, int first, int size) {
-    return Internals.span(tensor).slice(first, size);
+    return DeviceTensor.spanOf(tensor).slice(first, size);
   }
 }

@@ -7,9 +7,9 @@ import dev.descent.DType;
 import dev.descent.Device;
 import dev.descent.distributed.internal.nccl.Nccl.Function;
 import dev.descent.distributed.internal.transport.RankInfo;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.NeedsCuda;
+import dev.descent.internal.device.BackendDevice;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.locks.LockSupport;
@@ -60,7 +60,7 @@ class StandInTest {
   static final class Offender {
     private final Device device = Device.cuda(0);
     private final Nccl nccl =
-        new Nccl((CudaBackend) Internals.backend(device), IllegalStateException::new);
+        new Nccl((CudaBackend) BackendDevice.backendOf(device), IllegalStateException::new);
     private final long at = device.allocate(DType.F64, 4).address();
 
     void main(String[] arguments) {

@@ -3,11 +3,11 @@ package dev.descent.distributed.internal.nccl;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.descent.Device;
-import dev.descent.internal.Internals;
 import dev.descent.internal.cuda.CudaBackend;
 import dev.descent.internal.cuda.CudaGraph;
 import dev.descent.internal.cuda.CudaStream;
 import dev.descent.internal.cuda.NeedsCuda;
+import dev.descent.internal.device.BackendDevice;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -18,8 +18,9 @@ class StreamHeartbeatTest {
   @ValueSource(booleans = {false, true})
   void aStreamIsStalledOnlyBetweenItsMarks(boolean inGraphs) throws InterruptedException {
     try (Device device = Device.cuda(0);
-        CudaStream stream = ((CudaBackend) Internals.backend(device)).newStream();
-        StreamHeartbeat heartbeat = new StreamHeartbeat((CudaBackend) Internals.backend(device))) {
+        CudaStream stream = ((CudaBackend) BackendDevice.backendOf(device)).newStream();
+        StreamHeartbeat heartbeat =
+            new StreamHeartbeat((CudaBackend) BackendDevice.backendOf(device))) {
       Runnable start = () -> heartbeat.markStart(stream.handle());
       Runnable end = () -> heartbeat.markEnd(stream.handle());
       assertThat(heartbeat.stalledNanos()).isZero();
