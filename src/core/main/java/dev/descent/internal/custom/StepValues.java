@@ -1,6 +1,5 @@
 package dev.descent.internal.custom;
 
-
 /** Runs the step's part of a program on the host, without allocating. It serves one thread. */
 public final class StepValues {
   private final double[] values;
