@@ -66,5 +66,18 @@
         </repository>
       </distributionManagement>
     </profile>
+    <!-- So that "mvn -Plint spotless:apply" at the top finds the plugin here too. -->
+    <profile>
+      <id>lint</id>
+      <build>
+        <plugins>
+          <plugin>
+            <groupId>com.diffplug.spotless</groupId>
+            <artifactId>spotless-maven-plugin</artifactId>
+            <version>3.5.1</version>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
   </profiles>
 </project>
