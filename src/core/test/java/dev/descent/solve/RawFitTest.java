@@ -75,7 +75,7 @@ class RawFitTest {
         });
   }
 
-  /** The verification and the search for units change their methods after n = 32. */
+  /** The search for units changes its method after n = 32. */
   @ParameterizedTest
   @ValueSource(ints = {32, 33, 101})
   void manyColumnsAreSolved(int size) {
@@ -95,7 +95,7 @@ class RawFitTest {
 
   /** The start stops giving units after n = 32, and they are tested at once after 409. */
   @ParameterizedTest
-  @ValueSource(ints = {32, 33, 100, 409, 410, 1_000, 20_000})
+  @ValueSource(ints = {32, 33, 100, 400, 401, 409, 410, 1_000, 20_000})
   void aFewOffsetsAmongManyScalesAreSolved(int n) {
     SplittableRandom random = new SplittableRandom(n);
     double[] scale = Mgh.series(n, j -> j == 0 ? 0 : Math.pow(10, random.nextDouble(-6, 9)));
@@ -150,6 +150,38 @@ class RawFitTest {
       assertThat(result.value())
           .isCloseTo(n + (n - 1) * penalty * (1 - penalty / 4), within(1e-6 * n));
     }
+  }
+
+  /** Such a column, like a latitude across a town, has an ordinary curvature. */
+  @ParameterizedTest
+  @ValueSource(ints = {33, 80, 400})
+  void aColumnWithASmallMeanAndATinySpreadIsFitted(int n) {
+    SplittableRandom random = new SplittableRandom(n);
+    double[][] rows = new double[4 * n][];
+    Arrays.setAll(rows, _ -> Mgh.series(n, j -> j == 0 ? 1 : random.nextGaussian()));
+    double[] y = Mgh.series(rows.length, i -> rows[i][1] + random.nextGaussian());
+    Objective squares =
+        (x, gradient) -> {
+          double sum = 0;
+          for (int i = 0; i < rows.length; i++) {
+            double error = -y[i];
+            for (int j = 0; j < n; j++) {
+              error += rows[i][j] * x[j];
+            }
+            sum += error * error;
+            for (int j = 0; j < n; j++) {
+              gradient[j] += 2 * error * rows[i][j];
+            }
+          }
+          return sum;
+        };
+    double minimum = Solver.lbfgs().minimize(squares, new double[n]).value();
+    for (double[] row : rows) {
+      row[1] = 2 + 1e-7 * row[1];
+    }
+    Result result = Solver.lbfgs().minimize(squares, new double[n]);
+    assertThat(result.converged()).as("%s", result).isTrue();
+    assertThat(result.value()).isCloseTo(minimum, withinPercentage(1e-4));
   }
 
   @Test

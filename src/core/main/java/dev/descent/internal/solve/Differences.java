@@ -121,9 +121,13 @@ public final class Differences {
     return usedSteps[j] == 0 ? 0 : noise() / usedSteps[j];
   }
 
-  /** Returns that error as a share of the column's length, or 1 for a column of zeros. */
+  /**
+   * Returns that error as a share of the column's length. That is 1 for a column of zeros, and
+   * where the bounds are too close for the variable's own noise to be measured.
+   */
   double relativeError(int j) {
-    return slopes[j] == 0 ? 1 : error(j) / slopes[j];
+    boolean cramped = bounds.upper(j) - bounds.lower(j) < 2 * Noise.SPAN * Math.ulp(point[j]);
+    return slopes[j] == 0 || cramped ? 1 : error(j) / slopes[j];
   }
 
   /** Measures the {@link #noise} at x, along the steps of the last Jacobian. */

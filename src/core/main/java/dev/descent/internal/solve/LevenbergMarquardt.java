@@ -175,10 +175,26 @@ public final class LevenbergMarquardt {
   }
 
   /**
+   * Descends until the noise at the end has been confirmed. On a plateau, differences take steps so
+   * long that the model's shape passes for noise, which then keeps them long.
+   */
+  private Status descend() {
+    Status end = takeSteps();
+    double unconfirmed = Double.POSITIVE_INFINITY;
+    while (end.converged()
+        && problem.noise() > COARSE * leastTerms
+        && problem.noise() * Noise.MARGIN < unconfirmed) {
+      unconfirmed = problem.noise();
+      end = takeSteps();
+    }
+    return end;
+  }
+
+  /**
    * Takes steps until the model promises no more, which is {@code STATIONARY}, or until no step
    * lowers the value, which is {@code PRECISION_LIMIT}. Neither has been checked yet.
    */
-  private Status descend() {
+  private Status takeSteps() {
     Arrays.fill(scales, 0);
     problem.forgetNoise();
     if (!linearize()) {
@@ -357,7 +373,10 @@ public final class LevenbergMarquardt {
 
   /** Returns about how much the noise in the residuals, or rounding, changes the value. */
   private double noise() {
-    double noise = Math.max(problem.noise(), Math.sqrt(roundingOfX()) / (2 * Noise.MARGIN));
+    // Beside a pole or the end of a plateau, the model's own shape can pass for any amount of
+    // noise.
+    double measured = Math.min(problem.noise(), Probe.MOST_ROUNDING * Math.max(1, leastTerms));
+    double noise = Math.max(measured, Math.sqrt(roundingOfX()) / (2 * Noise.MARGIN));
     return EPSILON * point.value + noise * (noise + 2 * Math.sqrt(point.value / problem.count()));
   }
 

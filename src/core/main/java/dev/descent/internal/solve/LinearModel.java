@@ -118,9 +118,13 @@ final class LinearModel {
 
   /** Returns about the size of the terms that make up the residuals. Rounding grows with it. */
   double terms(ResidualPoint point) {
-    double sum = Math.sqrt(point.value);
+    return terms(point.x, point.value);
+  }
+
+  double terms(double[] x, double value) {
+    double sum = Math.sqrt(value);
     for (int j = 0; j < size; j++) {
-      sum += Math.abs(point.x[j]) * columnNorms[j];
+      sum += Math.abs(x[j]) * columnNorms[j];
     }
     return sum;
   }

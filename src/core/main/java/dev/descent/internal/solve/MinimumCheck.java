@@ -13,7 +13,7 @@ import org.jspecify.annotations.Nullable;
  * <p>It follows the profile along each, which is the value after the other variables have been
  * fitted again by the linear model. At a minimum, both sides are alike: they rise, or they stay
  * level because a variable is redundant. Where they differ, the point lies on a plateau, or in a
- * valley that leads to infinity.
+ * valley that leads to infinity. Far down such a valley, only a logarithmic scale shows that.
  */
 final class MinimumCheck {
   /**
@@ -95,7 +95,84 @@ final class MinimumCheck {
         failure = Status.PLATEAU;
       }
     }
+    for (int k = settled; failure == null && k < qr.count(); k++) {
+      int[] powers = powers(k);
+      if (comesFromInfinity(powers, RANGE) || comesFromInfinity(powers, 1 / RANGE)) {
+        failure = Status.PLATEAU;
+      }
+    }
     return new Finding(failure, lead);
+  }
+
+  /**
+   * Returns the direction of a position on a logarithmic scale: when its variable is multiplied by
+   * t, variable j follows with t to this power. All are 0 if whole powers do not describe it.
+   */
+  private int[] powers(int position) {
+    double[] direction = qr.direction(position, point.x[qr.variable(position)]);
+    int[] powers = new int[direction.length];
+    double effect = 0;
+    double missed = 0;
+    for (int j = 0; j < powers.length; j++) {
+      powers[j] = point.x[j] == 0 ? 0 : (int) Math.rint(direction[j] / point.x[j]);
+      effect += Math.abs(direction[j]) * model.columnNorm(j);
+      missed += Math.abs(direction[j] - powers[j] * point.x[j]) * model.columnNorm(j);
+    }
+    return missed <= Math.max(effect / RANGE, Math.sqrt(tolerance))
+        ? powers
+        : new int[powers.length];
+  }
+
+  /**
+   * Returns whether the profile does not rise when the variables are multiplied by powers of a
+   * factor, but changes when they are divided by them often enough. Where variables have become
+   * huge, all that depends on them lies so near 0 that straight steps pass over it.
+   */
+  private boolean comesFromInfinity(int[] powers, double factor) {
+    if (!scale(powers, factor) || !(change(profile(), growth()) < 1)) {
+      return false;
+    }
+    for (double t = 1 / factor; scale(powers, t) && isOnTheWayBack(); t /= factor) {
+      double profile = profile();
+      double change = change(profile, growth());
+      if (change <= -1 && profile < lowestProfile) {
+        lowestProfile = profile;
+        keepProbeAsLead();
+      }
+      if (!(Math.abs(change) < 1)) {
+        return !Double.isNaN(change);
+      }
+    }
+    return false;
+  }
+
+  /**
+   * Sets the probe to x times powers of t. Returns false if that is outside the bounds, or so large
+   * that its noise would hide any change.
+   */
+  private boolean scale(int[] powers, double t) {
+    boolean inside = true;
+    for (int j = 0; j < powers.length; j++) {
+      probe.x[j] = point.x[j] * Math.pow(t, powers[j]);
+      inside &= probe.x[j] == problem.clamp(j, probe.x[j]);
+    }
+    return inside && growth() <= RANGE * RANGE;
+  }
+
+  /**
+   * Returns whether the probe shrinks a variable that is not yet 0, without inflating the terms.
+   */
+  private boolean isOnTheWayBack() {
+    boolean shrinks = false;
+    for (int j = 0; j < probe.x.length; j++) {
+      shrinks |= Math.abs(probe.x[j]) < Math.abs(point.x[j]) && Math.abs(probe.x[j]) > EPSILON;
+    }
+    return shrinks && growth() < Noise.MARGIN;
+  }
+
+  /** Returns the size of the terms at the probe, as a multiple of that at the point. */
+  private double growth() {
+    return model.terms(probe.x, point.value) / terms;
   }
 
   private static boolean areAlike(Side one, Side other) {
@@ -163,15 +240,25 @@ final class MinimumCheck {
     if (depth < lowestProfile) {
       lowestProfile = depth;
       profile(direction, first);
-      lead = lead == null ? problem.newPoint() : lead;
-      lead.copy(probe);
+      keepProbeAsLead();
     }
+  }
+
+  private void keepProbeAsLead() {
+    lead = lead == null ? problem.newPoint() : lead;
+    lead.copy(probe);
+  }
+
+  /**
+   * Returns a profile's change in tolerances. The noise grows with what a step adds to the terms.
+   */
+  private double change(double profile, double added) {
+    return (profile - (point.value - qr.decrease(settled))) / (tolerance * (1 + added));
   }
 
   /** Notes what a sample shows, and returns a better step as a multiple of this one. */
   private double judge(double profile, double step) {
-    // The noise grows with the terms, which the step adds to.
-    double change = (profile - (point.value - qr.decrease(settled))) / (tolerance * (1 + step));
+    double change = change(profile, step);
     boolean changed = side == Side.RISES || side == Side.FALLS;
     if (Double.isNaN(change)) {
       side = changed ? side : Side.UNDEFINED;
@@ -194,17 +281,21 @@ final class MinimumCheck {
       probe.x[j] = problem.clamp(j, position);
       clamped |= probe.x[j] != position;
     }
+    return profile();
+  }
+
+  private double profile() {
     if (!Differences.isFinite(probe.x)) {
       return Double.NaN;
     }
     if (!Double.isFinite(problem.evaluate(probe))) {
       return probe.value;
     }
-    double[] product = new double[direction.length];
+    double[] product = new double[problem.size()];
     for (int i = 0; i < problem.count(); i++) {
       model.addRow(i, probe.residuals[i], product);
     }
-    double[] refit = new double[direction.length];
+    double[] refit = new double[problem.size()];
     qr.cancel(qr.columns(), settled, product, refit);
     double sum = 0;
     for (int i = 0; i < problem.count(); i++) {

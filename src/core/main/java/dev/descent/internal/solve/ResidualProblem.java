@@ -27,7 +27,7 @@ public final class ResidualProblem {
   private final Definition given;
   private final int size;
   private final EvaluationCounter counter;
-  private final @Nullable Differences differences;
+  private @Nullable Differences differences;
 
   /**
    * With a loss, the derivative of each residual by its raw form, where the model was made.
@@ -48,10 +48,7 @@ public final class ResidualProblem {
     this.counter = counter;
     weights = new double[given.loss == null ? 0 : given.count];
     weighted = new double[weights.length];
-    differences =
-        given.jacobian == null
-            ? new Differences(this::fillWeighted, size, given.count, given.bounds, counter)
-            : null;
+    forgetNoise();
   }
 
   int count() {
@@ -204,8 +201,11 @@ public final class ResidualProblem {
     measuredNoise = Noise.along(line, weighted);
   }
 
-  /** Forgets a noise that was measured elsewhere. */
+  /** Forgets a noise that was measured elsewhere, and the differences' steps that rest on it. */
   void forgetNoise() {
     measuredNoise = 0;
+    if (given.jacobian == null) {
+      differences = new Differences(this::fillWeighted, size, given.count, given.bounds, counter);
+    }
   }
 }

@@ -34,6 +34,12 @@ final class Verifier<V> {
    */
   private static final double COUNTS_RANGE = 100;
 
+  /**
+   * Up to this n, every verification is thorough. A column with a small mean and a far smaller
+   * spread gives no sign of its valley, so a brief one misses it.
+   */
+  private static final int ALWAYS_THOROUGH = 400;
+
   /** A step is good enough once what is left is this share of what it gains. */
   private static final double FORCING = 1e-2;
 
@@ -178,13 +184,13 @@ final class Verifier<V> {
     double briefLimit = Math.max(Scaling.SMALL, evaluations / 8);
     // A run takes about the square root of the condition number in evaluations.
     double condition = Math.max(FORCING * unitRange * unitRange, evaluations * evaluations);
-    boolean rawColumns = unitRange > n * Math.min(n / 4.0, COUNTS_RANGE);
+    boolean rawColumns = unitRange > n * COUNTS_RANGE;
     double least = 1; // The least curvature so far, over the typical one.
     boolean remembersAll = false;
     Finding finding = Finding.CURVED;
     solver.start(step, typical);
     for (long steps = 0; ; steps++) {
-      thorough = n <= Scaling.SMALL || rawColumns || least < NEARLY_COLLINEAR;
+      thorough = n <= ALWAYS_THOROUGH || rawColumns || least < NEARLY_COLLINEAR;
       double suspected = Math.min(least * least, 1 / (FORCING * condition));
       double narrowest = Math.min(least, thorough || steps < 2 ? NARROWEST : suspected);
       double remaining = solver.residualNorm() / typical * solver.residualNorm();
@@ -199,7 +205,8 @@ final class Verifier<V> {
         boolean unresolved = (onlyNoise || least < Noise.MARGIN * error) && unitRange * error > 1;
         complete = finding != Finding.NOT_FINITE && stepsLeft > 0 && !unresolved;
         hasMinimum = finding != Finding.NO_MINIMUM;
-        decrease = solver.decrease() + (onlyNoise ? remaining / 2 : 0);
+        // Where the method has broken off, the slope that it has not followed counts too.
+        decrease = solver.decrease() + (onlyNoise || !hasMinimum ? remaining / 2 : 0);
         return;
       }
       if (thorough) {
