@@ -62,6 +62,8 @@
     <!-- A module that nobody depends on sets this, and stays out of a release too. -->
     <maven.install.skip>false</maven.install.skip>
     <javadoc.hidden>dev.descent.internal,dev.descent.internal.*</javadoc.hidden>
+    <!-- A module with a module-info.java sets this to false. -->
+    <javadoc.onClassPath>true</javadoc.onClassPath>
     <!-- Further Error Prone options, for a module to set. -->
     <lint.options></lint.options>
   </properties>
@@ -265,10 +267,7 @@
               <additionalJOption>-J-XX:TieredStopAtLevel=1</additionalJOption>
               <doclint>all,-missing</doclint>
               <detectOfflineLinks>false</detectOfflineLinks>
-              <legacyMode>true</legacyMode>
-              <sourceFileExcludes>
-                <sourceFileExclude>module-info.java</sourceFileExclude>
-              </sourceFileExcludes>
+              <legacyMode>${javadoc.onClassPath}</legacyMode>
               <quiet>true</quiet>
             </configuration>
             <executions>

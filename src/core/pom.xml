@@ -17,6 +17,7 @@
 
   <properties>
     <module.name>dev.descent</module.name>
+    <javadoc.onClassPath>false</javadoc.onClassPath>
   </properties>
 
   <dependencies>

@@ -17,6 +17,7 @@
 
   <properties>
     <module.name>dev.descent.cuda</module.name>
+    <javadoc.onClassPath>false</javadoc.onClassPath>
     <jcuda.version>12.6.0</jcuda.version>
     <emulator.skip>true</emulator.skip>
     <!-- It has only internal packages, and Javadoc needs at least one. -->

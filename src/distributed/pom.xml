@@ -17,6 +17,7 @@
 
   <properties>
     <module.name>dev.descent.distributed</module.name>
+    <javadoc.onClassPath>false</javadoc.onClassPath>
     <javadoc.hidden>dev.descent.distributed.internal,dev.descent.distributed.internal.*</javadoc.hidden>
   </properties>
 
