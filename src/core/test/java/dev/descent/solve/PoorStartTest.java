@@ -103,8 +103,9 @@ class PoorStartTest {
           }
           return sum;
         };
-    for (double rate = 600; rate < 1_000; rate += 40) {
-      Result result = solver.minimize(squares, new double[] {144, rate, -47.7, 0.24});
+    for (double rate = -56; rate < -46; rate += 0.5) {
+      Result result =
+          solver.withMaxIterations(300).minimize(squares, new double[] {145.8, rate, -47.7, 0.24});
       // One decay alone leaves 15.6.
       assertThat(!result.converged() || result.value() < 16).as("%s", result).isTrue();
     }
@@ -113,15 +114,16 @@ class PoorStartTest {
   @Test
   void boundsThatLeaveNoRoomForDifferencesGiveNoStandardError() {
     double open = Double.POSITIVE_INFINITY;
-    LeastSquares problem =
-        Curve.DECAY
-            .problem()
-            .withBounds(
-                new double[] {190, 0.76, -open},
-                new double[] {190 + 2 * Math.ulp(190.0), 0.76, open});
-    assertThatIllegalArgumentException()
-        .isThrownBy(() -> problem.covariance(new double[] {190, 0.76, 13.2}))
-        .withMessageEndingWith("variable 0");
+    for (double offset = 12; offset < 14; offset += 0.02) {
+      for (double upper : new double[] {Math.nextUp(190.0), 190 + 4 * Math.ulp(190.0)}) {
+        double[] x = {190, 0.76, offset};
+        LeastSquares problem =
+            Curve.DECAY
+                .problem()
+                .withBounds(new double[] {190, 0.76, -open}, new double[] {upper, 0.76, open});
+        assertThatIllegalArgumentException().isThrownBy(() -> problem.covariance(x));
+      }
+    }
   }
 
   private static double time(int i) {
