@@ -338,6 +338,28 @@ public abstract class FailureContract {
         .isCloseTo(bowl.evaluate(result.x(), new double[6]) + 5.25, within(1e-6));
   }
 
+  /** Column 1 is 2 plus a tiny spread, column 0 is the intercept, and the others have a penalty. */
+  @Test
+  void aNearlyConstantColumnAmongManyPenalizedOnesIsFitted() {
+    int n = 401;
+    Objective squares =
+        (x, gradient) -> {
+          double level = x[0] + 2 * x[1] - 1;
+          double sum = level * level;
+          for (int j = 1; j < n; j++) {
+            double spread = j == 1 ? 1e-6 : 1;
+            double error = spread * x[j] - 1;
+            sum += error * error;
+            gradient[j] = 2 * error * spread;
+          }
+          gradient[0] = 2 * level;
+          gradient[1] += 4 * level;
+          return sum;
+        };
+    Solver solver = Solver.lbfgs().withL1(Mgh.series(n, j -> j < 2 ? 0 : 1));
+    assertFinds(minimize(solver, squares, new double[n]), 0.75 * (n - 2));
+  }
+
   private static void assertFinds(Result result, double minimum) {
     assertThat(result.value()).as("%s", result).isCloseTo(minimum, within(1e-6));
     assertThat(result.converged()).as("%s", result).isTrue();

@@ -1,6 +1,7 @@
 package dev.descent.solve;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.withinPercentage;
 
 import java.util.Arrays;
 import java.util.SplittableRandom;
@@ -12,34 +13,45 @@ import org.junit.jupiter.params.provider.ValueSource;
 class PenalizedFitTest {
   /** These limits need a diagonal preconditioner from the first iteration on. */
   @ParameterizedTest
-  @CsvSource({"0.3, 0, 280", "3, 0, 60", "0, 0.1, 200", "0, 10, 60"})
+  @CsvSource({"0.3, 0, 280", "3, 0, 60", "0, 0.1, 200", "0, 10, 70"})
   void logisticRegressionOnWordCounts(double l1, double l2, int evaluations) {
     int n = 5_000;
-    SplittableRandom random = new SplittableRandom(5);
-    double[] truth = Mgh.series(n, _ -> random.nextInt(10) == 0 ? random.nextGaussian() : 0);
-    int[][] rows = new int[n][];
-    Arrays.setAll(rows, _ -> random.doubles(20).mapToInt(u -> (int) Math.pow(n, u) - 1).toArray());
-    double[] labels =
-        Mgh.series(
-            n, i -> random.nextDouble() * (1 + Math.exp(-score(rows[i], truth))) < 1 ? 1 : 0);
-    Objective loss =
-        (x, gradient) -> {
-          Arrays.setAll(gradient, j -> l2 * x[j]);
-          double sum = l2 / 2 * Arrays.stream(x).map(weight -> weight * weight).sum();
-          for (int i = 0; i < n; i++) {
-            double z = score(rows[i], x);
-            sum += Math.max(z, 0) + Math.log1p(Math.exp(-Math.abs(z))) - labels[i] * z;
-            double error = 1 / (1 + Math.exp(-z)) - labels[i];
-            for (int word : rows[i]) {
-              gradient[word] += error;
-            }
-          }
-          return sum;
-        };
+    Objective loss = new WordCounts(n, 5).loss(l2);
     Solver solver = l1 == 0 ? Solver.lbfgs() : Solver.lbfgs().withL1(Mgh.series(n, _ -> l1));
     Result result = solver.minimize(loss, new double[n]);
     assertOptimal(result, loss, l1);
     assertThat(result.evaluations()).isLessThan(evaluations);
+  }
+
+  /** The search for a valley starts above 400 variables, which include the two dense columns. */
+  @ParameterizedTest
+  @CsvSource({
+    "0.3, 0, false",
+    "3, 0, false",
+    "0, 0.1, false",
+    "0, 10, false",
+    "0, 1, true",
+    "1, 1, true"
+  })
+  void aColumnWithATinySpreadGivesTheMinimumOfTheStandardizedFit(
+      double l1, double l2, boolean nonnegative) {
+    for (int n : new int[] {398, 399, 1_000}) {
+      WordCounts words = new WordCounts(n, n);
+      Solver solver = Solver.lbfgs();
+      if (l1 > 0) {
+        solver = solver.withL1(Mgh.series(n + 2, j -> j < n ? l1 : 0));
+      }
+      if (nonnegative) {
+        double[] lower = Mgh.series(n + 2, j -> j < n ? 0 : Double.NEGATIVE_INFINITY);
+        solver = solver.withBounds(lower, Mgh.series(n + 2, _ -> Double.POSITIVE_INFINITY));
+      }
+      double minimum = solver.minimize(words.lossWithColumn(l2, 0, 1), new double[n + 2]).value();
+      for (double spread : new double[] {2e-4, 2e-7}) {
+        Result result = solver.minimize(words.lossWithColumn(l2, 2, spread), new double[n + 2]);
+        assertThat(result.converged()).as("%s", result).isTrue();
+        assertThat(result.value()).as("n = %d", n).isCloseTo(minimum, withinPercentage(1e-4));
+      }
+    }
   }
 
   @ParameterizedTest
@@ -82,13 +94,5 @@ class PenalizedFitTest {
         Mgh.series(
             x.length, j -> Math.abs(gradient[j] + l1 * Math.signum(x[j])) - (x[j] == 0 ? l1 : 0));
     assertThat(Arrays.stream(excess).max().orElseThrow()).isLessThan(0.01 * Math.max(1, l1));
-  }
-
-  private static double score(int[] words, double[] x) {
-    double sum = 0;
-    for (int word : words) {
-      sum += x[word];
-    }
-    return sum;
   }
 }

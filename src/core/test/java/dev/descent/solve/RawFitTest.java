@@ -154,7 +154,7 @@ class RawFitTest {
 
   /** Such a column, like a latitude across a town, has an ordinary curvature. */
   @ParameterizedTest
-  @ValueSource(ints = {33, 80, 400})
+  @ValueSource(ints = {33, 80, 400, 401})
   void aColumnWithASmallMeanAndATinySpreadIsFitted(int n) {
     SplittableRandom random = new SplittableRandom(n);
     double[][] rows = new double[4 * n][];

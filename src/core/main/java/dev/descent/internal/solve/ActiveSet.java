@@ -6,6 +6,7 @@ import static dev.descent.internal.solve.Operation.CLAMP;
 import static dev.descent.internal.solve.Operation.L1_SLOPE;
 import static dev.descent.internal.solve.Operation.ORTHANT_LOWER;
 import static dev.descent.internal.solve.Operation.ORTHANT_UPPER;
+import static dev.descent.internal.solve.Operation.RECIPROCAL;
 import static dev.descent.internal.solve.Operation.SELECT;
 
 import org.jspecify.annotations.Nullable;
@@ -91,6 +92,13 @@ final class ActiveSet<V> {
       space.map(ORTHANT_LOWER, lower, 0, userLower, penalty.slope, penalty.weights);
       space.map(ORTHANT_UPPER, upper, 0, userUpper, penalty.slope, penalty.weights);
     }
+    return release(at);
+  }
+
+  /**
+   * Holds only the variables that the gradient pushes against the box, and says if any is freed.
+   */
+  boolean release(Point<V> at) {
     space.map(CAN_DESCEND, work, 1, wholeGradient, at.x, lower, upper);
     boolean freed = space.dot(work, free) < space.dot(work, work);
     setFreeToWork(at);
@@ -105,9 +113,23 @@ final class ActiveSet<V> {
   boolean holdBlocked(Point<V> at, V step) {
     space.map(CAN_DESCEND, work, -1, step, at.x, lower, upper);
     mask(work);
-    boolean blocked = space.dot(work, work) < space.dot(free, free);
-    setFreeToWork(at);
-    return blocked;
+    return holdAllButWork(at);
+  }
+
+  /**
+   * Holds the variables whose L1 penalty over one unit is at least the limit, until the next point.
+   *
+   * @return whether any of them was free
+   */
+  boolean holdPenalized(Point<V> at, V units, double limit) {
+    if (penalty == null) {
+      return false;
+    }
+    space.map(RECIPROCAL, work, limit, units);
+    space.map(CLAMP, work, 0, work, penalty.weights, work);
+    space.add(work, 1, work, -1, penalty.weights); // Zero where the weight reaches the limit.
+    space.map(SELECT, work, 0, work, free, work);
+    return holdAllButWork(at);
   }
 
   /** Sets the elements of the variables that are not free to zero. */
@@ -161,6 +183,12 @@ final class ActiveSet<V> {
     space.add(work, 1, userUpper, -1, userLower);
     space.divide(work, direction, work);
     return 1 / space.maxAbs(work);
+  }
+
+  private boolean holdAllButWork(Point<V> at) {
+    boolean held = space.dot(work, work) < space.dot(free, free);
+    setFreeToWork(at);
+    return held;
   }
 
   private void setFreeToWork(Point<V> at) {

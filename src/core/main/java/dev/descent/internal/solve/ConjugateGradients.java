@@ -66,11 +66,22 @@ final class ConjugateGradients<V> {
   void start(V solution, double typicalCurvature) {
     space.clear(solution);
     space.copy(residual, at.gradient);
+    decrease = 0;
+    curvature = typicalCurvature;
+    restart();
+  }
+
+  /**
+   * Forgets the directions so far, and goes on from the present d in the variables that are free.
+   */
+  void restart() {
+    ActiveSet<V> box = evaluator.box();
+    if (box != null) {
+      box.mask(residual);
+    }
     model.restart();
     last = null;
     residualNorm = scaling.gradientNorm(residual);
-    decrease = 0;
-    curvature = typicalCurvature;
   }
 
   /** Returns the length of Hd + g in units. */

@@ -25,6 +25,9 @@ final class Verifier<V> {
   /** The least curvature that is looked for, as a share of the typical one: an offset of 1e10. */
   private static final double NARROWEST = 1e-20;
 
+  /** The same in a large problem that shows no sign of collinear variables: an offset of 1e6. */
+  private static final double NARROWEST_WITHOUT_SIGNS = 1e-12;
+
   /** A curvature below this share of the typical one is a sign of nearly collinear variables. */
   private static final double NEARLY_COLLINEAR = 1e-8;
 
@@ -34,10 +37,7 @@ final class Verifier<V> {
    */
   private static final double COUNTS_RANGE = 100;
 
-  /**
-   * Up to this n, every verification is thorough. A column with a small mean and a far smaller
-   * spread gives no sign of its valley, so a brief one misses it.
-   */
+  /** Up to this n, every verification is thorough, since its history can hold all directions. */
   private static final int ALWAYS_THOROUGH = 400;
 
   /** A step is good enough once what is left is this share of what it gains. */
@@ -51,6 +51,7 @@ final class Verifier<V> {
 
   private final Space<V> space;
   private final Evaluator<V> evaluator;
+  private final Scaling<V> scaling;
   private final Probe<V> probe;
   private final Equilibration<V> equilibration;
   private final StoppingTest<V> test;
@@ -69,6 +70,10 @@ final class Verifier<V> {
   /** Whether there are signs of a narrow valley, or n is small enough to look for one anyway. */
   private boolean thorough = true;
 
+  /** The least curvature that this verification has met, over the typical one. */
+  private double least;
+
+  private boolean foundValley;
   private boolean hasMinimum;
   private int idle;
   private double lastValue = Double.POSITIVE_INFINITY;
@@ -82,6 +87,7 @@ final class Verifier<V> {
       StoppingTest<V> test,
       Point<V> at) {
     this.evaluator = evaluator;
+    this.scaling = scaling;
     this.probe = probe;
     this.equilibration = equilibration;
     this.test = test;
@@ -113,7 +119,7 @@ final class Verifier<V> {
   /** Fills {@code step} with the Newton step. The units must just have been tested. */
   Verdict verify(V step) {
     probe.setScale(test.scale());
-    stepsLeft = Math.max(LEAST_LIMIT, evaluator.counter().count());
+    stepsLeft = stepLimit();
     long before = totalSteps;
     int solves = 0;
     do {
@@ -133,6 +139,9 @@ final class Verifier<V> {
     boolean cutShort = isCutShort(step);
     decrease = cutShort && pause > 0 ? Math.min(decrease, gained) : decrease;
     pause = cutShort || idle > 0 ? totalSteps - before : 0;
+    if (!thorough && complete && hasMinimum && test.acceptsDecrease(decrease)) {
+      searchForValley(step);
+    }
     if (!complete || !hasMinimum || probe.isContradicted()) {
       return Verdict.INCONCLUSIVE;
     }
@@ -178,25 +187,22 @@ final class Verifier<V> {
    */
   private void solve(V step) {
     long n = space.size();
-    double typical = equilibration.curvature();
     double unitRange = equilibration.unitRange();
     double evaluations = (double) (evaluator.counter().count() - totalSteps);
     double briefLimit = Math.max(Scaling.SMALL, evaluations / 8);
     // A run takes about the square root of the condition number in evaluations.
     double condition = Math.max(FORCING * unitRange * unitRange, evaluations * evaluations);
     boolean rawColumns = unitRange > n * COUNTS_RANGE;
-    double least = 1; // The least curvature so far, over the typical one.
+    least = 1;
     boolean remembersAll = false;
     Finding finding = Finding.CURVED;
-    solver.start(step, typical);
+    solver.start(step, equilibration.curvature());
     for (long steps = 0; ; steps++) {
-      thorough = n <= ALWAYS_THOROUGH || rawColumns || least < NEARLY_COLLINEAR;
+      thorough = foundValley || n <= ALWAYS_THOROUGH || rawColumns || least < NEARLY_COLLINEAR;
       double suspected = Math.min(least * least, 1 / (FORCING * condition));
-      double narrowest = Math.min(least, thorough || steps < 2 ? NARROWEST : suspected);
-      double remaining = solver.residualNorm() / typical * solver.residualNorm();
-      double enough = Math.max(test.tolerance(), FORCING * solver.decrease());
+      double narrowest = thorough || steps < 2 ? NARROWEST : suspected;
       boolean solved =
-          remaining <= enough * narrowest || (!thorough && steps >= briefLimit) || isCutShort(step);
+          isSolved(narrowest) || (!thorough && steps >= briefLimit) || isCutShort(step);
       // With a history of n directions, only noise outlasts a few times n steps.
       boolean onlyNoise = finding == Finding.NOISE || (remembersAll && steps > 4 * n);
       if (solved || onlyNoise || finding != Finding.CURVED || stepsLeft == 0) {
@@ -206,17 +212,69 @@ final class Verifier<V> {
         complete = finding != Finding.NOT_FINITE && stepsLeft > 0 && !unresolved;
         hasMinimum = finding != Finding.NO_MINIMUM;
         // Where the method has broken off, the slope that it has not followed counts too.
-        decrease = solver.decrease() + (onlyNoise || !hasMinimum ? remaining / 2 : 0);
+        decrease = solver.decrease() + (onlyNoise || !hasMinimum ? remaining() / 2 : 0);
         return;
       }
       if (thorough) {
         remembersAll = solver.remember();
       }
-      finding = solver.step(step);
-      least = Math.min(least, solver.curvature() / typical);
-      stepsLeft--;
-      totalSteps++;
+      finding = advance(step);
     }
+  }
+
+  /**
+   * Goes on from a brief verification that is about to accept the point. A column with a small mean
+   * and a far smaller spread gives no sign of its valley, whose slope shows only once the rest of
+   * the residual is gone.
+   */
+  private void searchForValley(V step) {
+    // A variable moves far along such a valley, which is no gain unless its L1 penalty is tiny.
+    double tiny =
+        Math.sqrt(NEARLY_COLLINEAR * equilibration.curvature()) * Math.sqrt(probe.scale());
+    if (box != null && box.holdPenalized(at, scaling.units(), tiny)) {
+      solver.restart();
+    }
+    double before = solver.decrease();
+    stepsLeft = 2 * stepLimit();
+    Finding finding = Finding.CURVED;
+    while (finding == Finding.CURVED && stepsLeft > 0 && !isSolved(NARROWEST_WITHOUT_SIGNS)) {
+      if (least < NEARLY_COLLINEAR) {
+        solver.remember();
+      }
+      finding = advance(step);
+    }
+    if (box != null) {
+      box.release(at);
+    }
+    double found = solver.decrease() - before;
+    // Less may be the last digits of a wide valley, or a promise that the bounds forbid.
+    if (FORCING * found > test.tolerance()) {
+      decrease += found;
+      foundValley = least < NEARLY_COLLINEAR;
+    }
+  }
+
+  private Finding advance(V step) {
+    Finding finding = solver.step(step);
+    least = Math.min(least, solver.curvature() / equilibration.curvature());
+    stepsLeft--;
+    totalSteps++;
+    return finding;
+  }
+
+  private long stepLimit() {
+    return Math.max(LEAST_LIMIT, evaluator.counter().count());
+  }
+
+  /** Returns twice what the residual could gain at the typical curvature. */
+  private double remaining() {
+    return solver.residualNorm() / equilibration.curvature() * solver.residualNorm();
+  }
+
+  /** Returns whether the residual gains too little even at this share of the typical curvature. */
+  private boolean isSolved(double narrowest) {
+    double enough = Math.max(test.tolerance(), FORCING * solver.decrease());
+    return remaining() <= enough * Math.min(least, narrowest);
   }
 
   /** Returns whether a brief verification has found a step that matters, but crosses a bound. */
