@@ -54,6 +54,50 @@ class PenalizedFitTest {
     }
   }
 
+  /** The column starts on its bound, so that its valley is open in one direction only. */
+  @ParameterizedTest
+  @ValueSource(ints = {100, 450})
+  void aBoundedColumnWithATinySpreadGivesTheMinimumOfTheStandardizedFit(int n) {
+    double[] lower = Mgh.series(n + 2, j -> j == n ? Double.NEGATIVE_INFINITY : 0);
+    Solver solver =
+        Solver.lbfgs().withBounds(lower, Mgh.series(n + 2, _ -> Double.POSITIVE_INFINITY));
+    for (int seed = 16; seed < 20; seed++) {
+      WordCounts words = new WordCounts(n, seed);
+      double minimum = solver.minimize(words.lossWithColumn(1, 0, 1), new double[n + 2]).value();
+      Result result = solver.minimize(words.lossWithColumn(1, 2, 2e-7), new double[n + 2]);
+      assertThat(result.converged()).as("%s", result).isTrue();
+      assertThat(result.value()).as("seed %d", seed).isCloseTo(minimum, withinPercentage(1e-4));
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {100, 450})
+  void aLossInFloatConvergesWithAWeakL1Penalty(int n) {
+    Solver solver = Solver.lbfgs().withL1(Mgh.series(n, _ -> 1e-3));
+    for (int seed = 0; seed < 4; seed++) {
+      Objective loss = new WordCounts(n, seed).loss(1);
+      Result result = solver.minimize((x, g) -> (float) loss.evaluate(x, g), new double[n]);
+      assertOptimal(result, loss, 1e-3);
+    }
+  }
+
+  /** Some of the limits fall within the verification, which holds more variables for a while. */
+  @ParameterizedTest
+  @ValueSource(ints = {398, 399})
+  void theGradientNormIsRightAtEveryEvaluationLimit(int n) {
+    Objective loss = new WordCounts(n, 1).lossWithColumn(1, 0, 1);
+    double[] weights = Mgh.series(n + 2, j -> j < n ? 1 : 0);
+    Solver solver = Solver.lbfgs().withL1(weights);
+    int evaluations = solver.minimize(loss, new double[n + 2]).evaluations();
+    for (int limit = 1; limit <= evaluations; limit++) {
+      Result result = solver.withMaxEvaluations(limit).minimize(loss, new double[n + 2]);
+      double squares = Arrays.stream(excess(result, loss, weights)).map(e -> e * e).sum();
+      assertThat(result.gradientNorm())
+          .as("%s", result)
+          .isCloseTo(Math.sqrt(squares), withinPercentage(0.01));
+    }
+  }
+
   @ParameterizedTest
   @ValueSource(doubles = {10, 100})
   void aLassoWithMoreColumnsThanRowsKeepsTenPairs(double l1) {
@@ -84,15 +128,21 @@ class PenalizedFitTest {
         .isEqualTo(result.x());
   }
 
-  /** The gradient cancels the penalty's slope, which at 0 is anything from -l1 to l1. */
   private static void assertOptimal(Result result, Objective objective, double l1) {
     assertThat(result.converged()).as("%s", result).isTrue();
+    double[] excess = excess(result, objective, Mgh.series(result.x().length, _ -> l1));
+    assertThat(Arrays.stream(excess).max().orElseThrow()).isLessThan(0.01 * Math.max(1, l1));
+  }
+
+  /** Returns the gradient that the penalty's slope leaves. At 0 that slope is -l1 to l1. */
+  private static double[] excess(Result result, Objective objective, double[] l1) {
     double[] x = result.x();
     double[] gradient = new double[x.length];
     objective.evaluate(x, gradient);
-    double[] excess =
-        Mgh.series(
-            x.length, j -> Math.abs(gradient[j] + l1 * Math.signum(x[j])) - (x[j] == 0 ? l1 : 0));
-    assertThat(Arrays.stream(excess).max().orElseThrow()).isLessThan(0.01 * Math.max(1, l1));
+    return Mgh.series(
+        x.length,
+        j ->
+            Math.max(
+                0, Math.abs(gradient[j] + l1[j] * Math.signum(x[j])) - (x[j] == 0 ? l1[j] : 0)));
   }
 }

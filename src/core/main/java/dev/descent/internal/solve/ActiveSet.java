@@ -67,13 +67,17 @@ final class ActiveSet<V> {
       return 0;
     }
     space.add(gradient, 1, gradient, 1, penalty.slope);
-    return space.dot(x, penalty.slope);
+    return penaltyAt(x);
+  }
+
+  double penaltyAt(V x) {
+    return penalty == null ? 0 : space.dot(x, penalty.slope);
   }
 
   /** Does the same as {@link #update} at the start, whose value has no penalty in it yet. */
   void start(Point<V> at) {
     update(at);
-    at.value += penalty == null ? 0 : space.dot(at.x, penalty.slope);
+    at.value += penaltyAt(at.x);
   }
 
   /**
@@ -102,6 +106,8 @@ final class ActiveSet<V> {
     space.map(CAN_DESCEND, work, 1, wholeGradient, at.x, lower, upper);
     boolean freed = space.dot(work, free) < space.dot(work, work);
     setFreeToWork(at);
+    // The run may end while more variables are held, so holding them leaves this norm as it is.
+    at.gradientNorm = space.norm(at.gradient);
     return freed;
   }
 
@@ -196,7 +202,6 @@ final class ActiveSet<V> {
     free = work;
     work = old;
     space.multiply(at.gradient, wholeGradient, free);
-    at.gradientNorm = space.norm(at.gradient);
   }
 
   private V upload(Problem<V> problem, double[] values) {

@@ -88,7 +88,7 @@ public final class Driver<V> {
     trial = new Point<>(space);
     best = settings.fixedStep().isPresent() ? new Point<>(space) : current;
     scaling = new Scaling<>(space);
-    probe = new Probe<>(evaluator, current, trial);
+    probe = new Probe<>(evaluator, scaling, current, trial);
     model = settings.method().model(evaluator, scaling, probe, current, settings.history());
     direction = new SearchDirection<>(evaluator, model, scaling, current);
     search = new LineSearch<>(evaluator, direction, current, trial);
@@ -268,8 +268,8 @@ public final class Driver<V> {
 
   /**
    * Takes the last Newton step, unless noise makes it raise f, and returns whether the run is over.
-   * If f does not decrease as promised, the valley is curved and may hold more. So may a variable
-   * that the step sets free. A brief verification has seen no sign of either.
+   * If f does not decrease as promised, the valley is curved and may hold more, unless a brief
+   * verification has seen no sign of one. A variable that the step sets free may always gain more.
    */
   private boolean finish(double promised) {
     if (promised <= space.epsilon() * test.scale() && box == null) {
@@ -284,7 +284,7 @@ public final class Driver<V> {
       return confirmed || verifier.wasBrief() || !searchLine(false);
     }
     boolean freed = accept(false);
-    return (confirmed && !freed) || (verifier.wasBrief() && test.acceptsDecrease(gain));
+    return !freed && (confirmed || (verifier.wasBrief() && test.acceptsDecrease(gain)));
   }
 
   /**

@@ -6,9 +6,13 @@ import org.jspecify.annotations.Nullable;
 record Evaluator<V>(
     Space<V> space, Problem<V> problem, EvaluationCounter counter, @Nullable ActiveSet<V> box) {
   double evaluate(V x, V gradient) {
+    double value = withoutPenalty(x, gradient);
+    return box == null ? value : value + box.addPenalty(x, gradient);
+  }
+
+  double withoutPenalty(V x, V gradient) {
     counter.increment();
     space.clear(gradient);
-    double value = problem.evaluate(x, gradient);
-    return box == null ? value : value + box.addPenalty(x, gradient);
+    return problem.evaluate(x, gradient);
   }
 }

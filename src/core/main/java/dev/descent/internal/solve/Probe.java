@@ -20,6 +20,7 @@ final class Probe<V> {
 
   private final Space<V> space;
   private final Evaluator<V> evaluator;
+  private final Scaling<V> scaling;
   private final @Nullable ActiveSet<V> box;
   private final Point<V> at;
   private final Point<V> change;
@@ -38,8 +39,9 @@ final class Probe<V> {
    * Makes a probe of the point {@code at}, which leaves its results in {@code change}: s as its
    * position, y as its gradient, and the change of f as its value.
    */
-  Probe(Evaluator<V> evaluator, Point<V> at, Point<V> change) {
+  Probe(Evaluator<V> evaluator, Scaling<V> scaling, Point<V> at, Point<V> change) {
     this.evaluator = evaluator;
+    this.scaling = scaling;
     this.at = at;
     this.change = change;
     space = evaluator.space();
@@ -116,7 +118,7 @@ final class Probe<V> {
     boolean suspect = mismatch() > Math.abs(curvature) / WINDOW + Noise.MARGIN * noise();
     if (finite && (measuredNoise == 0 ? suspect : disagrees()) && !contradicted) {
       measureNoise(direction);
-      finite = find(direction, multiple);
+      finite = find(direction, Math.abs(multiple));
     }
     if (finite && disagrees() && !foundOnlyGradientNoise()) {
       // A wrong gradient's mismatch is linear in the step, and that of a curved valley cubic.
@@ -127,7 +129,10 @@ final class Probe<V> {
     return finite;
   }
 
-  /** Measures the noise along the last step. It may differ by direction, so the largest counts. */
+  /**
+   * Measures the noise along the last step. It may differ by direction, so the largest counts. The
+   * L1 penalty is left out, since it would make a value that rounding holds constant look smooth.
+   */
   void measureNoise(V direction) {
     double spacing = multiple / Noise.SPAN;
     Noise.Line line =
@@ -136,9 +141,10 @@ final class Probe<V> {
           if (box != null) {
             box.clampToBounds(change.x);
           }
-          out[0] = evaluator.evaluate(change.x, change.gradient);
+          out[0] = evaluator.withoutPenalty(change.x, change.gradient);
         };
-    measuredNoise = Math.max(noise(), Noise.along(line, new double[] {at.value}));
+    double value = box == null ? at.value : at.value - box.penaltyAt(at.x);
+    measuredNoise = Math.max(noise(), Noise.along(line, new double[] {value}));
   }
 
   /** Takes one step of the given multiple, and returns false if f is not finite there. */
@@ -164,7 +170,10 @@ final class Probe<V> {
     longest = box == null ? longest : Math.min(longest, box.longestMultiple(direction));
     double step =
         DifferenceStep.find(
-            h -> sample(direction, h) ? Math.sqrt(target / Math.abs(curvature)) : Double.NaN,
+            h ->
+                sample(direction, inward(direction, h))
+                    ? Math.sqrt(target / Math.abs(curvature))
+                    : Double.NaN,
             first,
             Math.min(first, longest) * epsilon * epsilon,
             longest,
@@ -183,12 +192,26 @@ final class Probe<V> {
     return mismatch() > allowed + Noise.MARGIN * Noise.MARGIN * noise();
   }
 
+  /**
+   * Returns the step or its opposite, whichever crosses the bounds by less. A long step along a
+   * valley would otherwise be shifted out of the valley, to where the curvature differs.
+   */
+  private double inward(V direction, double step) {
+    if (box == null || origin == null) {
+      return step;
+    }
+    space.add(change.x, 1, at.x, step, direction);
+    double forward = cutOff(box, origin.gradient);
+    if (forward == 0) {
+      return step;
+    }
+    space.add(change.x, 1, at.x, -step, direction);
+    return cutOff(box, origin.gradient) < forward ? -step : step;
+  }
+
   /** Shifts a step that would cross a bound back inside, and returns where it then starts. */
   private Point<V> fitInto(ActiveSet<V> box, Point<V> origin, V direction) {
-    space.copy(origin.gradient, change.x);
-    box.clampToBounds(change.x);
-    space.add(origin.gradient, 1, origin.gradient, -1, change.x); // What the bounds have cut off.
-    if (space.norm(origin.gradient) == 0) {
+    if (cutOff(box, origin.gradient) == 0) {
       return at;
     }
     space.add(origin.x, 1, change.x, -multiple, direction);
@@ -196,5 +219,13 @@ final class Probe<V> {
     box.clampToBounds(origin.x);
     origin.value = evaluator.evaluate(origin.x, origin.gradient);
     return origin;
+  }
+
+  /** Clamps the step's end to the bounds, and returns the length in units of what they cut off. */
+  private double cutOff(ActiveSet<V> box, V excess) {
+    space.copy(excess, change.x);
+    box.clampToBounds(change.x);
+    space.add(excess, 1, excess, -1, change.x);
+    return scaling.stepNorm(excess);
   }
 }
