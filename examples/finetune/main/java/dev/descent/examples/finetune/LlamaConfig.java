@@ -60,6 +60,9 @@ record LlamaConfig(
     if (json.has("hidden_act")) {
       json.get("hidden_act", value -> value.asString("").matches("silu|swish"), "\"silu\"");
     }
+    if (!json.flag("is_causal", true)) {
+      throw json.refuse("is_causal is false; only causal attention is supported");
+    }
     int vocabulary = json.count("vocab_size");
     int width = json.count("hidden_size");
     int layers = json.count("num_hidden_layers");
@@ -72,7 +75,7 @@ record LlamaConfig(
     }
     int headWidth = json.count("head_dim", width / heads);
     int positions = json.count("max_position_embeddings", family.defaultPositions);
-    boolean windowed = family != Family.LLAMA && json.flag("use_sliding_window", false);
+    boolean windowed = family != Family.LLAMA && hasSlidingWindow(json);
     return new LlamaConfig(
         vocabulary,
         width,
@@ -109,12 +112,26 @@ record LlamaConfig(
                     .collect(Collectors.joining(", "))));
   }
 
+  private static boolean hasSlidingWindow(Json json) {
+    List<String> types =
+        json.node().path("layer_types").valueStream().map(type -> type.asString("")).toList();
+    if (!Set.of("full_attention", "sliding_attention").containsAll(types)) {
+      throw json.refuse("layer_types may hold only full_attention and sliding_attention");
+    }
+    return types.contains("sliding_attention") || json.flag("use_sliding_window", false);
+  }
+
   /** A negative number counts from the end, as in {@code torch.nn.Embedding}. */
   private static int padToken(Json json, int vocabulary) {
-    return json.has("pad_token_id")
-        ? Math.floorMod(
-            json.get("pad_token_id", JsonNode::isInt, "an integer").intValue(), vocabulary)
-        : -1;
+    if (!json.has("pad_token_id")) {
+      return -1;
+    }
+    JsonNode token =
+        json.get(
+            "pad_token_id",
+            v -> v.isInt() && v.intValue() >= -vocabulary && v.intValue() < vocabulary,
+            "a token of the vocabulary, whose vocab_size is " + vocabulary);
+    return Math.floorMod(token.intValue(), vocabulary);
   }
 
   private static Set<String> biased(Json json, Family family) {

@@ -136,7 +136,11 @@ class MainTest {
           {"hidden_size": "16"}                                        | hidden_size is "16"; it must be a positive integer
           {"hidden_size": 16.5}                                        | hidden_size is 16.5
           {"num_key_value_heads": 3}                                   | not a multiple of num_key_value_heads
-          {"vocab_size": 200}                                          | vocab_size is 200
+          {"vocab_size": 200, "pad_token_id": null}                    | vocab_size is 200
+          {"pad_token_id": 1000}                                       | pad_token_id is 1000
+          {"is_causal": false}                                         | is_causal is false
+          {"layer_types": ["chunked_attention"]}                       | layer_types may hold only
+          {"layer_types": ["sliding_attention"], "sliding_window": 7}  | --context 8 is over the model's limit of 7
           {"use_sliding_window": true, "sliding_window": 7}            | --context 8 is over the model's limit of 7
           {"intermediate_size": 20}                                    | shape
           {"num_hidden_layers": 1}                                     | 12 tensors are unexpected, such as model.layers.1.
