@@ -15,7 +15,6 @@ import java.lang.invoke.CallSite;
 import java.lang.invoke.LambdaMetafactory;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
-import java.util.Arrays;
 import scala.Tuple2;
 import scala.reflect.ClassTag;
 
@@ -34,15 +33,18 @@ final class BreezePeer {
     this.objective = objective;
   }
 
-  static Fit.End minimize(LbfgsFit fit) {
+  static Fit.End minimize(LbfgsFit fit, double enough) {
     BreezePeer function = new BreezePeer(fit.objective());
     DiffFunction<DenseVector<Object>> cached =
         new CachedDiffFunction<>(
             function.asScala(),
             DenseVector$.MODULE$.canCopyDenseVector(ClassTag.apply(double.class)));
-    var end = minimizer(fit).minimizeAndReturnState(cached, vector(fit.filled(0)));
-    double penalty = fit.l1() * Arrays.stream(array(end.x())).map(Math::abs).sum();
-    return new Fit.End(end.value() + penalty, function.evaluations);
+    var states = minimizer(fit).iterations(cached, vector(fit.filled(0)));
+    double value;
+    do {
+      value = states.next().adjustedValue(); // It includes the L1 penalty.
+    } while (value > enough && states.hasNext());
+    return new Fit.End(value, function.evaluations);
   }
 
   /** Java source cannot implement this trait, whose apply returns both double and Object. */

@@ -15,7 +15,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.function.Supplier;
+import java.util.function.DoubleFunction;
 
 /** The whole fits, and how they are compared with their peers. */
 final class Fits {
@@ -42,8 +42,11 @@ final class Fits {
           "fit/peaks/100000x20",
           "fit/peaks/5000x300");
 
-  /** The value that lets Descent run to its own end. */
+  /** The value that lets a solver run to its own end. */
   static final double NEVER_ENOUGH = Double.NEGATIVE_INFINITY;
+
+  /** The relative difference within which two values count as the same. All are positive. */
+  private static final double SAME_VALUE = 1e-8;
 
   private Fits() {}
 
@@ -70,7 +73,7 @@ final class Fits {
     Fit fit = named(name);
     Map<String, Fit.End> ends = new HashMap<>();
     List<Side> sides = new ArrayList<>();
-    sides.add(warm(rounds, Side.Role.DESCENT, "Descent", () -> fit.descent(NEVER_ENOUGH), ends));
+    sides.add(warm(rounds, Side.Role.DESCENT, "Descent", fit::descent, ends));
     if (withPeers) {
       fit.peers().forEach((peer, run) -> sides.add(warm(rounds, Side.Role.PEER, peer, run, ends)));
     }
@@ -89,13 +92,16 @@ final class Fits {
     List<Result> rows = new ArrayList<>();
     for (Series peer : series.subList(1, series.size())) {
       Fit.End theirs = requireNonNull(ends.get(peer.name()));
-      List<Detail> details =
-          List.of(
-              evaluations,
-              new Detail("To the peer's value", fit.descent(theirs.value()).evaluations()),
-              new Detail("Peer's evaluations", theirs.evaluations()),
-              new Detail(
-                  "Peer's excess, ppb", Math.rint(1e9 * (theirs.value() / end.value() - 1))));
+      double common = (1 + SAME_VALUE) * Math.max(end.value(), theirs.value());
+      List<Detail> details = new ArrayList<>(List.of(evaluations));
+      details.add(new Detail("To the same value", fit.descent(common).evaluations()));
+      details.add(new Detail("Peer's evaluations", theirs.evaluations()));
+      DoubleFunction<Fit.End> run = fit.peers().get(peer.name());
+      if (run != null) {
+        details.add(new Detail("Peer's to the same value", run.apply(common).evaluations()));
+      }
+      details.add(
+          new Detail("Peer's excess, ppb", Math.rint(1e9 * (theirs.value() / end.value() - 1))));
       String row = series.size() > 2 ? name + " beside " + peer.name() : name;
       rows.add(new Result(setup, row, List.of(ours, peer), details));
     }
@@ -106,8 +112,9 @@ final class Fits {
       Rounds rounds,
       Side.Role role,
       String name,
-      Supplier<Fit.End> run,
+      DoubleFunction<Fit.End> run,
       Map<String, Fit.End> ends) {
-    return rounds.warmUp(new Side(role, name, Timer.of(() -> ends.put(name, run.get()))));
+    return rounds.warmUp(
+        new Side(role, name, Timer.of(() -> ends.put(name, run.apply(NEVER_ENOUGH)))));
   }
 }

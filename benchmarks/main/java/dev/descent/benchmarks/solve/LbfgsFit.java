@@ -6,7 +6,7 @@ import dev.descent.solve.Solver;
 import java.util.Arrays;
 import java.util.Map;
 import java.util.SplittableRandom;
-import java.util.function.Supplier;
+import java.util.function.DoubleFunction;
 
 /**
  * A fit by L-BFGS from 0.
@@ -114,8 +114,8 @@ record LbfgsFit(Objective objective, int size, double l1, boolean nonnegative, M
   }
 
   @Override
-  public Map<String, Supplier<End>> peers() {
-    return Map.of("Breeze", () -> BreezePeer.minimize(this));
+  public Map<String, DoubleFunction<End>> peers() {
+    return Map.of("Breeze", enough -> BreezePeer.minimize(this, enough));
   }
 
   double[] filled(double value) {

@@ -5,7 +5,7 @@ import dev.descent.solve.Result;
 import java.util.Arrays;
 import java.util.Map;
 import java.util.SplittableRandom;
-import java.util.function.Supplier;
+import java.util.function.DoubleFunction;
 
 /**
  * A least-squares fit of a noisy spectrum, with an exact Jacobian. Each Lorentzian peak has a
@@ -98,8 +98,8 @@ final class PeakFit implements Fit {
   }
 
   @Override
-  public Map<String, Supplier<End>> peers() {
-    return Map.of("Commons Math", () -> CommonsMathPeer.minimize(this));
+  public Map<String, DoubleFunction<End>> peers() {
+    return Map.of("Commons Math", enough -> CommonsMathPeer.minimize(this, enough));
   }
 
   @Override
